@@ -1,0 +1,145 @@
+// Package changelog owns the weighted batch, which is the one shape that rows
+// take inside Freshet, and the ways to encode, sort and consolidate batches.
+package changelog
+
+import "freshet/internal/types"
+
+// A producer closes a batch when it reaches either bound.
+const (
+	BatchRows  = 1 << 16
+	BatchBytes = 8 << 20
+)
+
+// Batch is a set of columns and a weight for each row. A positive weight
+// inserts that many copies of the row and a negative one retracts them; an
+// update is one of each. A batch is immutable once it is shared.
+type Batch struct {
+	Columns []*Vector
+	Weights []int64
+}
+
+// Emit receives batches. Unless its producer says otherwise it is called from
+// several goroutines at once. It may keep the batch.
+type Emit func(*Batch) error
+
+// Stream produces batches, in no particular order, until it ends or emit fails.
+type Stream func(emit Emit) error
+
+// NewBatch returns an empty batch to append to, with room for capacity rows.
+func NewBatch(schema []types.Type, capacity int) *Batch {
+	b := &Batch{Columns: make([]*Vector, len(schema)), Weights: make([]int64, 0, capacity)}
+	for i, t := range schema {
+		b.Columns[i] = NewVector(t, capacity)
+	}
+	return b
+}
+
+// Weights returns n copies of weight.
+func Weights(n int, weight int64) []int64 {
+	weights := make([]int64, n)
+	for i := range weights {
+		weights[i] = weight
+	}
+	return weights
+}
+
+// Len returns the number of rows, whatever their weights.
+func (b *Batch) Len() int { return len(b.Weights) }
+
+// Size returns about how many bytes the batch takes.
+func (b *Batch) Size() int {
+	size := 8 * len(b.Weights)
+	for _, column := range b.Columns {
+		size += column.Size()
+	}
+	return size
+}
+
+// Full reports whether a batch being appended to should be closed.
+func (b *Batch) Full() bool { return b.Len() >= BatchRows || b.Size() >= BatchBytes }
+
+// Take returns the given rows, in that order.
+func (b *Batch) Take(rows []int32) *Batch {
+	out := &Batch{Columns: make([]*Vector, len(b.Columns)), Weights: gather(b.Weights, rows)}
+	for i, column := range b.Columns {
+		out.Columns[i] = column.Take(rows)
+	}
+	return out
+}
+
+// Select returns the given columns, sharing their memory.
+func (b *Batch) Select(columns []int) *Batch {
+	out := &Batch{Columns: make([]*Vector, len(columns)), Weights: b.Weights}
+	for i, column := range columns {
+		out.Columns[i] = b.Columns[column]
+	}
+	return out
+}
+
+// Negate returns the batch that undoes b, sharing its columns.
+func (b *Batch) Negate() *Batch {
+	weights := make([]int64, b.Len())
+	for i, weight := range b.Weights {
+		weights[i] = -weight
+	}
+	return &Batch{Columns: b.Columns, Weights: weights}
+}
+
+// Split separates inserts from retractions. Either result may be nil.
+func (b *Batch) Split() (inserts, retractions *Batch) {
+	var positive, negative int
+	for _, weight := range b.Weights {
+		if weight > 0 {
+			positive++
+		} else if weight < 0 {
+			negative++
+		}
+	}
+	return b.withSign(1, positive), b.withSign(-1, negative)
+}
+
+func (b *Batch) withSign(sign int64, count int) *Batch {
+	switch count {
+	case 0:
+		return nil
+	case b.Len():
+		return b
+	}
+	rows := make([]int32, 0, count)
+	for i, weight := range b.Weights {
+		if weight*sign > 0 {
+			rows = append(rows, int32(i))
+		}
+	}
+	return b.Take(rows)
+}
+
+// Concat joins one or more batches of one schema.
+func Concat(batches []*Batch) *Batch {
+	if len(batches) == 1 {
+		return batches[0]
+	}
+	rows := 0
+	for _, b := range batches {
+		rows += b.Len()
+	}
+	out := &Batch{Weights: make([]int64, 0, rows)}
+	for i, first := range batches[0].Columns {
+		column := NewVector(first.Type, rows)
+		if first.Type.IsBytes() {
+			size := 0
+			for _, b := range batches {
+				size += len(b.Columns[i].Data)
+			}
+			column.Data = make([]byte, 0, size)
+		}
+		for _, b := range batches {
+			column.appendAll(b.Columns[i])
+		}
+		out.Columns = append(out.Columns, column)
+	}
+	for _, b := range batches {
+		out.Weights = append(out.Weights, b.Weights...)
+	}
+	return out
+}

@@ -1,0 +1,83 @@
+// Package types owns Freshet's SQL types and the text forms of their values.
+package types
+
+import (
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+)
+
+// Kind is a family of SQL types. The numbers are stored, so they never change.
+type Kind uint8
+
+// The kinds, each with the way its values are held.
+const (
+	Null        Kind = 0 // the type of a bare NULL; every value is NULL
+	Boolean     Kind = 1 // int64: 0 or 1
+	Number      Kind = 2 // int64 or Int128: the value times 10^Scale
+	Float       Kind = 3 // float64, with one NaN and no negative zero
+	Varchar     Kind = 4 // UTF-8 bytes
+	Date        Kind = 5 // int64: days since 1970-01-01
+	Time        Kind = 6 // int64: microseconds since midnight
+	Timestamp   Kind = 7 // int64: microseconds since 1970-01-01 00:00, no zone
+	TimestampTZ Kind = 8 // int64: an instant in microseconds, shown in UTC
+	Variant     Kind = 9 // canonical JSON text, so equal values have equal bytes
+)
+
+// MaxPrecision is the most digits a NUMBER holds.
+const MaxPrecision = 38
+
+// Int128 is the unscaled value of a NUMBER that does not fit an int64.
+type Int128 = decimal128.Num
+
+// Type is a SQL type.
+type Type struct {
+	Kind      Kind `json:"kind"`
+	Precision int  `json:"precision,omitempty"` // NUMBER: digits in all
+	Scale     int  `json:"scale,omitempty"`     // NUMBER: digits after the point
+	Length    int  `json:"length,omitempty"`    // VARCHAR: most characters, or 0 for any
+}
+
+// Column is a named, typed column.
+type Column struct {
+	Name    string `json:"name"`
+	Type    Type   `json:"type"`
+	NotNull bool   `json:"not_null,omitempty"`
+}
+
+// Of returns the type of a kind that takes no parameters.
+func Of(kind Kind) Type { return Type{Kind: kind} }
+
+// Decimal returns NUMBER(precision, scale).
+func Decimal(precision, scale int) Type {
+	return Type{Kind: Number, Precision: precision, Scale: scale}
+}
+
+// Integer returns NUMBER(38,0), which every integer type name means.
+func Integer() Type { return Decimal(MaxPrecision, 0) }
+
+// OfColumns returns the type of each column.
+func OfColumns(columns []Column) []Type {
+	list := make([]Type, len(columns))
+	for i, column := range columns {
+		list[i] = column.Type
+	}
+	return list
+}
+
+// IsBytes reports whether values are held as byte strings.
+func (t Type) IsBytes() bool { return t.Kind == Varchar || t.Kind == Variant }
+
+// String returns the type as SQL spells it.
+func (t Type) String() string {
+	switch {
+	case t.Kind == Number:
+		return fmt.Sprintf("NUMBER(%d,%d)", t.Precision, t.Scale)
+	case t.Kind == Varchar && t.Length > 0:
+		return fmt.Sprintf("VARCHAR(%d)", t.Length)
+	}
+	return [...]string{
+		Null: "NULL", Boolean: "BOOLEAN", Float: "FLOAT", Varchar: "VARCHAR", Date: "DATE", Time: "TIME",
+		Timestamp: "TIMESTAMP_NTZ", TimestampTZ: "TIMESTAMP_LTZ", Variant: "VARIANT",
+	}[t.Kind]
+}
