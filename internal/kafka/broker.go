@@ -1,0 +1,152 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// maxBatchBytes is the largest record batch that the embedded broker takes.
+const maxBatchBytes = 64 << 20
+
+// BrokerOptions configures the embedded broker.
+type BrokerOptions struct {
+	Dir    string       // where topics are kept; empty keeps them in memory
+	Listen string       // host:port; empty is a free loopback port
+	Logger *slog.Logger // nil discards
+}
+
+// Broker is a single Kafka broker inside this process, for trying things out
+// and for tests. With a directory, what it has acknowledged survives kill -9,
+// with two limits that a transactional producer must allow for:
+//
+//   - A transaction that is open at a crash gets no abort marker, which hides
+//     later commits under the same transactional id. Use a fresh id at each start.
+//   - Commit markers are written partition by partition, so a commit can tear.
+type Broker struct {
+	fake   *kfake.Cluster
+	addr   string
+	logger *slog.Logger
+}
+
+// StartBroker loads the broker's topics and starts to serve them.
+func StartBroker(o BrokerOptions) (*Broker, error) {
+	if o.Listen == "" {
+		o.Listen = "127.0.0.1:0"
+	}
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	listener, err := listen(o.Listen)
+	if err != nil {
+		return nil, fmt.Errorf("start the embedded broker: %w", err)
+	}
+	options := []kfake.Opt{
+		kfake.NumBrokers(1),
+		kfake.ClusterID("freshet"),
+		kfake.DefaultNumPartitions(1),
+		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return listener, nil }),
+		kfake.WithLogger(brokerLogger{o.Logger}),
+		kfake.BrokerConfigs(map[string]string{"message.max.bytes": strconv.Itoa(maxBatchBytes)}),
+	}
+	if o.Dir != "" {
+		options = append(options, kfake.DataDir(o.Dir), kfake.SyncWrites())
+	}
+	defer close(listener.ready)
+	fake, err := kfake.NewCluster(options...)
+	if err != nil {
+		_ = listener.Close()
+		return nil, fmt.Errorf("start the embedded broker: %w", err)
+	}
+	b := &Broker{fake: fake, addr: listener.local, logger: o.Logger}
+	fake.ControlKey(int16(kmsg.Metadata), b.createRequestedTopics)
+	return b, nil
+}
+
+// Addr returns the host:port at which this machine reaches the broker.
+func (b *Broker) Addr() string { return b.addr }
+
+// Cluster returns the way to connect to the broker.
+func (b *Broker) Cluster() Cluster { return Cluster{Brokers: []string{b.addr}, Embedded: true} }
+
+// Close saves the broker's state and stops it. Close its clients first.
+func (b *Broker) Close() { b.fake.Close() }
+
+// createRequestedTopics stands in for kfake's automatic topic creation, which
+// does not store the topic: a crash would lose it with its records.
+func (b *Broker) createRequestedTopics(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature
+	metadata, ok := request.(*kmsg.MetadataRequest)
+	if !ok || !metadata.AllowAutoTopicCreation {
+		return nil, nil, false
+	}
+	for _, topic := range metadata.Topics {
+		if topic.Topic == nil || CheckTopicName(*topic.Topic) != nil {
+			continue
+		}
+		if err := b.fake.CreateTopic(*topic.Topic, 1, nil); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+			b.logger.Warn("cannot create topic", "topic", *topic.Topic, "error", err)
+		}
+	}
+	return nil, nil, false
+}
+
+// brokerListener holds connections back until the broker is set up, and gives
+// kfake the address to advertise.
+type brokerListener struct {
+	net.Listener
+	ready      chan struct{}
+	local      string
+	advertised string
+}
+
+func listen(address string) (*brokerListener, error) {
+	inner, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	bound := inner.Addr().String()
+	l := &brokerListener{Listener: inner, ready: make(chan struct{}), local: bound, advertised: bound}
+	if tcp, ok := inner.Addr().(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
+		// Nobody can dial "every interface". Kafka advertises the host name too.
+		port := strconv.Itoa(tcp.Port)
+		l.local = net.JoinHostPort("127.0.0.1", port)
+		l.advertised = l.local
+		if host, err := os.Hostname(); err == nil {
+			l.advertised = net.JoinHostPort(host, port)
+		}
+	}
+	return l, nil
+}
+
+func (l *brokerListener) Accept() (net.Conn, error) {
+	<-l.ready
+	return l.Listener.Accept()
+}
+
+func (l *brokerListener) Addr() net.Addr { return hostPort(l.advertised) }
+
+type hostPort string
+
+func (hostPort) Network() string  { return "tcp" }
+func (a hostPort) String() string { return string(a) }
+
+// brokerLogger passes on kfake's warnings and errors.
+type brokerLogger struct{ logger *slog.Logger }
+
+func (l brokerLogger) Logf(level kfake.LogLevel, format string, args ...any) {
+	switch level {
+	case kfake.LogLevelError:
+		l.logger.Error("embedded broker: " + fmt.Sprintf(format, args...))
+	case kfake.LogLevelWarn:
+		l.logger.Warn("embedded broker: " + fmt.Sprintf(format, args...))
+	default:
+	}
+}

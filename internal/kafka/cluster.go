@@ -1,0 +1,161 @@
+// Package kafka owns the way to a Kafka cluster: clients, topics and the
+// embedded broker.
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// adminTimeout bounds a topic's lookup or creation, so that a statement fails
+// when the brokers are away.
+const adminTimeout = 15 * time.Second
+
+// ErrNoTopic is wrapped by the error for a topic that does not exist.
+var ErrNoTopic = errors.New("does not exist")
+
+// Cluster says how to reach a Kafka cluster.
+type Cluster struct {
+	Brokers  []string
+	Embedded bool      // the cluster is a Broker in this process
+	Options  []kgo.Opt // given to every client
+}
+
+// Client returns a new client, which the caller closes. It connects when first
+// used. Its opts override the cluster's.
+func (c Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) {
+	if len(c.Brokers) == 0 {
+		return nil, errors.New("no Kafka brokers are configured")
+	}
+	base := []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID("freshet"), kgo.DisableClientMetrics()}
+	if c.Embedded {
+		// The name that the broker advertises to others need not resolve here.
+		base = append(base, kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
+			return new(net.Dialer).DialContext(ctx, network, c.Brokers[0])
+		}))
+	}
+	client, err := kgo.NewClient(slices.Concat(base, c.Options, opts)...)
+	if err != nil {
+		return nil, fmt.Errorf("configure a Kafka client: %w", err)
+	}
+	return client, nil
+}
+
+// Topic is what the cluster says of a topic.
+type Topic struct {
+	Name       string
+	ID         [16]byte // differs once the topic is recreated; zero before Kafka 2.8
+	Partitions int32
+}
+
+// TopicSpec describes a topic to create.
+type TopicSpec struct {
+	Name       string
+	Partitions int32 // 0 means 1
+	Compacted  bool
+}
+
+// CheckTopicName returns an error if Kafka does not allow the name.
+func CheckTopicName(name string) error {
+	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
+	if name == "" || name == "." || name == ".." || len(name) > 249 || strings.Trim(name, allowed) != "" {
+		return fmt.Errorf("%q is not a topic name: use 1 to 249 letters, digits, dots, underscores and hyphens", name)
+	}
+	return nil
+}
+
+// LookupTopic asks a broker, never a cache, about a topic. If there is none,
+// the error wraps ErrNoTopic.
+func LookupTopic(ctx context.Context, client *kgo.Client, name string) (Topic, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
+	response, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return Topic{}, fmt.Errorf("look up topic %s: %w", name, err)
+	}
+	if len(response.Topics) != 1 || response.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
+		return Topic{}, fmt.Errorf("topic %s %w", name, ErrNoTopic)
+	}
+	found := response.Topics[0]
+	if err := kerr.ErrorForCode(found.ErrorCode); err != nil {
+		return Topic{}, fmt.Errorf("look up topic %s: %w", name, err)
+	}
+	return Topic{Name: name, ID: found.TopicID, Partitions: int32(len(found.Partitions))}, nil
+}
+
+// EnsureTopic returns the topic, which it creates if there is none. An existing
+// topic is left as it is, whatever the spec says.
+func EnsureTopic(ctx context.Context, client *kgo.Client, spec TopicSpec) (Topic, error) {
+	if err := CheckTopicName(spec.Name); err != nil {
+		return Topic{}, err
+	}
+	topic, err := LookupTopic(ctx, client, spec.Name)
+	if !errors.Is(err, ErrNoTopic) {
+		return topic, err
+	}
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	var configs map[string]*string
+	if spec.Compacted {
+		configs = map[string]*string{"cleanup.policy": kadm.StringPtr("compact")}
+	}
+	_, err = kadm.NewClient(client).CreateTopic(ctx, max(spec.Partitions, 1), -1, configs, spec.Name)
+	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
+		return Topic{}, fmt.Errorf("create topic %s: %w", spec.Name, err)
+	}
+	// The news takes a moment to reach every broker.
+	for {
+		topic, err = LookupTopic(ctx, client, spec.Name)
+		if !errors.Is(err, ErrNoTopic) && !kerr.IsRetriable(err) {
+			return topic, err
+		}
+		select {
+		case <-ctx.Done():
+			return Topic{}, err
+		case <-time.After(50 * time.Millisecond):
+		}
+	}
+}
+
+// EnsureTopic is the function EnsureTopic with a client of its own.
+func (c Cluster) EnsureTopic(ctx context.Context, spec TopicSpec) (Topic, error) {
+	client, err := c.Client()
+	if err != nil {
+		return Topic{}, err
+	}
+	defer client.Close()
+	return EnsureTopic(ctx, client, spec)
+}
+
+// IsCompacted reports whether a topic's cleanup policy includes compaction.
+func IsCompacted(ctx context.Context, client *kgo.Client, name string) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	described, err := kadm.NewClient(client).DescribeTopicConfigs(ctx, name)
+	if err != nil {
+		return false, fmt.Errorf("describe topic %s: %w", name, err)
+	}
+	for _, topic := range described {
+		if topic.Err != nil {
+			return false, fmt.Errorf("describe topic %s: %w", name, topic.Err)
+		}
+		for _, config := range topic.Configs {
+			if config.Key == "cleanup.policy" {
+				return strings.Contains(config.MaybeValue(), "compact"), nil
+			}
+		}
+	}
+	return false, nil
+}

@@ -1,0 +1,54 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// The places in a partition that ListOffsets takes besides a time.
+const (
+	LastStable int64 = -1 // the end, for a read-committed consumer
+	Earliest   int64 = -2 // the first record that has not expired
+)
+
+// ListOffsets returns an offset for each partition of the topic: that of
+// LastStable or Earliest, or of the first committed record at or after a time
+// in Unix milliseconds, which is -1 where there is none.
+func ListOffsets(ctx context.Context, client *kgo.Client, topic Topic, at int64) ([]int64, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	wanted := kmsg.NewListOffsetsRequestTopic()
+	wanted.Topic = topic.Name
+	for partition := range topic.Partitions {
+		p := kmsg.NewListOffsetsRequestTopicPartition()
+		p.Partition, p.Timestamp = partition, at
+		wanted.Partitions = append(wanted.Partitions, p)
+	}
+	request := kmsg.NewPtrListOffsetsRequest()
+	request.IsolationLevel = 1
+	request.Topics = append(request.Topics, wanted)
+	response, err := request.RequestWith(ctx, client)
+	if err != nil {
+		return nil, fmt.Errorf("list the offsets of topic %s: %w", topic.Name, err)
+	}
+	offsets, answered := make([]int64, topic.Partitions), int32(0)
+	for _, t := range response.Topics {
+		for _, p := range t.Partitions {
+			if err := kerr.ErrorForCode(p.ErrorCode); err != nil {
+				return nil, fmt.Errorf("list the offsets of %s[%d]: %w", topic.Name, p.Partition, err)
+			}
+			if p.Partition >= 0 && p.Partition < topic.Partitions {
+				offsets[p.Partition] = p.Offset
+				answered++
+			}
+		}
+	}
+	if answered != topic.Partitions {
+		return nil, fmt.Errorf("list the offsets of topic %s: %d of %d partitions answered", topic.Name, answered, topic.Partitions)
+	}
+	return offsets, nil
+}
