@@ -1,0 +1,59 @@
+package plan
+
+import (
+	"time"
+
+	"freshet/changelog"
+	"freshet/internal/expr"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// Resolver finds what the names in a FROM clause stand for. An error that has
+// no position is given the name's.
+type Resolver interface {
+	// Table returns a stored table or a system view.
+	Table(name sql.Name) (*Relation, error)
+	// TableFunction returns the rows of TABLE(name(args)), for any function
+	// but GENERATOR.
+	TableFunction(name sql.Name, args []Argument) (*Relation, error)
+}
+
+// Relation is a stored table or, if Rows is set, a system view's contents.
+type Relation struct {
+	ID      uint64
+	Name    string // qualified, as SQL spells it
+	Columns []types.Column
+	// Key and HasKey are a primary key or a dynamic table's derived key, with
+	// the meaning that they have in a Plan.
+	Key    []int
+	HasKey bool
+	// Defaults is empty, or holds each column's sql.ColumnDef.Default.
+	Defaults []string
+	Rows     *changelog.Batch
+}
+
+// Argument is an evaluated argument of a table function.
+type Argument struct {
+	Pos   sql.Pos
+	Name  string            // upper case; empty if positional
+	Value *changelog.Vector // one value
+}
+
+// Options is what binding needs besides the statement.
+type Options struct {
+	Resolver Resolver
+	// Parameters are the constants that $1, $2 and so on stand for. A value of
+	// unknown type is best given as a string literal; to learn only the
+	// result's columns, give NULL literals.
+	Parameters []expr.Expr
+	// Session holds the values of argumentless functions that describe the
+	// session, such as CURRENT_DATABASE, by upper-case name.
+	Session map[string]expr.Expr
+	// Now is the clock for what is evaluated while binding: VALUES, LIMIT and
+	// the arguments of table functions.
+	Now time.Time
+	// Dynamic says that the query defines a dynamic table. It may then not read
+	// system views, parameters or the session, and its row order is dropped.
+	Dynamic bool
+}

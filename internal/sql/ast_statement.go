@@ -1,0 +1,257 @@
+package sql
+
+import "freshet/internal/types"
+
+// Statement is a pointer to one of the structs in this file that embed Span.
+type Statement interface {
+	Source() Span
+	place(Span)
+}
+
+// Span says where a statement came from.
+type Span struct {
+	Pos        Pos
+	Text       string // from its first token to its last, without the semicolon
+	Parameters int    // the highest $n in it
+}
+
+// Source implements Statement.
+func (s *Span) Source() Span { return *s }
+
+func (s *Span) place(span Span) { *s = span }
+
+// Kind is a kind of object, as SQL spells it.
+type Kind string
+
+// The kinds of object.
+const (
+	Database     Kind = "DATABASE"
+	Schema       Kind = "SCHEMA"
+	Warehouse    Kind = "WAREHOUSE"
+	Role         Kind = "ROLE"
+	Table        Kind = "TABLE"
+	DynamicTable Kind = "DYNAMIC TABLE"
+	Sink         Kind = "SINK"
+)
+
+// Property is NAME = value. The parser accepts any name, once in each list;
+// whoever runs the statement refuses those it does not know.
+type Property struct {
+	Pos
+	Name string // upper case
+	Kind ValueKind
+	Text string   // a string's contents, a number's digits, or a folded word
+	List []string // the folded names, strings or numbers of a ListValue
+}
+
+// ValueKind says how a property's value was written.
+type ValueKind uint8
+
+// The ways to write a value.
+const (
+	StringValue ValueKind = iota // 'text'
+	NumberValue                  // 60, -1.5
+	WordValue                    // DOWNSTREAM, TRUE, "my warehouse"
+	ListValue                    // (a, b)
+)
+
+// Create is the part that every CREATE statement has. OrReplace and
+// IfNotExists are never both set.
+type Create struct {
+	Name        Name
+	OrReplace   bool
+	IfNotExists bool
+	Properties  []Property // those outside WITH (...)
+}
+
+// CreateDatabase is CREATE DATABASE. Its name has one part.
+type CreateDatabase struct {
+	Span
+	Create
+}
+
+// CreateSchema is CREATE SCHEMA. Its name has one or two parts.
+type CreateSchema struct {
+	Span
+	Create
+}
+
+// CreateWarehouse is CREATE WAREHOUSE. Its name has one part.
+type CreateWarehouse struct {
+	Span
+	Create
+}
+
+// ColumnDef declares a column. Before AS SELECT, Type.Kind may be types.Null,
+// for a column that takes its type from the query.
+type ColumnDef struct {
+	Pos
+	types.Column
+	Default string // the text of an expression, or empty
+	Comment string
+}
+
+// CreateTable is CREATE TABLE, with columns, a query or both. TRANSIENT is
+// accepted and not recorded.
+type CreateTable struct {
+	Span
+	Create
+	Columns    []ColumnDef // names are distinct; those of the primary key are NotNull
+	PrimaryKey []int       // positions in Columns
+	With       []Property  // nil without WITH (...)
+	Query      *Query      // nil without AS
+}
+
+// CreateDynamicTable is CREATE DYNAMIC TABLE.
+type CreateDynamicTable struct {
+	Span
+	Create
+	Columns   []ColumnDef // optional; with no defaults or constraints
+	Query     *Query
+	QueryText string // parses back to Query with ParseQuery
+}
+
+// CreateSink is CREATE SINK name FROM table WITH (...).
+type CreateSink struct {
+	Span
+	Create
+	From Name
+	With []Property
+}
+
+// Drop is DROP of any kind of object but a role.
+type Drop struct {
+	Span
+	Kind     Kind
+	Name     Name
+	IfExists bool
+	Cascade  bool
+	Restrict bool // written out, rather than implied
+}
+
+// AlterWarehouse is ALTER WAREHOUSE name SET properties.
+type AlterWarehouse struct {
+	Span
+	Name       Name
+	IfExists   bool
+	Properties []Property
+}
+
+// Use is USE. A bare USE is of a Database if the name has one part, and of a
+// Schema if it has two.
+type Use struct {
+	Span
+	Kind Kind // Role, Warehouse, Database or Schema
+	Name Name
+}
+
+// Set is SET name {= | TO} value, which Postgres drivers send as they connect.
+// The items of a list of values are joined by ", ".
+type Set struct {
+	Span
+	Name  Ident
+	Value string
+}
+
+// Insert is INSERT [OVERWRITE] INTO. With VALUES, the query's body is *Values.
+type Insert struct {
+	Span
+	Table     Name
+	Overwrite bool
+	Columns   []Ident // empty for all
+	Query     *Query
+}
+
+// Assignment is column = value in an UPDATE.
+type Assignment struct {
+	Column Name // may be qualified by the table or its alias
+	Value  Expr
+}
+
+// Update is UPDATE.
+type Update struct {
+	Span
+	Table Name
+	Alias Ident // its Name is empty without one
+	Set   []Assignment
+	Where Expr // may be nil
+}
+
+// Delete is DELETE FROM.
+type Delete struct {
+	Span
+	Table Name
+	Alias Ident // its Name is empty without one
+	Where Expr  // may be nil
+}
+
+// Truncate is TRUNCATE [TABLE].
+type Truncate struct {
+	Span
+	Table    Name
+	IfExists bool
+}
+
+// Select is a query as a statement.
+type Select struct {
+	Span
+	Query *Query
+}
+
+// Explain is EXPLAIN query.
+type Explain struct {
+	Span
+	Query *Query
+}
+
+// Refresh is ALTER DYNAMIC TABLE a [, b] REFRESH [FULL].
+type Refresh struct {
+	Span
+	Tables   []Name
+	IfExists bool
+	Full     bool
+}
+
+// Flush is FLUSH.
+type Flush struct{ Span }
+
+// Verify is VERIFY DYNAMIC TABLE.
+type Verify struct {
+	Span
+	Table Name
+}
+
+// Describe is DESCRIBE [DYNAMIC] TABLE.
+type Describe struct {
+	Span
+	Table Name
+}
+
+// Listing is what a SHOW statement lists, as SQL spells it.
+type Listing string
+
+// The listings.
+const (
+	ShowDatabases     Listing = "DATABASES"
+	ShowSchemas       Listing = "SCHEMAS"
+	ShowWarehouses    Listing = "WAREHOUSES"
+	ShowTables        Listing = "TABLES"
+	ShowDynamicTables Listing = "DYNAMIC TABLES"
+	ShowSinks         Listing = "SINKS"
+	ShowUniqueKeys    Listing = "UNIQUE KEYS"
+	ShowPrimaryKeys   Listing = "PRIMARY KEYS"
+)
+
+// Account is the scope of SHOW ... IN ACCOUNT: every database.
+const Account Kind = "ACCOUNT"
+
+// Show is SHOW listing [LIKE pattern] [IN scope].
+type Show struct {
+	Span
+	Listing Listing
+	Like    string // "%" when there is no LIKE
+	// In is Account, Database, Schema, Table, or empty without IN. For a bare
+	// IN name it is Table for keys, Database for schemas, and otherwise Schema.
+	In   Kind
+	Name Name // no parts means the session's database or schema
+}
