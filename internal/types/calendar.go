@@ -1,0 +1,67 @@
+package types
+
+// Lengths of time, in microseconds.
+const (
+	Millisecond int64 = 1000
+	Second            = 1000 * Millisecond
+	Minute            = 60 * Second
+	Hour              = 60 * Minute
+	Day               = 24 * Hour
+)
+
+// Dates and timestamps lie in the years 1 to 9999 of the Gregorian calendar.
+const (
+	MinDate      int64 = -719162
+	MaxDate      int64 = 2932896
+	MinTimestamp       = MinDate * Day
+	MaxTimestamp       = (MaxDate+1)*Day - 1
+)
+
+// The conversions count years from March, which puts the leap day last.
+const (
+	marchZeroToEpoch = 719468 // days from 0000-03-01 to 1970-01-01
+	daysPer400Years  = 146097
+)
+
+// DateOf returns the DATE of a year from 1 and a month from 1 to 12. A day
+// outside the month carries into its neighbours.
+func DateOf(year, month, day int) int64 {
+	if month < 3 {
+		year, month = year-1, month+12
+	}
+	return int64(365*year + year/4 - year/100 + year/400 + (153*(month-3)+2)/5 + day - 1 - marchZeroToEpoch)
+}
+
+// Civil is the inverse of DateOf.
+func Civil(date int64) (year, month, day int) {
+	quarterDays := 4*int(date+marchZeroToEpoch) + 3
+	century := quarterDays / daysPer400Years
+	quarterDays = quarterDays%daysPer400Years | 3
+	year, day = 100*century+quarterDays/1461, quarterDays%1461/4
+	month = (5*day + 2) / 153
+	day -= (153*month+2)/5 - 1
+	if month += 3; month > 12 {
+		return year + 1, month - 12, day
+	}
+	return year, month, day
+}
+
+// DaysInMonth returns the length of a month from 1 to 12.
+func DaysInMonth(year, month int) int {
+	switch {
+	case month != 2:
+		return 30 + (month+month/8)&1
+	case year%4 == 0 && (year%100 != 0 || year%400 == 0):
+		return 29
+	}
+	return 28
+}
+
+// SplitTimestamp returns the DATE and the TIME of a timestamp.
+func SplitTimestamp(micros int64) (date, clock int64) {
+	date, clock = micros/Day, micros%Day
+	if clock < 0 {
+		return date - 1, clock + Day
+	}
+	return date, clock
+}
