@@ -107,12 +107,13 @@ type Argument struct {
 	Value Expr
 }
 
-// Join is an inner join, or with neither On nor Using a cross join.
+// Join is an inner join, or with none of On, Using and Natural a cross join.
 type Join struct {
 	Pos
 	Left, Right Source
 	On          Expr
 	Using       []Ident
+	Natural     bool
 }
 
 func (*TableName) source()     {}

@@ -1,0 +1,128 @@
+package sql
+
+// function parses a call, from just after its opening parenthesis.
+func (p *parser) function(name Name) Expr {
+	if len(name.Parts) == 2 && name.Parts[0] == "PG_CATALOG" {
+		name.Parts = name.Parts[1:]
+	}
+	c := call(name.Pos, name.Last())
+	switch {
+	case len(name.Parts) > 1:
+		p.fail(Errorf(name.Pos, "no function %s", name))
+	case c.Name == "CAST" || c.Name == "TRY_CAST":
+		cast := &Cast{Pos: c.Pos, Value: p.expr(), Try: c.Name == "TRY_CAST"}
+		p.expect("AS")
+		cast.Type = p.dataType()
+		p.expect(")")
+		return cast
+	case p.token.is("*"):
+		c.Args = []Expr{&Star{Pos: p.advance().Pos}}
+	case !p.at(")"):
+		c.Distinct = p.acceptAny("DISTINCT", "ALL") == "DISTINCT"
+		p.arguments(c)
+	}
+	p.refuse("a named argument outside TABLE(...)", "=>")
+	p.refuse("ORDER BY in an aggregate", "ORDER")
+	p.refuse("%s NULLS", "IGNORE", "RESPECT")
+	p.closeList()
+	p.callSuffix(c)
+	return c
+}
+
+// arguments parses a list of arguments, or a form that parts them by keywords.
+func (p *parser) arguments(c *Call) {
+	switch {
+	case takesDatePart(c.Name) && p.token.kind == wordToken && p.peek(1).is(",", "FROM"):
+		c.Args = []Expr{text(p.token.Pos, p.token.text)}
+		p.advance()
+	case c.Name == "POSITION":
+		c.Args = []Expr{p.exprAbove(matchLevel)}
+	case c.Name == "TRIM" && p.token.is("BOTH", "LEADING", "TRAILING") && !p.peek(1).is(",", ")"):
+		p.trimArguments(c)
+		return
+	default:
+		c.Args = []Expr{p.expr()}
+	}
+	switch c.Name {
+	case "EXTRACT", "DATE_PART":
+		c.Name = "DATE_PART"
+		p.argumentAfter(c, "FROM")
+	case "POSITION":
+		p.argumentAfter(c, "IN")
+	case "SUBSTRING":
+		if p.argumentAfter(c, "FROM") {
+			p.argumentAfter(c, "FOR")
+		}
+	case "TRIM":
+		if p.accept("FROM") {
+			c.Args = []Expr{p.expr(), c.Args[0]}
+		}
+	}
+	for p.accept(",") {
+		c.Args = append(c.Args, p.expr())
+	}
+}
+
+func (p *parser) argumentAfter(c *Call, keyword string) bool {
+	found := p.accept(keyword)
+	if found {
+		c.Args = append(c.Args, p.expr())
+	}
+	return found
+}
+
+// trimArguments parses {BOTH | LEADING | TRAILING} [characters] FROM text.
+func (p *parser) trimArguments(c *Call) {
+	switch p.advance().text {
+	case "LEADING":
+		c.Name = "LTRIM"
+	case "TRAILING":
+		c.Name = "RTRIM"
+	}
+	var characters []Expr
+	if !p.at("FROM") {
+		characters = []Expr{p.expr()}
+	}
+	p.expect("FROM")
+	c.Args = append([]Expr{p.expr()}, characters...)
+}
+
+// takesDatePart reports whether a function's first argument is a date part,
+// which may be written as a bare word.
+func takesDatePart(function string) bool {
+	switch function {
+	case "DATEADD", "TIMEADD", "TIMESTAMPADD", "DATEDIFF", "TIMEDIFF", "TIMESTAMPDIFF", "DATE_TRUNC", "DATE_PART", "EXTRACT":
+		return true
+	}
+	return false
+}
+
+func (p *parser) callSuffix(c *Call) {
+	switch {
+	case !p.token.is("FILTER", "WITHIN", "IGNORE", "RESPECT", "OVER"):
+	case p.at("FILTER", "("):
+		p.fail(Unsupported(p.token.Pos, "FILTER").WithHint("aggregate a CASE expression instead"))
+	case p.at("WITHIN", "GROUP"):
+		p.refuse("WITHIN GROUP", "WITHIN")
+	case p.peek(1).is("NULLS"):
+		p.refuse("%s NULLS", "IGNORE", "RESPECT")
+	case p.accept("OVER"):
+		c.Over = p.window()
+	}
+}
+
+func (p *parser) window() *Window {
+	if p.token.isName() {
+		p.fail(Unsupported(p.token.Pos, "a named window"))
+	}
+	w := &Window{}
+	p.expect("(")
+	if p.accept("PARTITION") {
+		p.expect("BY")
+		w.PartitionBy = commaList(p, p.expr)
+	}
+	w.OrderBy = p.orderBy()
+	p.refuse("a window frame", "ROWS", "RANGE", "GROUPS")
+	p.expect(")")
+	return w
+}

@@ -1,0 +1,218 @@
+package sql
+
+import (
+	"slices"
+	"strings"
+)
+
+// kind parses the kind of object that follows CREATE, DROP or ALTER.
+func (p *parser) kind(verb string) Kind {
+	if p.accept("DYNAMIC") {
+		p.expect("TABLE")
+		return DynamicTable
+	}
+	kind := Kind(p.acceptAny("DATABASE", "SCHEMA", "WAREHOUSE", "TABLE", "SINK"))
+	if kind == "" {
+		if p.token.is("MATERIALIZED") {
+			p.fail(Unsupported(p.token.Pos, verb+" MATERIALIZED VIEW").WithHint("use a DYNAMIC TABLE"))
+		}
+		p.refuse(verb+" %s", "VIEW", "SECURE", "TEMP", "TEMPORARY", "INDEX", "SEQUENCE", "FUNCTION", "PROCEDURE",
+			"STREAM", "TASK", "STAGE", "PIPE", "ROLE", "USER", "SESSION", "ACCOUNT", "SYSTEM")
+		p.expected("DATABASE, SCHEMA, WAREHOUSE, TABLE, DYNAMIC TABLE or SINK")
+	}
+	return kind
+}
+
+func (p *parser) objectName(kind Kind) Name {
+	parts := 3
+	switch kind {
+	case Database, Warehouse, Role:
+		parts = 1
+	case Schema:
+		parts = 2
+	}
+	return p.name("a "+strings.ToLower(string(kind))+" name", parts)
+}
+
+func (p *parser) create() Statement {
+	var c Create
+	if c.OrReplace = p.accept("OR"); c.OrReplace {
+		p.refuse("CREATE OR ALTER", "ALTER")
+		p.expect("REPLACE")
+	}
+	p.accept("TRANSIENT")
+	kind := p.kind("CREATE")
+	if pos := p.token.Pos; p.accept("IF") {
+		p.expect("NOT", "EXISTS")
+		if c.IfNotExists = true; c.OrReplace {
+			p.fail(Errorf(pos, "OR REPLACE and IF NOT EXISTS cannot be combined"))
+		}
+	}
+	c.Name = p.objectName(kind)
+	p.refuse("CREATE ... %s", "CLONE", "LIKE")
+	switch kind {
+	case Table:
+		return p.createTable(c)
+	case DynamicTable:
+		return p.createDynamicTable(c)
+	case Sink:
+		p.expect("FROM")
+		s := &CreateSink{Create: c, From: p.tableName()}
+		p.expect("WITH")
+		s.With = p.withList()
+		s.Properties = p.properties(nil)
+		return s
+	case Warehouse:
+		p.accept("WITH")
+		c.Properties = p.properties(nil)
+		return &CreateWarehouse{Create: c}
+	}
+	c.Properties = p.properties(nil)
+	if kind == Schema {
+		return &CreateSchema{Create: c}
+	}
+	return &CreateDatabase{Create: c}
+}
+
+func (p *parser) createTable(c Create) Statement {
+	s := &CreateTable{Create: c}
+	var list columnList
+	if p.at("(") {
+		list = p.columnList()
+		s.Columns, s.PrimaryKey = list.columns, p.primaryKey(list)
+	}
+	s.Properties = p.properties(nil)
+	if p.accept("WITH") {
+		s.With = p.withList()
+		s.Properties = p.properties(s.Properties)
+	}
+	switch {
+	case p.accept("AS"):
+		s.Query = p.query()
+	case s.Columns == nil:
+		p.expected("a list of columns or AS")
+	case list.untyped != nil:
+		p.fail(Errorf(list.untyped.Pos, "column %s needs a type", Quote(list.untyped.Name)))
+	}
+	return s
+}
+
+func (p *parser) createDynamicTable(c Create) Statement {
+	s := &CreateDynamicTable{Create: c}
+	if p.at("(") {
+		list := p.columnList()
+		if s.Columns = list.columns; list.constraint != nil {
+			p.fail(Errorf(*list.constraint, "a dynamic table cannot declare defaults or constraints").
+				WithHint("its key is derived from its query"))
+		}
+	}
+	s.Properties = p.properties(nil)
+	p.expect("AS")
+	start := p.token.Pos
+	s.Query = p.query()
+	s.QueryText = p.textFrom(start)
+	return s
+}
+
+func (p *parser) drop() Statement {
+	s := &Drop{Kind: p.kind("DROP"), IfExists: p.accept("IF", "EXISTS")}
+	s.Name = p.objectName(s.Kind)
+	behavior := p.acceptAny("CASCADE", "RESTRICT")
+	s.Cascade, s.Restrict = behavior == "CASCADE", behavior == "RESTRICT"
+	return s
+}
+
+func (p *parser) alter() Statement {
+	pos := p.previous.Pos
+	kind := p.kind("ALTER")
+	ifExists := p.accept("IF", "EXISTS")
+	switch kind {
+	case Warehouse:
+		s := &AlterWarehouse{IfExists: ifExists, Name: p.objectName(kind)}
+		p.refuse("ALTER WAREHOUSE ... %s", "SUSPEND", "RESUME", "RENAME", "UNSET")
+		p.expect("SET")
+		if s.Properties = p.properties(nil); s.Properties == nil {
+			p.expected("a property")
+		}
+		return s
+	case DynamicTable:
+		s := &Refresh{IfExists: ifExists, Tables: commaList(p, p.tableName)}
+		p.refuse("ALTER DYNAMIC TABLE ... %s", "SUSPEND", "RESUME", "RENAME", "SWAP", "SET", "UNSET", "CLUSTER", "DROP", "ADD")
+		p.expect("REFRESH")
+		s.Full = p.accept("FULL")
+		return s
+	}
+	p.fail(Unsupported(pos, "ALTER "+string(kind)))
+	return nil
+}
+
+// properties appends NAME = value pairs, parted by blanks or commas, to list.
+func (p *parser) properties(list []Property) []Property {
+	for p.token.isName() && p.token.kind == wordToken {
+		if !p.peek(1).is("=") {
+			p.refuse("CLUSTER BY", "CLUSTER")
+			p.refuse("%s WHERE", "FROZEN", "IMMUTABLE")
+			p.refuse("BACKFILL FROM", "BACKFILL")
+			p.refuse("COPY GRANTS", "COPY")
+			p.refuse("REFRESH USING", "REFRESH")
+			if p.peek(1).is("(", "SELECT") {
+				break
+			}
+		}
+		list = p.property(list)
+		p.accept(",")
+	}
+	return list
+}
+
+func (p *parser) withList() []Property {
+	p.expect("(")
+	list := p.property(nil)
+	for p.accept(",") && !p.at(")") {
+		list = p.property(list)
+	}
+	p.closeList()
+	return list
+}
+
+func (p *parser) property(list []Property) []Property {
+	name := p.word()
+	property := Property{Pos: name.Pos, Name: strings.ToUpper(name.Name)}
+	if slices.ContainsFunc(list, func(other Property) bool { return other.Name == property.Name }) {
+		p.fail(Errorf(name.Pos, "%s is given twice", property.Name))
+	}
+	p.expect("=")
+	switch {
+	case p.accept("(", ")"):
+		property.Kind = ListValue
+	case p.at("("):
+		property.Kind, property.List = ListValue, parenList(p, p.scalarText)
+	default:
+		property.Kind, property.Text = p.scalar()
+	}
+	return append(list, property)
+}
+
+func (p *parser) scalar() (ValueKind, string) {
+	switch {
+	case p.token.kind == stringToken:
+		return StringValue, p.advance().text
+	case p.token.kind == numberToken:
+		return NumberValue, p.advance().text
+	case p.token.is("-") && p.peek(1).kind == numberToken:
+		p.advance()
+		return NumberValue, "-" + p.advance().text
+	case p.token.kind != wordToken && p.token.kind != quotedToken, p.token.is("AS"):
+		p.expected("a value")
+	}
+	word := p.word()
+	if p.token.is(".", "-") {
+		p.fail(Errorf(word.Pos, "this value must be in single quotes"))
+	}
+	return WordValue, word.Name
+}
+
+func (p *parser) scalarText() string {
+	_, text := p.scalar()
+	return text
+}

@@ -1,0 +1,334 @@
+package sql
+
+import (
+	"strconv"
+	"strings"
+)
+
+// The levels of precedence, loosest first.
+const (
+	orLevel = iota + 1
+	andLevel
+	notLevel
+	isLevel
+	compareLevel
+	matchLevel // BETWEEN, IN and LIKE
+	concatLevel
+	addLevel
+	multiplyLevel
+	signLevel
+	postfixLevel // ::, : and []
+)
+
+// maxParameter is the most parameters that the Postgres protocol can carry.
+const maxParameter = 65535
+
+func (p *parser) expr() Expr { return p.exprAbove(0) }
+
+// exprAbove parses an expression whose operators bind tighter than level.
+func (p *parser) exprAbove(level int) Expr {
+	defer p.ascend(p.descend())
+	left := p.prefix()
+	for next := p.infixLevel(); next > level; next = p.infixLevel() {
+		p.grow()
+		left = p.infix(left, next)
+	}
+	return left
+}
+
+func call(pos Pos, name string, args ...Expr) *Call { return &Call{Pos: pos, Name: name, Args: args} }
+
+func negateIf(negated bool, e Expr) Expr {
+	if negated {
+		return call(e.Position(), "NOT", e)
+	}
+	return e
+}
+
+func text(pos Pos, value string) *Literal {
+	return &Literal{Pos: pos, Kind: StringLiteral, Text: value}
+}
+
+func (p *parser) prefix() Expr {
+	switch t := p.token; {
+	case t.is("NOT"):
+		p.advance()
+		return call(t.Pos, "NOT", p.exprAbove(notLevel))
+	case t.is("-", "+"):
+		p.advance()
+		return call(t.Pos, t.text, p.exprAbove(signLevel))
+	}
+	return p.primary()
+}
+
+// infixLevel returns the precedence of the operator that comes next, or 0.
+func (p *parser) infixLevel() int {
+	t := p.token
+	if t.is("NOT") {
+		if t = p.peek(1); !t.is("BETWEEN", "IN", "LIKE", "ILIKE", "RLIKE", "REGEXP") {
+			return 0
+		}
+	}
+	if t.kind != wordToken && t.kind != symbolToken {
+		return 0
+	}
+	switch t.text {
+	case "OR":
+		return orLevel
+	case "AND":
+		return andLevel
+	case "IS", "ISNULL", "NOTNULL":
+		return isLevel
+	case "=", "<>", "<", "<=", ">", ">=":
+		return compareLevel
+	case "BETWEEN", "IN", "LIKE", "ILIKE", "RLIKE", "REGEXP":
+		return matchLevel
+	case "||":
+		return concatLevel
+	case "+", "-":
+		return addLevel
+	case "*", "/", "%":
+		return multiplyLevel
+	case "::", ":", "[":
+		return postfixLevel
+	case "COLLATE":
+		p.refuse("COLLATE", "COLLATE")
+	case "AT":
+		if p.at("AT", "TIME", "ZONE") {
+			p.refuse("AT TIME ZONE", "AT")
+		}
+	}
+	return 0
+}
+
+func (p *parser) infix(left Expr, level int) Expr {
+	negated := p.accept("NOT")
+	op := p.advance()
+	switch level {
+	case orLevel, andLevel:
+		chain := call(op.Pos, op.text, left, p.exprAbove(level))
+		for p.accept(op.text) {
+			chain.Args = append(chain.Args, p.exprAbove(level))
+		}
+		return chain
+	case isLevel:
+		return p.isTest(left, op)
+	case matchLevel:
+		return negateIf(negated, p.match(left, op))
+	case postfixLevel:
+		return p.postfix(left, op)
+	}
+	p.refuse("a comparison with %s", "ANY", "ALL", "SOME")
+	return call(op.Pos, op.text, left, p.exprAbove(level))
+}
+
+func (p *parser) isTest(left Expr, op token) Expr {
+	if op.text != "IS" {
+		return negateIf(op.text == "NOTNULL", call(op.Pos, "IS NULL", left))
+	}
+	negated := p.accept("NOT")
+	switch {
+	case p.accept("NULL"):
+		return negateIf(negated, call(op.Pos, "IS NULL", left))
+	case p.accept("DISTINCT"):
+		p.expect("FROM")
+		return negateIf(!negated, call(op.Pos, "EQUAL_NULL", left, p.exprAbove(isLevel)))
+	case p.token.is("TRUE", "FALSE"):
+		return negateIf(negated, call(op.Pos, "EQUAL_NULL", left, p.primary()))
+	}
+	p.expected("NULL, TRUE, FALSE or DISTINCT FROM")
+	return left
+}
+
+func (p *parser) match(left Expr, op token) Expr {
+	switch op.text {
+	case "BETWEEN":
+		low := p.exprAbove(matchLevel)
+		p.expect("AND")
+		return call(op.Pos, "BETWEEN", left, low, p.exprAbove(matchLevel))
+	case "IN":
+		return call(op.Pos, "IN", append([]Expr{left}, parenList(p, p.expr)...)...)
+	}
+	p.refuse(op.text+" %s", "ANY", "ALL")
+	like := call(op.Pos, op.text, left, p.exprAbove(matchLevel))
+	if op.is("RLIKE", "REGEXP") {
+		like.Name = "REGEXP_LIKE"
+	} else if p.accept("ESCAPE") {
+		like.Args = append(like.Args, p.exprAbove(matchLevel))
+	}
+	return like
+}
+
+func (p *parser) postfix(left Expr, op token) Expr {
+	switch op.text {
+	case "::":
+		return &Cast{Pos: op.Pos, Value: left, Type: p.dataType()}
+	case ":":
+		left = p.pathKey(left)
+	default:
+		left = call(op.Pos, "GET", left, p.expr())
+		p.expect("]")
+	}
+	for p.accept(".") {
+		p.grow()
+		left = p.pathKey(left)
+	}
+	return left
+}
+
+// pathKey parses a key of a VARIANT path, which keeps its case.
+func (p *parser) pathKey(object Expr) Expr {
+	quoted := p.token.kind == quotedToken
+	key := p.word()
+	if !quoted {
+		key.Name = p.textFrom(key.Pos)
+	}
+	return call(key.Pos, "GET", object, text(key.Pos, key.Name))
+}
+
+func (p *parser) primary() Expr {
+	t := p.token
+	switch {
+	case t.kind == numberToken:
+		return &Literal{Pos: t.Pos, Kind: NumberLiteral, Text: p.advance().text}
+	case t.kind == stringToken:
+		return text(t.Pos, p.advance().text)
+	case t.kind == parameterToken:
+		return p.parameter()
+	case t.is("NULL"):
+		return &Literal{Pos: t.Pos, Kind: NullLiteral, Text: p.advance().text}
+	case t.is("TRUE", "FALSE"):
+		return &Literal{Pos: t.Pos, Kind: BoolLiteral, Text: p.advance().text}
+	case t.is("CASE"):
+		return p.caseExpr()
+	case t.is("("):
+		p.advance()
+		inner := p.expr()
+		p.refuse("a row of several values", ",")
+		p.expect(")")
+		return inner
+	case t.is("["):
+		return p.arrayLiteral()
+	case t.is("{"):
+		return p.objectLiteral()
+	case t.isName():
+		return p.named()
+	}
+	p.refuse("a subquery in an expression", "SELECT", "WITH", "EXISTS")
+	p.expected("an expression")
+	return &Literal{Pos: t.Pos}
+}
+
+func (p *parser) parameter() Expr {
+	t := p.advance()
+	n, err := strconv.Atoi(t.text)
+	switch {
+	case t.text != "" && !isDigit(rune(t.text[0])):
+		p.fail(Unsupported(t.Pos, "the session variable $"+t.text))
+	case err != nil || n < 1 || n > maxParameter:
+		p.fail(Errorf(t.Pos, "parameters are numbered from $1 to $%d", maxParameter))
+	}
+	p.parameters = max(p.parameters, n)
+	return &Parameter{Pos: t.Pos, Number: n}
+}
+
+func (p *parser) caseExpr() Expr {
+	c := &Case{Pos: p.advance().Pos}
+	if !p.at("WHEN") {
+		c.Operand = p.expr()
+	}
+	p.expect("WHEN")
+	for more := true; more; more = p.accept("WHEN") {
+		c.When = append(c.When, p.expr())
+		p.expect("THEN")
+		c.Then = append(c.Then, p.expr())
+	}
+	if p.accept("ELSE") {
+		c.Else = p.expr()
+	}
+	p.expect("END")
+	return c
+}
+
+func (p *parser) arrayLiteral() Expr {
+	array := call(p.advance().Pos, "ARRAY_CONSTRUCT")
+	if !p.at("]") {
+		array.Args = commaList(p, p.expr)
+	}
+	p.expect("]")
+	return array
+}
+
+func (p *parser) objectLiteral() Expr {
+	object := call(p.advance().Pos, "OBJECT_CONSTRUCT")
+	for more := !p.at("}"); more; more = p.accept(",") {
+		pos := p.token.Pos
+		key := text(pos, p.stringLiteral())
+		p.expect(":")
+		object.Args = append(object.Args, key, p.expr())
+	}
+	p.expect("}")
+	return object
+}
+
+// named parses what starts with a name: a column, a call or a typed literal.
+func (p *parser) named() Expr {
+	t := p.token
+	switch {
+	case t.is("INTERVAL") && p.peek(1).kind == stringToken:
+		return p.interval()
+	case t.is("DATE", "TIME", "DATETIME", "TIMESTAMP", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ", "TIMESTAMP_TZ", "TIMESTAMPTZ") &&
+		(p.peek(1).kind == stringToken || p.peek(1).is("WITH", "WITHOUT") && p.peek(2).is("TIME", "LOCAL")):
+		to := p.dataType()
+		return &Cast{Pos: t.Pos, Value: text(t.Pos, p.stringLiteral()), Type: to}
+	case t.is("CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "CURRENT_USER") &&
+		!p.peek(1).is("("):
+		return call(t.Pos, p.advance().text)
+	}
+	name := p.name("a column name", 4)
+	switch {
+	case p.accept(".", "*"):
+		return &Star{Pos: name.Pos, Table: name.Parts}
+	case p.at("(", "+", ")"):
+		p.refuse("an outer join", "(")
+	case p.accept("("):
+		return p.function(name)
+	}
+	return &ColumnName{name}
+}
+
+func (p *parser) interval() Expr {
+	interval := &Interval{Pos: p.advance().Pos}
+	literal := p.advance()
+	steps := literal.text
+	if p.token.kind == wordToken && len(strings.Fields(steps)) == 1 && isIntervalUnit(p.token.text) {
+		steps += " " + p.advance().text
+	}
+	words := strings.Fields(strings.ReplaceAll(steps, ",", " "))
+	if len(words) == 1 {
+		words = append(words, "SECOND")
+	}
+	for ; len(words) >= 2; words = words[2:] {
+		count, err := strconv.ParseInt(words[0], 10, 64)
+		if err != nil {
+			break
+		}
+		interval.Steps = append(interval.Steps, IntervalStep{Count: count, Part: strings.ToUpper(words[1])})
+	}
+	if len(words) > 0 || len(interval.Steps) == 0 || len(interval.Steps) > maxIntervalSteps {
+		p.fail(Errorf(literal.Pos, "cannot read the interval %s", QuoteString(literal.text)).
+			WithHint("write whole numbers with units, as in '1 day, 2 hours'"))
+	}
+	return interval
+}
+
+// maxIntervalSteps is more than there are date parts.
+const maxIntervalSteps = 16
+
+func isIntervalUnit(word string) bool {
+	switch strings.TrimSuffix(word, "S") {
+	case "YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND", "MICROSECOND", "NANOSECOND":
+		return true
+	}
+	return false
+}

@@ -1,0 +1,178 @@
+package sql
+
+import "strings"
+
+func (p *parser) script() []Statement {
+	var statements []Statement
+	for p.token.kind != endToken {
+		if p.accept(";") {
+			continue
+		}
+		start := p.token.Pos
+		p.parameters = 0
+		s := p.statement()
+		if p.token.kind != endToken && !p.at(";") {
+			p.expected("the end of the statement")
+		}
+		if p.err != nil {
+			return nil
+		}
+		s.place(Span{Pos: start, Text: p.textFrom(start), Parameters: p.parameters})
+		statements = append(statements, s)
+	}
+	return statements
+}
+
+// statement may return nil once the parser has failed.
+func (p *parser) statement() Statement {
+	switch {
+	case p.atQuery(), p.at("("):
+		return &Select{Query: p.query()}
+	case p.accept("CREATE"):
+		return p.create()
+	case p.accept("DROP"):
+		return p.drop()
+	case p.accept("ALTER"):
+		return p.alter()
+	case p.accept("INSERT"):
+		return p.insert()
+	case p.accept("UPDATE"):
+		return p.update()
+	case p.accept("DELETE"):
+		return p.deleteFrom()
+	case p.accept("TRUNCATE"):
+		p.accept("TABLE")
+		return &Truncate{IfExists: p.accept("IF", "EXISTS"), Table: p.tableName()}
+	case p.accept("USE"):
+		return p.use()
+	case p.accept("SET"):
+		return p.set()
+	case p.accept("SHOW"):
+		return p.show()
+	case p.accept("FLUSH"):
+		return &Flush{}
+	case p.accept("VERIFY"):
+		p.expect("DYNAMIC", "TABLE")
+		return &Verify{Table: p.tableName()}
+	case p.acceptAny("DESCRIBE", "DESC") != "":
+		if !p.accept("DYNAMIC", "TABLE") {
+			p.accept("TABLE")
+		}
+		return &Describe{Table: p.tableName()}
+	case p.accept("EXPLAIN"):
+		p.refuse("EXPLAIN DYNAMIC TABLE", "DYNAMIC")
+		p.refuse("EXPLAIN %s", "ANALYZE", "USING", "INSERT", "UPDATE", "DELETE", "CREATE")
+		return &Explain{Query: p.query()}
+	case p.token.is("BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT"):
+		p.fail(Unsupported(p.token.Pos, p.token.text).WithHint("each statement commits on its own"))
+	}
+	p.refuse("%s", "MERGE", "DECLARE", "EXECUTE", "CALL", "GRANT", "REVOKE", "COPY", "UNDROP", "UNSET", "COMMENT", "PREPARE")
+	p.expected("a statement")
+	return nil
+}
+
+func (p *parser) insert() Statement {
+	s := &Insert{Overwrite: p.accept("OVERWRITE")}
+	p.refuse("INSERT %s", "ALL", "FIRST")
+	p.expect("INTO")
+	s.Table = p.tableName()
+	if p.at("(") && !p.peek(1).is("SELECT", "WITH", "VALUES", "(") {
+		s.Columns = parenList(p, p.columnName)
+	}
+	s.Query = p.query()
+	p.refuse("ON CONFLICT", "ON")
+	p.refuse("RETURNING", "RETURNING")
+	return s
+}
+
+func (p *parser) update() Statement {
+	s := &Update{Table: p.tableName(), Alias: p.tableAlias()}
+	p.expect("SET")
+	s.Set = commaList(p, func() Assignment {
+		column := p.name("a column name", 4)
+		p.expect("=")
+		return Assignment{Column: column, Value: p.valueOrDefault()}
+	})
+	p.refuse("UPDATE ... FROM", "FROM")
+	s.Where = p.clause("WHERE")
+	p.refuse("RETURNING", "RETURNING")
+	return s
+}
+
+func (p *parser) deleteFrom() Statement {
+	p.expect("FROM")
+	s := &Delete{Table: p.tableName(), Alias: p.tableAlias()}
+	p.refuse("DELETE ... USING", "USING")
+	s.Where = p.clause("WHERE")
+	p.refuse("RETURNING", "RETURNING")
+	return s
+}
+
+func (p *parser) use() Statement {
+	p.refuse("USE SECONDARY ROLES", "SECONDARY")
+	if kind := Kind(p.acceptAny("ROLE", "WAREHOUSE", "DATABASE", "SCHEMA")); kind != "" {
+		return &Use{Kind: kind, Name: p.objectName(kind)}
+	}
+	s := &Use{Kind: Database, Name: p.name("a database or schema name", 2)}
+	if len(s.Name.Parts) == 2 {
+		s.Kind = Schema
+	}
+	return s
+}
+
+func (p *parser) set() Statement {
+	p.acceptAny("SESSION", "LOCAL")
+	p.refuse("setting session variables", "(")
+	s := &Set{Name: Ident{Pos: p.token.Pos, Name: "TIMEZONE"}}
+	if !p.accept("TIME", "ZONE") {
+		s.Name = p.ident("the name of a setting")
+		if !p.accept("TO") {
+			p.expect("=")
+		}
+	}
+	p.refuse("setting session variables", "(")
+	s.Value = strings.Join(commaList(p, p.scalarText), ", ")
+	return s
+}
+
+func (p *parser) show() Statement {
+	s := &Show{Listing: p.listing(), Like: "%"}
+	if p.accept("LIKE") {
+		s.Like = p.stringLiteral()
+	}
+	if !p.accept("IN") {
+		return s
+	}
+	if p.accept("DYNAMIC", "TABLE") {
+		s.In = Table
+	} else if !p.peek(1).is(".") {
+		s.In = Kind(p.acceptAny("ACCOUNT", "DATABASE", "SCHEMA", "TABLE"))
+	}
+	switch {
+	case s.In == Account, (s.In == Database || s.In == Schema) && !p.token.isName():
+		return s
+	case s.In != "":
+	case s.Listing == ShowUniqueKeys || s.Listing == ShowPrimaryKeys:
+		s.In = Table
+	case s.Listing == ShowSchemas:
+		s.In = Database
+	default:
+		s.In = Schema
+	}
+	s.Name = p.objectName(s.In)
+	return s
+}
+
+func (p *parser) listing() Listing {
+	for _, listing := range []Listing{
+		ShowDatabases, ShowSchemas, ShowWarehouses, ShowTables, ShowDynamicTables, ShowSinks, ShowUniqueKeys, ShowPrimaryKeys,
+	} {
+		if words := strings.Fields(string(listing)); p.at(words[0]) {
+			p.expect(words...)
+			return listing
+		}
+	}
+	p.refuse("SHOW %s", "VIEWS", "VARIABLES", "COLUMNS", "PARAMETERS", "ROLES", "USERS", "GRANTS", "STREAMS", "TASKS", "TERSE")
+	p.expected("DATABASES, SCHEMAS, WAREHOUSES, TABLES, DYNAMIC TABLES, SINKS, UNIQUE KEYS or PRIMARY KEYS")
+	return ""
+}
