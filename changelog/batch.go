@@ -143,3 +143,8 @@ func Concat(batches []*Batch) *Batch {
 	}
 	return out
 }
+
+// RowsPerBatch returns how many rows like b's fill a batch.
+func (b *Batch) RowsPerBatch() int {
+	return min(BatchRows, 1+BatchBytes/(1+b.Size()/max(b.Len(), 1)))
+}

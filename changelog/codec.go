@@ -1,0 +1,194 @@
+package changelog
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"math/bits"
+	"slices"
+
+	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/klauspost/compress/s2"
+
+	"freshet/internal/types"
+)
+
+// A stored batch is a header and then one section for the weights and one for
+// each column, so that a reader fetches only the columns it wants. Numbers are
+// little-endian.
+//
+//	header   rows u32, sections u32, then each section's end u32
+//	section  encoding u8, NULL bitmap (words u32, then u64s), values, CRC-32C u32
+//	packed   lowest value i64, bit width u8, each value's distance from it, padding to be read as u64s
+//
+// The checksum is seeded with the number of rows.
+const (
+	encodingInts  = 1 // packed values
+	encodingWide  = 2 // packed high halves, packed low halves
+	encodingBytes = 3 // packed lengths, then the bytes as one S2 block
+)
+
+var (
+	castagnoli = crc32.MakeTable(crc32.Castagnoli)
+	errDamaged = errors.New("a stored batch is damaged")
+	little     = binary.LittleEndian
+)
+
+// Marshal appends the stored form of b to dst.
+func Marshal(dst []byte, b *Batch) []byte {
+	base, sections := len(dst), 1+len(b.Columns)
+	dst = little.AppendUint32(little.AppendUint32(dst, uint32(b.Len())), uint32(sections))
+	dst = append(dst, make([]byte, 4*sections)...)
+	for i, v := range append([]*Vector{{Ints: b.Weights}}, b.Columns...) {
+		start := len(dst)
+		dst = v.marshal(dst)
+		dst = little.AppendUint32(dst, crc32.Update(uint32(b.Len()), castagnoli, dst[start:]))
+		little.PutUint32(dst[base+8+4*i:], uint32(len(dst)-base))
+	}
+	return dst
+}
+
+// Unmarshal reads the given columns of a batch that was stored with schema.
+func Unmarshal(r io.ReaderAt, schema []types.Type, columns []int) (*Batch, error) {
+	header := make([]byte, 12+4*len(schema))
+	if _, err := r.ReadAt(header, 0); err != nil {
+		return nil, fmt.Errorf("read a stored batch: %w", err)
+	}
+	rows := little.Uint32(header)
+	if little.Uint32(header[4:]) != uint32(1+len(schema)) {
+		return nil, errDamaged
+	}
+	little.PutUint32(header[4:], uint32(len(header))) // where section 0 starts
+	var buffer []byte
+	read := func(section int, t types.Type) (*Vector, error) {
+		start, end := int(little.Uint32(header[4+4*section:])), int(little.Uint32(header[8+4*section:]))
+		if end < start+4 {
+			return nil, errDamaged
+		}
+		buffer = slices.Grow(buffer[:0], end-start)[:end-start]
+		if n, err := r.ReadAt(buffer, int64(start)); n < len(buffer) {
+			return nil, fmt.Errorf("read a stored batch: %w", err)
+		}
+		body, sum := buffer[:len(buffer)-4], little.Uint32(buffer[len(buffer)-4:])
+		if crc32.Update(rows, castagnoli, body) != sum {
+			return nil, errDamaged
+		}
+		return unmarshalVector(body, t, int(rows))
+	}
+	weights, err := read(0, types.Integer())
+	if err != nil {
+		return nil, err
+	}
+	b := &Batch{Columns: make([]*Vector, len(columns)), Weights: weights.Ints}
+	for i, column := range columns {
+		if b.Columns[i], err = read(1+column, schema[column]); err != nil {
+			return nil, err
+		}
+	}
+	return b, nil
+}
+
+func (v *Vector) marshal(dst []byte) []byte {
+	start, n := len(dst), v.Len()
+	dst = little.AppendUint32(append(dst, encodingInts), uint32(len(v.nulls)))
+	for _, word := range v.nulls {
+		dst = little.AppendUint64(dst, word)
+	}
+	switch {
+	case v.Offsets != nil:
+		dst[start] = encodingBytes
+		lengths := make([]int64, n)
+		for i := range lengths {
+			lengths[i] = v.Offsets[i+1] - v.Offsets[i]
+		}
+		data := v.Data[v.Offsets[0]:v.Offsets[n]]
+		dst = slices.Grow(pack(dst, lengths), s2.MaxEncodedLen(len(data)))
+		return dst[:len(dst)+len(s2.Encode(dst[len(dst):cap(dst)], data))]
+	case v.Wide != nil:
+		dst[start] = encodingWide
+		high, low := make([]int64, n), make([]int64, n)
+		for i, x := range v.Wide {
+			high[i], low[i] = x.HighBits(), int64(x.LowBits())
+		}
+		return pack(pack(dst, high), low)
+	}
+	return pack(dst, v.Ints)
+}
+
+func unmarshalVector(body []byte, t types.Type, n int) (*Vector, error) {
+	v := &Vector{Type: t}
+	encoding, words := body[0], little.Uint32(body[1:])
+	for body = body[5:]; len(v.nulls) < int(words); body = body[8:] {
+		v.nulls = append(v.nulls, little.Uint64(body))
+	}
+	switch {
+	case encoding == encodingBytes && t.IsBytes():
+		v.Offsets = make([]int64, n+1)
+		body = unpack(body, v.Offsets[1:])
+		for i := range n {
+			v.Offsets[i+1] += v.Offsets[i]
+		}
+		var err error
+		if v.Data, err = s2.Decode(nil, body); err != nil {
+			return nil, fmt.Errorf("%w: %w", errDamaged, err)
+		}
+	case encoding == encodingWide && t.Kind == types.Number:
+		high, low := make([]int64, n), make([]int64, n)
+		unpack(unpack(body, high), low)
+		v.Wide = make([]types.Int128, n)
+		for i := range v.Wide {
+			v.Wide[i] = decimal128.New(high[i], uint64(low[i]))
+		}
+	case encoding == encodingInts && !t.IsBytes():
+		v.Ints = make([]int64, n)
+		unpack(body, v.Ints)
+	default:
+		return nil, errDamaged
+	}
+	return v, nil
+}
+
+func packedSize(n, width int) int { return n*width/8 + 8 }
+
+func pack(dst []byte, values []int64) []byte {
+	var lowest, highest int64
+	if len(values) > 0 {
+		lowest, highest = slices.Min(values), slices.Max(values)
+	}
+	width := uint(bits.Len64(uint64(highest - lowest)))
+	if width > 56 { // so that any value is within one unaligned u64
+		width = 64
+	}
+	dst = append(little.AppendUint64(dst, uint64(lowest)), byte(width))
+	start := len(dst)
+	dst = append(dst, make([]byte, packedSize(len(values), int(width)))...)
+	if width == 0 {
+		return dst
+	}
+	out := dst[start:]
+	var word uint64
+	var filled, at uint
+	for _, x := range values {
+		word |= uint64(x-lowest) << (filled & 63)
+		little.PutUint64(out[at:], word)
+		filled += width
+		at += filled >> 3
+		word >>= filled &^ 7
+		filled &= 7
+	}
+	return dst
+}
+
+// unpack fills values, and returns what follows them.
+func unpack(body []byte, values []int64) []byte {
+	lowest, width := int64(little.Uint64(body)), uint(body[8])
+	body = body[9:]
+	mask, bit := uint64(1)<<width-1, uint(0)
+	for i := range values {
+		values[i] = lowest + int64(little.Uint64(body[bit>>3:])>>(bit&7)&mask)
+		bit += width
+	}
+	return body[packedSize(len(values), int(width)):]
+}

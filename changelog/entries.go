@@ -1,0 +1,121 @@
+package changelog
+
+import (
+	"slices"
+
+	"freshet/internal/types"
+)
+
+// Entries is a batch in the form that can be sorted and stored in an index: a
+// byte string and a weight for each row. The zero value is empty. Entries are
+// immutable once they are shared.
+type Entries struct {
+	Weights []int64
+	offsets []uint32 // entry i is data[offsets[i]:offsets[i+1]]
+	data    []byte
+}
+
+// NewEntries returns empty entries with room for so many, of so many bytes.
+func NewEntries(capacity, bytes int) *Entries {
+	return &Entries{
+		Weights: make([]int64, 0, capacity),
+		offsets: make([]uint32, 1, capacity+1),
+		data:    make([]byte, 0, bytes),
+	}
+}
+
+// Like returns empty entries with room for about as much as e holds.
+func (e *Entries) Like() *Entries { return NewEntries(e.Len(), e.keyBytes()+e.keyBytes()/16) }
+
+// Len returns the number of entries.
+func (e *Entries) Len() int { return len(e.Weights) }
+
+// Key returns entry i, without copying it.
+func (e *Entries) Key(i int) []byte { return e.data[e.offsets[i]:e.offsets[i+1]:e.offsets[i+1]] }
+
+// Full reports whether entries being appended to should be closed.
+func (e *Entries) Full() bool { return e.Len() >= BatchRows || len(e.data) >= BatchBytes }
+
+// Append adds the entry that is head followed by tail.
+func (e *Entries) Append(head, tail []byte, weight int64) {
+	if e.offsets == nil {
+		e.offsets = []uint32{0}
+	}
+	e.data = append(append(e.data, head...), tail...)
+	e.offsets = append(e.offsets, uint32(len(e.data)))
+	e.Weights = append(e.Weights, weight)
+}
+
+// keyBytes returns the length of all the keys.
+func (e *Entries) keyBytes() int {
+	if e.Len() == 0 {
+		return 0
+	}
+	return int(e.offsets[e.Len()] - e.offsets[0])
+}
+
+func (e *Entries) size() int { return e.keyBytes() + 12*e.Len() }
+
+// slice returns entries from to to-1, sharing their memory.
+func (e *Entries) slice(from, to int) *Entries {
+	return &Entries{Weights: e.Weights[from:to], offsets: e.offsets[from : to+1], data: e.data}
+}
+
+func concatEntries(parts []*Entries) *Entries {
+	if len(parts) == 1 {
+		return parts[0]
+	}
+	rows, bytes := 0, 0
+	for _, part := range parts {
+		rows, bytes = rows+part.Len(), bytes+part.keyBytes()
+	}
+	out := NewEntries(rows, bytes)
+	for _, part := range parts {
+		shift := uint32(len(out.data)) - part.offsets[0]
+		for _, end := range part.offsets[1:] {
+			out.offsets = append(out.offsets, end+shift)
+		}
+		out.data = append(out.data, part.data[part.offsets[0]:part.offsets[part.Len()]]...)
+		out.Weights = append(out.Weights, part.Weights...)
+	}
+	return out
+}
+
+// Encode returns the key of each row of b, with the row's weight.
+func (l Layout) Encode(b *Batch) *Entries {
+	n := b.Len()
+	out := &Entries{Weights: b.Weights, offsets: make([]uint32, n+1)}
+	const sample = 32
+	for row := range n {
+		if row == sample {
+			out.data = slices.Grow(out.data, (len(out.data)/sample+3)*(n-sample))
+		}
+		out.data = l.Append(out.data, b.Columns, row)
+		out.offsets[row+1] = uint32(len(out.data))
+	}
+	return out
+}
+
+// DecodeAll undoes Encode. The layout must name each column of schema once.
+func (l Layout) DecodeAll(e *Entries, schema []types.Type) *Batch {
+	b := &Batch{Columns: make([]*Vector, len(schema)), Weights: e.Weights}
+	for i, t := range schema {
+		b.Columns[i] = NewVector(t, e.Len())
+	}
+	for i := range e.Len() {
+		l.Decode(e.Key(i), b.Columns)
+	}
+	return b
+}
+
+// Whole returns l followed by the columns, out of the first width, that it
+// leaves out. A column that l repeats is kept once.
+func (l Layout) Whole(width int) Layout {
+	var whole Layout
+	for _, field := range slices.Concat(l, l.Rest(width)) {
+		if !slices.ContainsFunc(whole, func(f Field) bool { return f.Column == field.Column }) {
+			whole = append(whole, field)
+		}
+	}
+	return whole
+}

@@ -1,0 +1,89 @@
+package changelog
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"sync"
+	"sync/atomic"
+)
+
+// Memory is the budget that all of an engine's sorts, hash tables and buffers
+// share. Whoever is refused a reservation spills to disk or works in smaller
+// steps, so nobody waits for memory.
+type Memory struct {
+	budget   int64
+	used     atomic.Int64
+	spillDir string
+}
+
+// NewMemory returns a budget of so many bytes, which spills into spillDir.
+func NewMemory(budget int64, spillDir string) *Memory {
+	return &Memory{budget: budget, spillDir: spillDir}
+}
+
+// Budget returns the size of the whole budget.
+func (m *Memory) Budget() int64 { return m.budget }
+
+// Reserve takes n bytes of the budget, or reports that they are not there.
+func (m *Memory) Reserve(n int64) bool {
+	if m.used.Add(n) > m.budget {
+		m.used.Add(-n)
+		return false
+	}
+	return true
+}
+
+// Release gives back reserved bytes.
+func (m *Memory) Release(n int64) { m.used.Add(-n) }
+
+// overflow is one owner's share of a Memory, and the file that takes what does
+// not fit. It is safe for concurrent use.
+type overflow struct {
+	memory   *Memory
+	reserved atomic.Int64
+
+	mu   sync.Mutex
+	file *os.File
+	size int64
+}
+
+func (o *overflow) reserve(n int) bool {
+	if !o.memory.Reserve(int64(n)) {
+		return false
+	}
+	o.reserved.Add(int64(n))
+	return true
+}
+
+// write appends data to the file, and returns the way to read it back.
+func (o *overflow) write(data []byte) (*io.SectionReader, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.file == nil {
+		if err := os.MkdirAll(o.memory.spillDir, 0o750); err != nil {
+			return nil, fmt.Errorf("spill to disk: %w", err)
+		}
+		file, err := os.CreateTemp(o.memory.spillDir, "spill-")
+		if err != nil {
+			return nil, fmt.Errorf("spill to disk: %w", err)
+		}
+		o.file = file
+		// Where an open file can be unlinked, a crash leaves nothing behind.
+		_ = os.Remove(file.Name())
+	}
+	if _, err := o.file.Write(data); err != nil {
+		return nil, fmt.Errorf("spill to disk: %w", err)
+	}
+	o.size += int64(len(data))
+	return io.NewSectionReader(o.file, o.size-int64(len(data)), int64(len(data))), nil
+}
+
+func (o *overflow) close() {
+	o.memory.Release(o.reserved.Swap(0))
+	if o.file != nil {
+		_ = o.file.Close()
+		_ = os.Remove(o.file.Name())
+		o.file = nil
+	}
+}

@@ -1,0 +1,207 @@
+package changelog
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"runtime"
+	"slices"
+	"sort"
+	"sync"
+
+	"github.com/apache/arrow-go/v18/arrow"
+
+	"freshet/internal/types"
+)
+
+const (
+	runBytes   = 2 << 20  // what is sorted at once
+	blockBytes = 32 << 10 // what a merge holds of each run
+)
+
+// Sorter consolidates entries of any total size.
+//
+// Whoever adds enough to fill a run sorts it, so sorting spreads over the
+// producer's goroutines. Runs are cut into blocks, which go to disk when memory
+// is short. To merge, the key space is cut into slabs of about a run's size,
+// each of which is sorted again on its own; so merging is parallel too.
+type Sorter struct {
+	overflow overflow
+
+	mu           sync.Mutex
+	pending      []*Entries
+	pendingBytes int
+	blocks       []block
+}
+
+// block is part of a sorted run.
+type block struct {
+	first   []byte
+	rows    int
+	entries *Entries          // or else
+	spilled *io.SectionReader // its weights, offsets and keys
+}
+
+// NewSorter returns an empty sorter, which the caller closes.
+func NewSorter(m *Memory) *Sorter { return &Sorter{overflow: overflow{memory: m}} }
+
+// Close frees the sorter's memory and disk.
+func (s *Sorter) Close() {
+	s.pending, s.blocks = nil, nil
+	s.overflow.close()
+}
+
+// Add takes entries. It is safe for concurrent use.
+func (s *Sorter) Add(e *Entries) error {
+	if e.Len() == 0 {
+		return nil
+	}
+	var full []*Entries
+	s.mu.Lock()
+	s.pending, s.pendingBytes = append(s.pending, e), s.pendingBytes+e.size()
+	if s.pendingBytes >= runBytes*3/4 {
+		full, s.pending, s.pendingBytes = s.pending, nil, 0
+	}
+	s.mu.Unlock()
+	return s.addRun(full)
+}
+
+// AddAll takes the keys of a stream's rows.
+func (s *Sorter) AddAll(in Stream, layout Layout) error {
+	return in(func(b *Batch) error { return s.Add(layout.Encode(b)) })
+}
+
+func (s *Sorter) addRun(parts []*Entries) error {
+	if len(parts) == 0 {
+		return nil
+	}
+	run := consolidate(concatEntries(parts))
+	fits := s.overflow.reserve(cap(run.data) + 12*cap(run.Weights))
+	var blocks []block
+	var buffer []byte
+	for from := 0; from < run.Len(); {
+		rows := sort.Search(run.Len()-from, func(n int) bool {
+			return int(run.offsets[from+n]-run.offsets[from])+12*n >= blockBytes
+		})
+		b := block{first: run.Key(from), rows: rows, entries: run.slice(from, from+rows)}
+		if !fits {
+			buffer = append(append(buffer[:0], arrow.GetBytes(b.entries.Weights)...), arrow.GetBytes(b.entries.offsets)...)
+			spilled, err := s.overflow.write(append(buffer, run.data[run.offsets[from]:run.offsets[from+rows]]...))
+			if err != nil {
+				return err
+			}
+			b = block{first: slices.Clone(b.first), rows: rows, spilled: spilled}
+		}
+		blocks, from = append(blocks, b), from+rows
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.blocks = append(s.blocks, blocks...)
+	return nil
+}
+
+func (b block) load() (*Entries, error) {
+	if b.entries != nil {
+		return b.entries, nil
+	}
+	raw := make([]byte, b.spilled.Size())
+	if _, err := b.spilled.ReadAt(raw, 0); err != nil {
+		return nil, fmt.Errorf("read back a sorted run: %w", err)
+	}
+	e := &Entries{
+		Weights: arrow.GetData[int64](raw[:8*b.rows]),
+		offsets: arrow.GetData[uint32](raw[8*b.rows : 12*b.rows+4]),
+		data:    raw[12*b.rows+4:],
+	}
+	base := e.offsets[0]
+	for i := range e.offsets {
+		e.offsets[i] -= base
+	}
+	return e, nil
+}
+
+// Drain gives visit everything that was added, consolidated, in order and one
+// part at a time. Visit may keep the parts. Drain is called once, after every
+// Add has returned.
+func (s *Sorter) Drain(visit func(*Entries) error) error {
+	visitAny := func(e *Entries) error {
+		if e.Len() == 0 {
+			return nil
+		}
+		return visit(e)
+	}
+	if len(s.blocks) == 0 {
+		return visitAny(consolidate(concatEntries(s.pending)))
+	}
+	if err := s.addRun(s.pending); err != nil {
+		return err
+	}
+	slices.SortFunc(s.blocks, func(a, b block) int { return bytes.Compare(a.first, b.first) })
+	var sorting []chan *Entries
+	defer func() {
+		for _, done := range sorting {
+			<-done
+		}
+	}()
+	var open []*Entries
+	for len(s.blocks) > 0 || len(sorting) > 0 {
+		if len(s.blocks) > 0 && len(sorting) < runtime.GOMAXPROCS(0) {
+			slab, err := s.nextSlab(&open)
+			if err != nil {
+				return err
+			}
+			done := make(chan *Entries, 1)
+			sorting = append(sorting, done)
+			go func() { done <- consolidate(concatEntries(slab)) }()
+			continue
+		}
+		sorted := <-sorting[0]
+		sorting = sorting[1:]
+		if err := visitAny(sorted); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// nextSlab opens the next blocks, and returns every entry of the open ones that
+// is below the first key of all that remain closed.
+func (s *Sorter) nextSlab(open *[]*Entries) ([]*Entries, error) {
+	for size := 0; size < runBytes/2 && len(s.blocks) > 0; s.blocks = s.blocks[1:] {
+		e, err := s.blocks[0].load()
+		if err != nil {
+			return nil, err
+		}
+		s.blocks[0] = block{}
+		*open, size = append(*open, e), size+e.size()
+	}
+	var slab, rest []*Entries
+	for _, e := range *open {
+		cut := e.Len()
+		if len(s.blocks) > 0 {
+			cut = sort.Search(cut, func(i int) bool { return bytes.Compare(e.Key(i), s.blocks[0].first) >= 0 })
+		}
+		if cut > 0 {
+			slab = append(slab, e.slice(0, cut))
+		}
+		if cut < e.Len() {
+			rest = append(rest, e.slice(cut, e.Len()))
+		}
+	}
+	*open = rest
+	return slab, nil
+}
+
+// Sort consolidates a stream and emits it in order, one batch at a time. Ties
+// are broken by the columns that order leaves out, ascending, from the left.
+func Sort(m *Memory, schema []types.Type, order Layout, in Stream) Stream {
+	return func(emit Emit) error {
+		layout := order.Whole(len(schema))
+		sorter := NewSorter(m)
+		defer sorter.Close()
+		if err := sorter.AddAll(in, layout); err != nil {
+			return err
+		}
+		return sorter.Drain(func(e *Entries) error { return emit(layout.DecodeAll(e, schema)) })
+	}
+}

@@ -1,0 +1,71 @@
+package changelog
+
+import (
+	"io"
+	"sync"
+
+	"freshet/internal/types"
+)
+
+// Spool keeps batches, in memory while the budget lasts and then on disk, to be
+// read any number of times.
+type Spool struct {
+	schema   []types.Type
+	overflow overflow
+
+	mu      sync.Mutex
+	held    []*Batch
+	spilled []*io.SectionReader
+}
+
+// NewSpool returns an empty spool, which the caller closes.
+func NewSpool(m *Memory, schema []types.Type) *Spool {
+	return &Spool{schema: schema, overflow: overflow{memory: m}}
+}
+
+// Close frees the spool's memory and disk.
+func (s *Spool) Close() {
+	s.held, s.spilled = nil, nil
+	s.overflow.close()
+}
+
+// Add is an Emit.
+func (s *Spool) Add(b *Batch) error {
+	if s.overflow.reserve(b.Size()) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.held = append(s.held, b)
+		return nil
+	}
+	spilled, err := s.overflow.write(Marshal(nil, b))
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.spilled = append(s.spilled, spilled)
+	return nil
+}
+
+// Read is a Stream of what was added.
+func (s *Spool) Read(emit Emit) error {
+	return Parallel(len(s.held)+len(s.spilled), func(i int) error {
+		if i < len(s.held) {
+			return emit(s.held[i])
+		}
+		b, err := Unmarshal(s.spilled[i-len(s.held)], s.schema, AllColumns(len(s.schema)))
+		if err != nil {
+			return err
+		}
+		return emit(b)
+	})
+}
+
+// AllColumns returns the numbers of a batch's first n columns.
+func AllColumns(n int) []int {
+	columns := make([]int, n)
+	for i := range columns {
+		columns[i] = i
+	}
+	return columns
+}

@@ -1,0 +1,86 @@
+package table
+
+import (
+	"sync"
+
+	"golang.org/x/sync/errgroup"
+
+	"freshet/changelog"
+)
+
+// syncsInFlight is how many files an appender may be waiting for the disk on.
+const syncsInFlight = 8
+
+// appender turns batches into micro-partitions that are not yet in any log.
+type appender struct {
+	store                *Store
+	inserts, retractions changelog.Gatherer
+	syncs                errgroup.Group
+
+	mu         sync.Mutex
+	partitions []*partition
+	files      bool
+}
+
+func newAppender(s *Store) *appender {
+	a := &appender{store: s}
+	a.inserts.Emit, a.retractions.Emit = a.write, a.write
+	a.syncs.SetLimit(syncsInFlight)
+	return a
+}
+
+// add is an Emit.
+func (a *appender) add(b *changelog.Batch) error {
+	inserts, retractions := b.Split()
+	if inserts != nil {
+		if err := a.inserts.Add(inserts); err != nil {
+			return err
+		}
+	}
+	if retractions != nil {
+		return a.retractions.Add(retractions)
+	}
+	return nil
+}
+
+func (a *appender) write(b *changelog.Batch) error {
+	p, err := a.store.writePartition(b)
+	if err != nil {
+		return err
+	}
+	if p.isFile() {
+		a.syncs.Go(func() error { return a.store.syncFile(p) })
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.partitions, a.files = append(a.partitions, p), a.files || p.isFile()
+	return nil
+}
+
+// drain appends a whole stream, and makes the files durable.
+func (a *appender) drain(rows changelog.Stream) error {
+	err := rows(a.add)
+	if err == nil {
+		err = a.inserts.Flush()
+	}
+	if err == nil {
+		err = a.retractions.Flush()
+	}
+	if syncErr := a.syncs.Wait(); err == nil {
+		err = syncErr
+	}
+	if err == nil && a.files {
+		err = a.store.syncDir(a.store.dir)
+	}
+	return err
+}
+
+// take hands the partitions over to a log.
+func (a *appender) take() []*partition {
+	partitions := a.partitions
+	a.partitions = nil
+	return partitions
+}
+
+// discard deletes the partitions that were not taken.
+func (a *appender) discard() { a.store.release(a.take()) }

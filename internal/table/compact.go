@@ -1,0 +1,151 @@
+package table
+
+import (
+	"context"
+	"maps"
+	"math"
+	"math/bits"
+	"slices"
+	"time"
+)
+
+const (
+	// mergeFanIn is how many small partitions of like size are merged at once.
+	mergeFanIn = 16
+	// compactionRetry is the pause after a compaction fails.
+	compactionRetry = 5 * time.Second
+)
+
+// compaction replaces partitions that no reader can tell apart by their net or,
+// if none can see them at all, by nothing.
+type compaction struct {
+	inputs []*partition
+	dead   bool
+}
+
+// planLocked returns the next compaction, if one is due.
+//
+// Pinned versions and rebuilds cut the log into stripes. A stripe's net cannot
+// exceed the table before it plus the table after it, so one that holds twice
+// that is rewritten; for a whole table, that is when it has retracted half as
+// many rows as it holds. Small partitions are merged by size, so their number
+// grows with the logarithm of the number of commits.
+func (t *Table) planLocked() (compaction, bool) {
+	pinned := slices.AppendSeq([]Version{t.published, t.head}, maps.Keys(t.pins))
+	slices.Sort(pinned)
+	for rest := t.partitions; len(rest) > 0; {
+		first := rest[0].version
+		at, _ := slices.BinarySearch(pinned, first)
+		last, until := pinned[at], Version(math.MaxUint64)
+		if i := slices.IndexFunc(t.rebuilds, func(v Version) bool { return v > first }); i >= 0 {
+			until = t.rebuilds[i]
+		}
+		stripe := t.rangeLocked(first, min(last, until-1))
+		if last >= until {
+			return compaction{inputs: stripe, dead: true}, true
+		}
+		size := measure(stripe)
+		before := measure(t.rangeLocked(t.floorLocked(first), first-1)).net()
+		if moved := size.Inserted + size.Deleted; moved > 2*(2*before+size.net()) && (moved > 1024 || len(stripe) > mergeFanIn) {
+			return compaction{inputs: stripe}, true
+		}
+		if inputs := likeSized(stripe); inputs != nil {
+			return compaction{inputs: inputs}, true
+		}
+		rest = rest[len(stripe):]
+	}
+	return compaction{}, false
+}
+
+// likeSized returns small partitions that are due to be merged, or nil.
+func likeSized(stripe []*partition) []*partition {
+	if len(stripe) < mergeFanIn {
+		return nil
+	}
+	tiers := map[int][]*partition{}
+	for _, p := range stripe {
+		if p.small() {
+			tier := bits.Len(uint(p.rows)) / 4
+			tiers[tier] = append(tiers[tier], p)
+		}
+	}
+	for _, tier := range tiers {
+		if len(tier) >= mergeFanIn {
+			return tier
+		}
+	}
+	return nil
+}
+
+// maintain follows every change to the log or its pins. It starts the table's
+// compactor if there is work, or frees a dropped table that nobody reads.
+func (t *Table) maintain() {
+	var unused []*partition
+	due := false
+	t.mu.Lock()
+	switch {
+	case t.compacting:
+	case !t.dropped:
+		_, due = t.planLocked()
+		t.compacting = due
+	case len(t.pins) == 0:
+		unused, t.partitions = t.partitions, nil
+	}
+	t.mu.Unlock()
+	t.store.release(unused)
+	if due && !t.store.background(t.compactor) {
+		t.mu.Lock()
+		t.compacting = false
+		t.mu.Unlock()
+	}
+}
+
+func (t *Table) compactor(ctx context.Context) {
+	t.mu.Lock()
+	c, due := t.planLocked()
+	c.inputs, due = slices.Clone(c.inputs), due && !t.dropped
+	t.mu.Unlock()
+	if due {
+		if err := t.compact(ctx, c); err != nil && ctx.Err() == nil {
+			t.store.log.Error("compaction failed and will be retried", "table_id", t.id, "error", err)
+			select {
+			case <-ctx.Done():
+			case <-time.After(compactionRetry):
+			}
+		}
+	}
+	t.mu.Lock()
+	t.compacting = false
+	t.mu.Unlock()
+	t.maintain()
+}
+
+// compact needs no hold on its inputs, since only the compactor removes them.
+func (t *Table) compact(ctx context.Context, c compaction) error {
+	out := newAppender(t.store)
+	defer out.discard()
+	if !c.dead {
+		if err := out.drain(t.sum(c.inputs, nil, AllColumns(len(t.schema))).Until(ctx)); err != nil {
+			return err
+		}
+	}
+	txn := t.store.state.Begin()
+	replaced := map[*partition]bool{}
+	for _, p := range c.inputs {
+		txn.Delete(t.partitionKey(p))
+		replaced[p] = true
+	}
+	for _, p := range out.partitions {
+		p.version = c.inputs[len(c.inputs)-1].version
+		txn.Set(t.partitionKey(p), p.marshal())
+	}
+	if err := txn.Commit(); err != nil {
+		return err
+	}
+	t.mu.Lock()
+	t.partitions = append(slices.DeleteFunc(t.partitions, func(p *partition) bool { return replaced[p] }), out.take()...)
+	t.sortLocked()
+	t.mu.Unlock()
+	t.store.release(c.inputs)
+	return nil
+}

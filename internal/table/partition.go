@@ -1,0 +1,167 @@
+package table
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"freshet/changelog"
+	"freshet/state"
+)
+
+// inlineBytes is the most that a partition stored in its own record takes.
+const inlineBytes = 64 << 10
+
+// partition is a micro-partition: a stored batch that only inserts or only
+// retracts.
+//
+// Its record is keyed by its id, and holds five varints (version, weight, rows,
+// size, bytes), a uvarint length and that much of inline batch. With no inline
+// batch, the batch is a file.
+type partition struct {
+	id      uint64
+	version Version
+	weight  int64 // the sum of its weights
+	rows    int
+	size    int   // in memory
+	bytes   int64 // stored
+	inline  []byte
+
+	// readers counts the scans that hold it, less one once it has left the log.
+	// Whoever makes it negative deletes the file.
+	readers atomic.Int32
+}
+
+func (t *Table) partitionKey(p *partition) []byte {
+	return state.TableKey(t.id, state.AreaPartitions, binary.BigEndian.AppendUint64(nil, p.id))
+}
+
+func (p *partition) marshal() []byte {
+	var record []byte
+	for _, field := range []int64{int64(p.version), p.weight, int64(p.rows), int64(p.size), p.bytes} {
+		record = binary.AppendVarint(record, field)
+	}
+	return append(binary.AppendUvarint(record, uint64(len(p.inline))), p.inline...)
+}
+
+func unmarshalPartition(key, record []byte) (*partition, error) {
+	damaged := errors.New("the record of a micro-partition is damaged")
+	var fields [5]int64
+	for i := range fields {
+		var n int
+		if fields[i], n = binary.Varint(record); n <= 0 {
+			return nil, damaged
+		}
+		record = record[n:]
+	}
+	inline, n := binary.Uvarint(record)
+	if n <= 0 || inline > uint64(len(record)-n) {
+		return nil, damaged
+	}
+	return &partition{
+		id: binary.BigEndian.Uint64(key[len(key)-8:]), version: Version(fields[0]), weight: fields[1],
+		rows: int(fields[2]), size: int(fields[3]), bytes: fields[4], inline: bytes.Clone(record[n:][:inline]),
+	}, nil
+}
+
+func fileName(id uint64) string { return fmt.Sprintf("%012d.part", id) }
+
+func parseFileName(name string) (uint64, bool) {
+	id, err := strconv.ParseUint(strings.TrimSuffix(name, ".part"), 10, 64)
+	return id, err == nil && name == fileName(id)
+}
+
+func (s *Store) path(id uint64) string { return s.fs.PathJoin(s.dir, fileName(id)) }
+
+var marshalBuffers = sync.Pool{New: func() any { return new([]byte) }}
+
+// writePartition stores a batch whose weights have one sign.
+func (s *Store) writePartition(b *changelog.Batch) (*partition, error) {
+	id, err := s.partitionIDs.next()
+	if err != nil {
+		return nil, err
+	}
+	buffer := marshalBuffers.Get().(*[]byte)
+	defer marshalBuffers.Put(buffer)
+	*buffer = changelog.Marshal((*buffer)[:0], b)
+	p := &partition{id: id, rows: b.Len(), size: b.Size(), bytes: int64(len(*buffer))}
+	for _, weight := range b.Weights {
+		p.weight += weight
+	}
+	if p.bytes <= inlineBytes && p.small() {
+		p.inline = bytes.Clone(*buffer)
+		return p, nil
+	}
+	file, err := s.fs.Create(s.path(id), vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return nil, fmt.Errorf("write a micro-partition: %w", err)
+	}
+	_, err = file.Write(*buffer)
+	if err = errors.Join(err, file.Close()); err != nil {
+		s.removeFile(id)
+		return nil, fmt.Errorf("write a micro-partition: %w", err)
+	}
+	return p, nil
+}
+
+// syncFile makes a partition's file durable, but not its name.
+func (s *Store) syncFile(p *partition) error {
+	file, err := s.fs.OpenReadWrite(s.path(p.id), vfs.WriteCategoryUnspecified)
+	if err == nil {
+		err = errors.Join(file.Sync(), file.Close())
+	}
+	if err != nil {
+		return fmt.Errorf("sync a micro-partition: %w", err)
+	}
+	return nil
+}
+
+func (p *partition) small() bool { return changelog.Small(p.rows, p.size) }
+
+func (p *partition) isFile() bool { return len(p.inline) == 0 }
+
+func (t *Table) read(p *partition, columns []int) (*changelog.Batch, error) {
+	if !p.isFile() {
+		return changelog.Unmarshal(bytes.NewReader(p.inline), t.schema, columns)
+	}
+	file, err := t.store.fs.Open(t.store.path(p.id))
+	if err != nil {
+		return nil, fmt.Errorf("read a micro-partition: %w", err)
+	}
+	b, err := changelog.Unmarshal(file, t.schema, columns)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return nil, fmt.Errorf("micro-partition %s: %w", t.store.path(p.id), err)
+	}
+	return b, nil
+}
+
+// retain keeps the files of partitions that are in the log. The table's lock
+// must be held.
+func retain(partitions []*partition) []*partition {
+	for _, p := range partitions {
+		p.readers.Add(1)
+	}
+	return append([]*partition(nil), partitions...)
+}
+
+// release undoes retain or, once more, gives up partitions that are not in the log.
+func (s *Store) release(partitions []*partition) {
+	for _, p := range partitions {
+		if p.readers.Add(-1) < 0 && p.isFile() {
+			s.removeFile(p.id)
+		}
+	}
+}
+
+func (s *Store) removeFile(id uint64) {
+	if err := s.fs.Remove(s.path(id)); err != nil {
+		s.log.Warn("an unused micro-partition stays until the next start", "error", err)
+	}
+}

@@ -1,0 +1,239 @@
+// Package table owns stored tables: their versions, their micro-partitions and
+// the diffing of writes against what they hold.
+package table
+
+import (
+	"context"
+	"encoding/binary"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"freshet/changelog"
+	"freshet/state"
+)
+
+// Version orders all commits. It never goes back, across restarts too, and at
+// version 0 every table is empty.
+type Version uint64
+
+// versionLease is how many numbers are handed out for one synced write.
+const versionLease = 1 << 20
+
+// Store is all of an engine's tables. It is safe for concurrent use.
+type Store struct {
+	state  *state.Store
+	fs     vfs.FS
+	dir    string
+	memory *changelog.Memory
+	log    *slog.Logger
+
+	// commits is read-locked from when a commit takes its version until it is
+	// visible, so whoever write-locks it sees every version up to the newest.
+	commits sync.RWMutex
+
+	versions, partitionIDs counter
+
+	mu         sync.Mutex
+	tables     map[uint64]*Table
+	started    bool
+	ctx        context.Context
+	stop       context.CancelFunc
+	compactors sync.WaitGroup
+}
+
+// Open returns the tables of a state store, whose large micro-partitions are
+// files in dir. The caller loads each live table and then calls Start.
+func Open(st *state.Store, dir string, m *changelog.Memory, log *slog.Logger) (*Store, error) {
+	if log == nil {
+		log = slog.New(slog.DiscardHandler)
+	}
+	s := &Store{state: st, fs: st.FS(), dir: dir, memory: m, log: log, tables: map[uint64]*Table{}}
+	if err := s.fs.MkdirAll(dir, 0o750); err != nil {
+		return nil, fmt.Errorf("open the tables: %w", err)
+	}
+	if err := s.syncDir(s.fs.PathDir(dir)); err != nil {
+		return nil, err
+	}
+	if err := s.versions.open(st, append(state.VersionKey(), 'v')); err != nil {
+		return nil, err
+	}
+	if err := s.partitionIDs.open(st, append(state.VersionKey(), 'p')); err != nil {
+		return nil, err
+	}
+	s.ctx, s.stop = context.WithCancel(context.Background())
+	return s, nil
+}
+
+// Table loads a table, which is empty if nothing was committed under its id.
+func (s *Store) Table(id uint64, spec Spec) (*Table, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if t := s.tables[id]; t != nil {
+		return t, nil
+	}
+	t := newTable(s, id, spec)
+	if err := t.load(); err != nil {
+		return nil, fmt.Errorf("load table %d: %w", id, err)
+	}
+	s.tables[id] = t
+	return t, nil
+}
+
+// Start deletes what belongs to no loaded table, and lets compaction begin.
+// Every version that a reader has stored must be pinned again by now.
+func (s *Store) Start() error {
+	tables, err := s.sweep()
+	for _, t := range tables {
+		t.maintain()
+	}
+	return err
+}
+
+func (s *Store) sweep() ([]*Table, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	ids, err := s.state.Tables()
+	if err != nil {
+		return nil, err
+	}
+	txn := s.state.Begin()
+	for _, id := range ids {
+		if s.tables[id] == nil {
+			txn.DeletePrefix(state.TablePrefix(id))
+		}
+	}
+	if err := txn.Commit(); err != nil {
+		return nil, err
+	}
+	var tables []*Table
+	named := map[string]bool{}
+	for _, t := range s.tables {
+		tables = append(tables, t)
+		t.mu.Lock()
+		for _, p := range t.partitions {
+			named[fileName(p.id)] = true
+		}
+		t.mu.Unlock()
+	}
+	names, err := s.fs.List(s.dir)
+	if err != nil {
+		return nil, fmt.Errorf("list the micro-partitions: %w", err)
+	}
+	for _, name := range names {
+		// A newer file belongs to a write that is under way.
+		if id, ok := parseFileName(name); ok && !named[name] && id <= s.partitionIDs.opened {
+			s.removeFile(id)
+		}
+	}
+	s.started = true
+	return tables, nil
+}
+
+// Close stops compaction and waits for it.
+func (s *Store) Close() {
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	s.compactors.Wait()
+}
+
+// background runs f until Close, and reports whether it started it.
+func (s *Store) background(f func(context.Context)) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.started || s.ctx.Err() != nil {
+		return false
+	}
+	s.compactors.Go(func() { f(s.ctx) })
+	return true
+}
+
+// Drop deletes a table when txn commits. Open pins stay readable.
+func (s *Store) Drop(txn *state.Txn, t *Table) {
+	txn.DeletePrefix(state.TablePrefix(t.id))
+	txn.OnCommit(func() {
+		s.mu.Lock()
+		delete(s.tables, t.id)
+		s.mu.Unlock()
+		t.mu.Lock()
+		t.dropped = true
+		t.mu.Unlock()
+		t.maintain()
+	})
+}
+
+// Pin pins each table at its published version, at one instant.
+func (s *Store) Pin(tables ...*Table) []*Pin {
+	if len(tables) > 1 {
+		s.commits.Lock()
+		defer s.commits.Unlock()
+	}
+	pins := make([]*Pin, len(tables))
+	for i, t := range tables {
+		t.mu.Lock()
+		pins[i] = t.pinLocked(t.published)
+		t.mu.Unlock()
+	}
+	return pins
+}
+
+// Freeze calls pin with a new version, which is above every commit. No commit
+// takes a later one until pin returns.
+func (s *Store) Freeze(pin func(Version)) error {
+	s.commits.Lock()
+	defer s.commits.Unlock()
+	v, err := s.versions.next()
+	if err == nil {
+		pin(Version(v))
+	}
+	return err
+}
+
+func (s *Store) syncDir(name string) error {
+	dir, err := s.fs.OpenDir(name)
+	if err == nil {
+		err = dir.Sync()
+		_ = dir.Close()
+	}
+	if err != nil {
+		return fmt.Errorf("sync %s: %w", name, err)
+	}
+	return nil
+}
+
+// counter hands out rising numbers, and stores a bound on them.
+type counter struct {
+	store  *state.Store
+	key    []byte
+	opened uint64 // the bound at start
+
+	mu          sync.Mutex
+	last, bound uint64
+}
+
+func (c *counter) open(st *state.Store, key []byte) error {
+	stored, found, err := st.Get(key)
+	if found {
+		c.opened = binary.BigEndian.Uint64(stored)
+	}
+	c.store, c.key, c.last, c.bound = st, key, c.opened, c.opened
+	return err
+}
+
+func (c *counter) next() (uint64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.last == c.bound {
+		txn := c.store.Begin()
+		txn.Set(c.key, binary.BigEndian.AppendUint64(nil, c.bound+versionLease))
+		if err := txn.Commit(); err != nil {
+			return 0, err
+		}
+		c.bound += versionLease
+	}
+	c.last++
+	return c.last, nil
+}

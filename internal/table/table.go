@@ -1,0 +1,174 @@
+package table
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"sort"
+	"sync"
+
+	"freshet/internal/types"
+	"freshet/state"
+)
+
+// Spec is what storage needs to know of a table.
+type Spec struct {
+	Columns []types.Column
+	Key     []int // the primary key to enforce; only base tables have one
+	Counted bool  // it has no key, but Merge may delete from it
+}
+
+// Table is a log of immutable micro-partitions, each labelled with the version
+// that added it. The table at version v is the sum of the partitions from the
+// last rebuild up to v. A change between two versions is therefore a run of the
+// log or, across a rebuild, one run less another.
+//
+// Compaction rewrites the log, but only between pinned versions, so a reader
+// cannot tell.
+type Table struct {
+	store  *Store
+	id     uint64
+	spec   Spec
+	schema []types.Type
+	writer chan struct{} // full while a Write is open
+
+	mu sync.Mutex
+	header
+	partitions []*partition // by version
+	pins       map[Version]int
+	watchers   map[*func()]struct{}
+	compacting bool
+	dropped    bool
+}
+
+// header is the stored record of a table's versions.
+type header struct {
+	head      Version   // of the last commit that changed something
+	published Version   // head, unless that was withheld; it counts as pinned
+	rebuilds  []Version // rising
+}
+
+type storedHeader struct {
+	Head      Version   `json:"head"`
+	Published Version   `json:"published"`
+	Rebuilds  []Version `json:"rebuilds,omitempty"`
+}
+
+func (h header) marshal() ([]byte, error) {
+	return json.Marshal(storedHeader{h.head, h.published, h.rebuilds})
+}
+
+func newTable(s *Store, id uint64, spec Spec) *Table {
+	return &Table{
+		store: s, id: id, spec: spec, schema: types.OfColumns(spec.Columns), writer: make(chan struct{}, 1),
+		pins: map[Version]int{}, watchers: map[*func()]struct{}{},
+	}
+}
+
+func (t *Table) load() error {
+	stored, found, err := t.store.state.Get(state.TableKey(t.id, state.AreaHeader, nil))
+	if !found {
+		return err
+	}
+	var h storedHeader
+	if err := json.Unmarshal(stored, &h); err != nil {
+		return err
+	}
+	t.header = header{h.Head, h.Published, h.Rebuilds}
+	err = t.store.state.Scan(state.TableKey(t.id, state.AreaPartitions, nil), func(key, value []byte) error {
+		p, err := unmarshalPartition(key, value)
+		t.partitions = append(t.partitions, p)
+		return err
+	})
+	if err == nil {
+		t.sortLocked()
+	}
+	return err
+}
+
+func (t *Table) sortLocked() {
+	slices.SortFunc(t.partitions, func(a, b *partition) int {
+		return cmp.Or(cmp.Compare(a.version, b.version), cmp.Compare(a.id, b.id))
+	})
+}
+
+// ID returns the table's id.
+func (t *Table) ID() uint64 { return t.id }
+
+// Columns returns the table's columns.
+func (t *Table) Columns() []types.Column { return t.spec.Columns }
+
+// Published returns the version of the last published change.
+func (t *Table) Published() Version {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.published
+}
+
+// Rows returns the number of rows at the published version.
+func (t *Table) Rows() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return measure(t.atLocked(t.published)).net()
+}
+
+// Bytes returns the disk that the micro-partitions of all kept versions take.
+func (t *Table) Bytes() int64 {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return measure(t.partitions).Bytes
+}
+
+// Watch has f called after each published change. It must not block.
+func (t *Table) Watch(f func()) (cancel func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.watchers[&f] = struct{}{}
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		delete(t.watchers, &f)
+	}
+}
+
+func (t *Table) notify() {
+	t.mu.Lock()
+	watchers := slices.Collect(maps.Keys(t.watchers))
+	t.mu.Unlock()
+	for _, f := range watchers {
+		(*f)()
+	}
+}
+
+// floorLocked returns the last rebuild at or before v, or 0.
+func (t *Table) floorLocked(v Version) Version {
+	for _, rebuild := range slices.Backward(t.rebuilds) {
+		if rebuild <= v {
+			return rebuild
+		}
+	}
+	return 0
+}
+
+// rangeLocked returns the partitions of versions first to last.
+func (t *Table) rangeLocked(first, last Version) []*partition {
+	from := sort.Search(len(t.partitions), func(i int) bool { return t.partitions[i].version >= first })
+	rest := t.partitions[from:]
+	return rest[:sort.Search(len(rest), func(i int) bool { return rest[i].version > last })]
+}
+
+// atLocked returns the partitions whose sum is the table at v.
+func (t *Table) atLocked(v Version) []*partition { return t.rangeLocked(t.floorLocked(v), v) }
+
+// betweenLocked returns the partitions to add and those to take away, to go from
+// one version to another.
+func (t *Table) betweenLocked(from, to Version) (plus, minus []*partition) {
+	switch {
+	case t.floorLocked(from) != t.floorLocked(to):
+		return t.atLocked(to), t.atLocked(from)
+	case from > to:
+		return nil, t.rangeLocked(to+1, from)
+	}
+	return t.rangeLocked(from+1, to), nil
+}

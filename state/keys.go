@@ -1,0 +1,75 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+)
+
+// The key space. Ids are eight bytes, big-endian.
+//
+//	c suffix           the catalog
+//	f                  the format version
+//	s id suffix        a sink
+//	t id area suffix   a table
+//	v suffix           bounds on the versions and ids handed out so far
+
+// Area is a part of a table's keys. The letters are stored.
+type Area byte
+
+// The areas, each with its owner.
+const (
+	AreaHeader     Area = 'h' // package table
+	AreaPartitions Area = 'p' // package table
+	AreaRefresh    Area = 'r' // package refresh
+	AreaSource     Area = 's' // package ingest
+	areaSeal       Area = 'w' // names the Space that is complete
+	areaIndexes    Area = 'x' // space id, index number, page bound
+)
+
+// CatalogKey returns a key of the catalog.
+func CatalogKey(suffix []byte) []byte { return append([]byte{'c'}, suffix...) }
+
+// SinkKey returns a key of a sink.
+func SinkKey(id uint64, suffix []byte) []byte {
+	return append(binary.BigEndian.AppendUint64([]byte{'s'}, id), suffix...)
+}
+
+// TablePrefix starts every key of a table.
+func TablePrefix(id uint64) []byte { return binary.BigEndian.AppendUint64([]byte{'t'}, id) }
+
+// TableKey returns a key of a table.
+func TableKey(id uint64, area Area, suffix []byte) []byte {
+	return slices.Concat(TablePrefix(id), []byte{byte(area)}, suffix)
+}
+
+// VersionKey starts the keys of package table's counters.
+func VersionKey() []byte { return []byte{'v'} }
+
+func formatKey() []byte { return []byte{'f'} }
+
+// Tables returns the id of every table that has a key.
+func (s *Store) Tables() ([]uint64, error) {
+	it, err := s.db.NewIter(within([]byte{'t'}))
+	if err != nil {
+		return nil, fmt.Errorf("list the stored tables: %w", err)
+	}
+	var ids []uint64
+	for valid := it.First(); valid; {
+		id := binary.BigEndian.Uint64(it.Key()[1:])
+		ids = append(ids, id)
+		valid = it.SeekGE(prefixEnd(TablePrefix(id)))
+	}
+	return ids, errors.Join(it.Error(), it.Close())
+}
+
+// prefixEnd returns the lowest key above all that start with prefix.
+func prefixEnd(prefix []byte) []byte {
+	for i := len(prefix) - 1; i >= 0; i-- {
+		if prefix[i] != 0xFF {
+			return append(slices.Clone(prefix[:i]), prefix[i]+1)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,130 @@
+package state
+
+import (
+	"bytes"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/binary"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Space is the set of a table's indexes, open for one refresh or one write.
+// All of it is derived, so it may be lost but is never wrong.
+//
+// A table's seal names its one complete space and the fingerprint of what the
+// space was built for. Small changes join the caller's transaction. Large ones
+// are ingested as sstables just before it: the seal is removed first and the
+// transaction restores it, so a crash in between leaves no space at all.
+type Space struct {
+	store  *Store
+	table  uint64
+	seal   []byte // the space's id, then the fingerprint's hash
+	fresh  bool   // it has never been committed
+	sealed bool   // the store holds its seal
+
+	mu       sync.Mutex
+	indexes  []*Index
+	ingested bool // the store holds pages of it that no commit covers
+}
+
+const spaceIDSize = 8
+
+// NewSpace returns an empty space. Committing it drops the table's old one.
+func (s *Store) NewSpace(table uint64, fingerprint string) *Space {
+	id := make([]byte, spaceIDSize)
+	_, _ = rand.Read(id) // it never fails
+	hash := sha256.Sum256([]byte(fingerprint))
+	return &Space{store: s, table: table, seal: append(id, hash[:]...), fresh: true}
+}
+
+// OpenSpace returns a table's space, or nil if it has no complete one with that
+// fingerprint.
+func (s *Store) OpenSpace(table uint64, fingerprint string) (*Space, error) {
+	seal, found, err := s.Get(TableKey(table, areaSeal, nil))
+	hash := sha256.Sum256([]byte(fingerprint))
+	if !found || !bytes.HasSuffix(seal, hash[:]) {
+		return nil, err
+	}
+	return &Space{store: s, table: table, seal: seal, sealed: true}, nil
+}
+
+// SpaceBytes estimates the disk that a table's indexes take, leaving out the
+// latest small changes.
+func (s *Store) SpaceBytes(table uint64) int64 {
+	prefix := TableKey(table, areaIndexes, nil)
+	size, _ := s.db.EstimateDiskUsage(prefix, prefixEnd(prefix)) // 0 will do for an estimate that fails
+	return int64(size)
+}
+
+func (sp *Space) prefix() []byte { return TableKey(sp.table, areaIndexes, sp.seal[:spaceIDSize]) }
+
+// Index returns the index with the given number. Ask for each only once.
+func (sp *Space) Index(number int) *Index {
+	index := &Index{space: sp, prefix: binary.BigEndian.AppendUint16(sp.prefix(), uint16(number)), empty: sp.fresh}
+	index.written.store = sp.store
+	sp.mu.Lock()
+	defer sp.mu.Unlock()
+	sp.indexes = append(sp.indexes, index)
+	return index
+}
+
+// Commit adds the space's changes to txn. Every editor must be closed. The
+// caller still calls Abort if txn may not have committed.
+func (sp *Space) Commit(txn *Txn) error {
+	var files []string
+	for _, index := range sp.indexes {
+		files = append(files, index.written.files...)
+	}
+	if err := sp.ingest(files); err != nil {
+		return err
+	}
+	for _, index := range sp.indexes {
+		if index.written.batch != nil {
+			txn.note(txn.batch.Apply(index.written.batch, nil))
+		}
+		index.written.discard()
+	}
+	if sp.fresh {
+		all := TableKey(sp.table, areaIndexes, nil)
+		txn.DeleteRange(all, sp.prefix())
+		txn.DeleteRange(prefixEnd(sp.prefix()), prefixEnd(all))
+	}
+	if !sp.sealed {
+		txn.Set(TableKey(sp.table, areaSeal, nil), sp.seal)
+	}
+	txn.OnCommit(func() { sp.ingested = false })
+	return nil
+}
+
+// Abort drops what has not been committed.
+func (sp *Space) Abort() {
+	for _, index := range sp.indexes {
+		index.written.discard()
+	}
+	if sp.ingested {
+		// Should this be lost, the next new space's commit deletes the pages.
+		_ = sp.store.db.DeleteRange(sp.prefix(), prefixEnd(sp.prefix()), pebble.NoSync)
+		sp.ingested = false
+	}
+}
+
+// ingest moves sstables into the store.
+func (sp *Space) ingest(files []string) error {
+	if len(files) == 0 {
+		return nil
+	}
+	sp.mu.Lock()
+	defer sp.mu.Unlock()
+	if sp.sealed {
+		if err := sp.store.db.Delete(TableKey(sp.table, areaSeal, nil), pebble.Sync); err != nil {
+			return fmt.Errorf("mark the indexes incomplete: %w", err)
+		}
+		sp.sealed = false
+	}
+	sp.ingested = true
+	return sp.store.ingest(slices.Clone(files))
+}

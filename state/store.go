@@ -1,0 +1,138 @@
+// Package state owns Pebble: the key space, atomic commits, and the sorted
+// indexes that tables and operators keep there.
+package state
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// formatVersion covers everything in a data directory that is not derived.
+const formatVersion = 1
+
+// Options configures a Store. The zero value is usable.
+type Options struct {
+	FS         vfs.FS // nil for the disk
+	CacheBytes int64  // for cached blocks and memtables together
+	Logger     *slog.Logger
+}
+
+// Store is one Pebble database. It is safe for concurrent use.
+type Store struct {
+	db      *pebble.DB
+	options *pebble.Options
+	staging string // the directory of sstables that are yet to be ingested
+}
+
+// Open opens the store in dir, which it creates if need be.
+func Open(dir string, o Options) (*Store, error) {
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	cache := max(o.CacheBytes, 8<<20)
+	options := &pebble.Options{
+		FS:                    o.FS,
+		FormatMajorVersion:    pebble.FormatValueSeparation,
+		CacheSize:             cache,
+		MemTableSize:          uint64(min(cache/4, 64<<20)),
+		L0StopWritesThreshold: 1000,
+		LBaseMaxBytes:         256 << 20,
+		Logger:                pebbleLogger{o.Logger},
+	}
+	for level := range options.Levels {
+		options.Levels[level].BlockSize = 16 << 10
+		options.Levels[level].IndexBlockSize = 256 << 10
+		options.Levels[level].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+		options.TargetFileSizes[level] = sstableBytes
+	}
+	options.EnsureDefaults()
+	db, err := pebble.Open(dir, options)
+	if err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+	}
+	s := &Store{db: db, options: options, staging: o.FS.PathJoin(dir, "staging")}
+	if err := errors.Join(s.checkFormat(), o.FS.RemoveAll(s.staging), o.FS.MkdirAll(s.staging, 0o750)); err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", dir, errors.Join(err, db.Close()))
+	}
+	return s, nil
+}
+
+func (s *Store) checkFormat() error {
+	stored, found, err := s.Get(formatKey())
+	want := strconv.Itoa(formatVersion)
+	switch {
+	case err != nil:
+		return err
+	case !found:
+		return s.db.Set(formatKey(), []byte(want), pebble.Sync)
+	case string(stored) != want:
+		return fmt.Errorf("its format is %s, and this build reads format %s; use a newer Freshet", stored, want)
+	}
+	return nil
+}
+
+// Close closes the store. Nothing may be using it.
+func (s *Store) Close() error { return s.db.Close() }
+
+// FS returns the file system that the store is on.
+func (s *Store) FS() vfs.FS { return s.options.FS }
+
+// Get returns a copy of a key's value.
+func (s *Store) Get(key []byte) (value []byte, found bool, err error) {
+	stored, closer, err := s.db.Get(key)
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, false, nil
+	}
+	if err != nil {
+		return nil, false, fmt.Errorf("read the store: %w", err)
+	}
+	return append([]byte{}, stored...), true, closer.Close()
+}
+
+// Scan visits the keys that start with prefix, in order. What visit is given is
+// valid only until it returns.
+func (s *Store) Scan(prefix []byte, visit func(key, value []byte) error) error {
+	it, err := s.db.NewIter(within(prefix))
+	if err != nil {
+		return fmt.Errorf("scan the store: %w", err)
+	}
+	for valid := it.First(); valid && err == nil; valid = it.Next() {
+		var value []byte
+		if value, err = it.ValueAndErr(); err == nil {
+			err = visit(it.Key(), value)
+		}
+	}
+	if closeErr := it.Close(); closeErr != nil {
+		return fmt.Errorf("scan the store: %w", closeErr)
+	}
+	return err
+}
+
+func within(prefix []byte) *pebble.IterOptions {
+	return &pebble.IterOptions{LowerBound: prefix, UpperBound: prefixEnd(prefix)}
+}
+
+type pebbleLogger struct{ log *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.log.Debug("pebble: " + fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.log.Error("pebble: " + fmt.Sprintf(format, args...))
+}
+
+// Fatalf ends the process, as Pebble requires when it cannot write its log.
+func (l pebbleLogger) Fatalf(format string, args ...any) {
+	l.Errorf(format, args...)
+	pebble.DefaultLogger.Fatalf(format, args...)
+}

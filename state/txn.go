@@ -1,0 +1,66 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// Txn is a set of writes that become durable together. It cannot be read, and
+// is for one goroutine. A write that fails is reported by Commit.
+type Txn struct {
+	batch     *pebble.Batch // nil once it has ended
+	err       error
+	committed []func()
+}
+
+// Begin returns an empty transaction, to Commit or Abort.
+func (s *Store) Begin() *Txn { return &Txn{batch: s.db.NewBatch()} }
+
+// Set copies a key and its value.
+func (t *Txn) Set(key, value []byte) { t.note(t.batch.Set(key, value, nil)) }
+
+// Delete removes a key.
+func (t *Txn) Delete(key []byte) { t.note(t.batch.Delete(key, nil)) }
+
+// DeleteRange removes the keys from one up to, but not including, another.
+func (t *Txn) DeleteRange(from, to []byte) { t.note(t.batch.DeleteRange(from, to, nil)) }
+
+// DeletePrefix removes every key that starts with prefix.
+func (t *Txn) DeletePrefix(prefix []byte) { t.DeleteRange(prefix, prefixEnd(prefix)) }
+
+// OnCommit has Commit call f once the writes are durable.
+func (t *Txn) OnCommit(f func()) { t.committed = append(t.committed, f) }
+
+// Commit applies the writes atomically, and returns once they are synced.
+func (t *Txn) Commit() error {
+	if t.batch == nil {
+		return errors.New("commit: the transaction has ended")
+	}
+	defer t.Abort()
+	if t.err == nil {
+		t.err = t.batch.Commit(pebble.Sync)
+	}
+	if t.err != nil {
+		return fmt.Errorf("commit: %w", t.err)
+	}
+	for _, f := range t.committed {
+		f()
+	}
+	return nil
+}
+
+// Abort drops the writes. After Commit it does nothing.
+func (t *Txn) Abort() {
+	if t.batch != nil {
+		_ = t.batch.Close() // it fails only if closed twice
+		t.batch = nil
+	}
+}
+
+func (t *Txn) note(err error) {
+	if t.err == nil {
+		t.err = err
+	}
+}
