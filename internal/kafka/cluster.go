@@ -56,6 +56,7 @@ type Topic struct {
 	Name       string
 	ID         [16]byte // differs once the topic is recreated; zero before Kafka 2.8
 	Partitions int32
+	leaders    []int32 // by partition
 }
 
 // TopicSpec describes a topic to create.
@@ -92,7 +93,13 @@ func LookupTopic(ctx context.Context, client *kgo.Client, name string) (Topic, e
 	if err := kerr.ErrorForCode(found.ErrorCode); err != nil {
 		return Topic{}, fmt.Errorf("look up topic %s: %w", name, err)
 	}
-	return Topic{Name: name, ID: found.TopicID, Partitions: int32(len(found.Partitions))}, nil
+	topic := Topic{Name: name, ID: found.TopicID, Partitions: int32(len(found.Partitions)), leaders: make([]int32, len(found.Partitions))}
+	for _, p := range found.Partitions {
+		if p.Partition >= 0 && p.Partition < topic.Partitions {
+			topic.leaders[p.Partition] = p.Leader
+		}
+	}
+	return topic, nil
 }
 
 // EnsureTopic returns the topic, which it creates if there is none. An existing

@@ -1,0 +1,216 @@
+package ingest
+
+import (
+	"bytes"
+	"fmt"
+	"unicode"
+	"unicode/utf8"
+
+	"freshet/internal/types"
+)
+
+// maxPredicted bounds the fields whose order an object remembers.
+const maxPredicted = 2048
+
+// object scans JSON objects of which some fields are wanted, and leaves the
+// last one's values in tokens, a slot for each wanted name.
+//
+// Records of a topic nearly always have the same fields in the same order. So
+// an object remembers the bytes that led up to each value last time, and one
+// comparison then stands for the comma, the name, the colon and the lookup.
+type object struct {
+	tokens   []token
+	children []*object // by slot: scans the value in the same pass, if it is an object
+	count    int       // fields in the last object, wanted or not
+
+	exact, folded map[string]int // name to slot
+	predicted     []field
+	unwanted      token
+	name, upper   []byte
+
+	// The object in this slot is long and seldom changes, so it is compared
+	// with the last one before it is scanned. -1 if there is no such slot.
+	constantSlot int
+	constant     []byte
+}
+
+// field is one field of the object that was scanned last.
+type field struct {
+	lead  []byte // from the end of the previous value to the start of this one
+	slot  int    // -1 if it is not wanted
+	exact bool
+}
+
+// newObject returns an object with a slot for each name, in order.
+func newObject(names ...string) *object {
+	o := &object{exact: map[string]int{}, folded: map[string]int{}, constantSlot: -1}
+	for _, name := range names {
+		o.addSlot(name)
+	}
+	return o
+}
+
+func (o *object) addSlot(name string) int {
+	slot := len(o.tokens)
+	o.tokens, o.children = append(o.tokens, token{}), append(o.children, nil)
+	if taken, _ := o.lookup([]byte(name)); taken < 0 {
+		o.folded[string(o.upper)] = slot
+	}
+	o.exact[name] = slot
+	return slot
+}
+
+// want returns the slot that a field of this name goes to, and adds one if
+// there is none. It must not be called after scan.
+func (o *object) want(name string) int {
+	if slot, _ := o.lookup([]byte(name)); slot >= 0 {
+		return slot
+	}
+	return o.addSlot(name)
+}
+
+// lookup matches a name exactly, or else ignoring case. The slot is -1 if
+// neither does.
+func (o *object) lookup(name []byte) (slot int, exact bool) {
+	if slot, ok := o.exact[string(name)]; ok {
+		return slot, true
+	}
+	o.upper = o.upper[:0]
+	for _, r := range string(name) {
+		o.upper = utf8.AppendRune(o.upper, unicode.ToUpper(r))
+	}
+	if slot, ok := o.folded[string(o.upper)]; ok {
+		return slot, false
+	}
+	return -1, false
+}
+
+// present returns how many slots the last object filled.
+func (o *object) present() int {
+	n := 0
+	for _, t := range o.tokens {
+		if t.kind != tokenAbsent {
+			n++
+		}
+	}
+	return n
+}
+
+// parse scans data, which must be one object and nothing else.
+func (o *object) parse(data []byte) error {
+	i := skipSpace(data, 0)
+	if i >= len(data) || data[i] != '{' {
+		if err := parseValue(data, &o.unwanted); err != nil {
+			return err
+		}
+		return fmt.Errorf("expected a JSON object, not %s", excerpt(data))
+	}
+	return checkEnd(data, o.scan(data, i, 0))
+}
+
+// parseValue scans data, which must be one value and nothing else.
+func parseValue(data []byte, t *token) error { return checkEnd(data, scanValue(data, 0, 0, t)) }
+
+func checkEnd(data []byte, i int) error {
+	if i < 0 {
+		return syntaxError(data, i)
+	}
+	if i = skipSpace(data, i); i < len(data) {
+		return syntaxError(data, ^i)
+	}
+	return nil
+}
+
+// scan reads the object that opens at i. Of two fields for one slot, an exact
+// match wins, and then the later.
+func (o *object) scan(data []byte, i, depth int) int {
+	clear(o.tokens)
+	i++
+	for n := 0; ; n++ {
+		var f *field
+		switch {
+		case i < len(data) && data[i] == '}':
+			o.count = n
+			return i + 1
+		case n < len(o.predicted) && bytes.HasPrefix(data[i:], o.predicted[n].lead):
+			f = &o.predicted[n]
+			i += len(f.lead)
+		default:
+			if end := skipSpace(data, i); end < len(data) && data[end] == '}' {
+				o.count = n
+				return end + 1
+			}
+			if f, i = o.learn(data, i, n); i < 0 {
+				return i
+			}
+		}
+		if f.slot < 0 || (o.tokens[f.slot].exact && !f.exact) {
+			i = scanValue(data, i, depth+1, &o.unwanted)
+		} else {
+			t := &o.tokens[f.slot]
+			t.exact = f.exact
+			if i < len(data) && (data[i] == '{' || data[i] <= ' ') {
+				i = o.scanChild(data, skipSpace(data, i), depth+1, f.slot)
+			} else {
+				i = scanValue(data, i, depth+1, t)
+			}
+		}
+		if i < 0 {
+			return i
+		}
+	}
+}
+
+// learn reads what leads up to the value of field n, and predicts the same for
+// the next object.
+func (o *object) learn(data []byte, start, n int) (*field, int) {
+	i := start
+	if n > 0 {
+		if i = skipSpace(data, i); i >= len(data) || data[i] != ',' {
+			return nil, ^i
+		}
+		i++
+	}
+	var t token
+	if i = scanName(data, i, &t); i < 0 {
+		return nil, i
+	}
+	if n = min(n, maxPredicted); n == len(o.predicted) {
+		o.predicted = append(o.predicted, field{})
+	}
+	f := &o.predicted[n]
+	f.lead = append(f.lead[:0], data[start:i]...)
+	f.slot, f.exact = o.lookup(unquote(data, &t, &o.name))
+	return f, i
+}
+
+// scanChild reads the value of a slot, which is likely to be an object.
+func (o *object) scanChild(data []byte, i, depth, slot int) int {
+	t, start := &o.tokens[slot], i
+	switch {
+	case i >= len(data) || data[i] != '{':
+		return scanValue(data, i, depth, t)
+	case o.children[slot] != nil:
+		i = o.children[slot].scan(data, i, depth)
+	case slot != o.constantSlot:
+		i = skipNested(data, i, depth, '}')
+	case len(o.constant) > 0 && bytes.HasPrefix(data[i:], o.constant):
+		i += len(o.constant)
+	default:
+		if i = skipNested(data, i, depth, '}'); i >= 0 {
+			o.constant = append(o.constant[:0], data[start:i]...)
+		}
+	}
+	t.kind, t.start, t.end = tokenObject, int32(start), int32(i)
+	return i
+}
+
+// unquote returns the text of a string token: part of data or, if it has
+// escapes, of the buffer.
+func unquote(data []byte, t *token, buffer *[]byte) []byte {
+	if t.kind == tokenString {
+		return data[t.start+1 : t.end-1]
+	}
+	*buffer, _ = types.AppendUnquoted((*buffer)[:0], t.text(data)) // scanning has checked it
+	return *buffer
+}

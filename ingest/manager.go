@@ -1,0 +1,216 @@
+// Package ingest feeds base tables from Kafka topics. It owns the record
+// formats, the offsets, rejected records and the snapshot protocol.
+//
+// Each table has a source, and a running source has a session of four parts
+// that work at the same time:
+//
+//	consumer ─ segments ─▶ sequencer ─ steps ─▶ committer
+//	                          ▲
+//	                      surveyor
+//
+// The consumer fetches records and decodes them into segments. The sequencer
+// runs the snapshot protocol and gathers segments into steps. The committer
+// makes each step one atomic commit of rows, offsets, rejections and snapshot
+// state. The surveyor asks the broker where the topic ends. After any failure
+// a new session starts from what was committed.
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"freshet/changelog"
+	"freshet/internal/kafka"
+	"freshet/internal/table"
+	"freshet/internal/types"
+	"freshet/state"
+)
+
+// Config is what a Manager works with.
+type Config struct {
+	State      *state.Store
+	Tables     *table.Store
+	Memory     *changelog.Memory
+	Cluster    kafka.Cluster         // not contacted until a table needs it
+	Registerer prometheus.Registerer // nil: no metrics
+	Logger     *slog.Logger          // nil discards
+}
+
+// Definition describes a table that is fed by Kafka.
+type Definition struct {
+	ID      uint64 // below 1<<32, and never reused
+	Name    string // for messages and metrics
+	Columns []types.Column
+	Key     []int
+	Options Options
+}
+
+// Spec returns the spec with which the table must be opened, by everyone.
+func (d Definition) Spec() table.Spec {
+	return table.Spec{Columns: d.Columns, Key: d.Key, Counted: d.counted()}
+}
+
+func (d Definition) keyed() bool { return len(d.Key) > 0 }
+
+// counted reports whether the table has no key and yet takes deletes.
+func (d Definition) counted() bool { return !d.keyed() && d.Options.Format == formatDebezium }
+
+// Manager runs the sources of one engine. It is safe for concurrent use.
+//
+// To create a table, call Create, commit the transaction, then Add. At start-up
+// Add every table, then start the table store, then call Start.
+type Manager struct {
+	config Config
+
+	mu      sync.Mutex
+	sources map[uint64]*source
+	started bool
+	admin   *kgo.Client // for everything but fetching; made when first needed
+}
+
+// New returns a manager with no tables.
+func New(c Config) *Manager {
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
+	}
+	m := &Manager{config: c, sources: map[uint64]*source{}}
+	if c.Registerer != nil {
+		c.Registerer.MustRegister(newCollector(m))
+	}
+	return m
+}
+
+// Create finds or creates a new table's topic, and writes to txn the offsets at
+// which the table starts. Nothing else changes until Add.
+func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) error {
+	admin, err := m.adminClient()
+	if err != nil {
+		return err
+	}
+	var topic kafka.Topic
+	if m.config.Cluster.Embedded || d.Options.Partitions > 0 {
+		topic, err = kafka.EnsureTopic(ctx, admin, kafka.TopicSpec{Name: d.Options.Topic, Partitions: d.Options.Partitions})
+	} else if topic, err = kafka.LookupTopic(ctx, admin, d.Options.Topic); errors.Is(err, kafka.ErrNoTopic) {
+		return fmt.Errorf("%w; give PARTITIONS to have it created", err)
+	}
+	if err != nil {
+		return err
+	}
+	offsets, err := kafka.StartOffsets(ctx, admin, topic, d.Options.StartAt)
+	if err != nil {
+		return err
+	}
+	return checkpoint{TopicID: topic.ID[:], Offsets: offsets}.save(txn, d.ID)
+}
+
+// Add loads a table whose Create has committed, with the snapshots that it has
+// staged. It does not contact Kafka. After Start, the table begins to read at once.
+func (m *Manager) Add(d Definition) error {
+	admin, err := m.adminClient()
+	if err != nil {
+		return err
+	}
+	s, err := loadSource(m.config, admin, d)
+	if err != nil {
+		return fmt.Errorf("load the source of table %s: %w", d.Name, err)
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.sources[d.ID] != nil {
+		return fmt.Errorf("table %s has a source already", d.Name)
+	}
+	m.sources[d.ID] = s
+	if m.started {
+		s.start()
+	}
+	return nil
+}
+
+// Start sets every table reading that is not.
+func (m *Manager) Start() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.started = true
+	for _, s := range m.sources {
+		s.start()
+	}
+}
+
+// Drop stops a table's source, waits for it, and removes it when txn commits.
+// The caller drops the table itself in the same transaction, and calls Start if
+// that does not commit. An id that has no source is ignored.
+func (m *Manager) Drop(txn *state.Txn, id uint64) {
+	s := m.source(id)
+	if s == nil {
+		return
+	}
+	s.stop()
+	for _, staged := range s.staging {
+		m.config.Tables.Drop(txn, staged)
+	}
+	txn.OnCommit(func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		delete(m.sources, id)
+	})
+}
+
+// CatchUp returns once the tables have committed every record that their topics
+// held at the call, other than those behind an unfinished snapshot. It fails,
+// naming the table, if one is halted or cannot reach its topic. Ids that have
+// no source are ignored.
+func (m *Manager) CatchUp(ctx context.Context, ids ...uint64) error {
+	group, ctx := errgroup.WithContext(ctx)
+	for _, id := range ids {
+		if s := m.source(id); s != nil {
+			group.Go(func() error { return s.catchUp(ctx) })
+		}
+	}
+	return group.Wait()
+}
+
+// Close stops every source and waits for them. What was read but not committed
+// is read again at the next start.
+func (m *Manager) Close() {
+	for _, s := range m.allSources() {
+		s.stop()
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.started = false
+	if m.admin != nil {
+		m.admin.Close()
+	}
+}
+
+func (m *Manager) source(id uint64) *source {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.sources[id]
+}
+
+func (m *Manager) allSources() []*source {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Collect(maps.Values(m.sources))
+}
+
+func (m *Manager) adminClient() (client *kgo.Client, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.admin == nil {
+		// A statement waits on these requests, so they give up soon.
+		m.admin, err = m.config.Cluster.Client(kgo.RetryTimeout(3*time.Second), kgo.MetadataMinAge(metadataMinAge))
+	}
+	return m.admin, err
+}

@@ -1,0 +1,219 @@
+package ingest
+
+import (
+	"errors"
+	"slices"
+	"sync"
+	"time"
+)
+
+// progress is what a source shows to the rest of the engine. It is safe for
+// concurrent use.
+type progress struct {
+	mu      sync.Mutex
+	changed chan struct{} // closed and replaced when a waiter should look again
+
+	offsets []int64 // committed, by partition; never changed in place
+	waiting []bool  // likewise: the partition is at the end record of an open snapshot
+	ends    []int64 // the latest known
+
+	pending []time.Time // the oldest record of each step that is on its way to a commit
+	behind  time.Time   // about the oldest record beyond those; zero if none is known
+
+	stopped     bool
+	failure     error // of the last session, until another gets somewhere
+	failures    int
+	unreachable error // of the last survey
+
+	records, rejected, applied, abandoned int64
+}
+
+func newProgress(offsets []int64) *progress {
+	return &progress{changed: make(chan struct{}), offsets: offsets, stopped: true}
+}
+
+func (p *progress) notify() {
+	close(p.changed)
+	p.changed = make(chan struct{})
+}
+
+func (p *progress) setStopped(stopped bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.stopped = stopped
+	p.notify()
+}
+
+func (p *progress) fail(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.failure = err
+	p.failures++
+	p.notify()
+}
+
+func (p *progress) failureCount() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.failures
+}
+
+func (p *progress) halted() bool { return errors.As(p.failure, new(haltError)) }
+
+// surveyed notes the outcome of a survey, and reports whether the topic's
+// reachability changed.
+func (p *progress) surveyed(ends []int64, err error) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	changed := (err == nil) != (p.unreachable == nil)
+	p.unreachable = err
+	for partition, end := range ends {
+		p.raiseEnd(partition, end)
+	}
+	if err == nil && !p.halted() && p.lagRecords() == 0 {
+		p.failure = nil
+	}
+	return changed
+}
+
+func (p *progress) noteEnd(partition int32, end int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.raiseEnd(int(partition), end)
+}
+
+func (p *progress) raiseEnd(partition int, end int64) {
+	for partition >= len(p.ends) {
+		p.ends = append(p.ends, 0)
+	}
+	p.ends[partition] = max(p.ends[partition], end)
+	if p.behind.IsZero() && end > p.offset(partition) {
+		p.behind = time.Now()
+	}
+}
+
+// offset returns a partition's committed offset, which is 0 for a new one.
+func (p *progress) offset(partition int) int64 {
+	if partition < len(p.offsets) {
+		return p.offsets[partition]
+	}
+	return 0
+}
+
+func (p *progress) isWaiting(partition int) bool {
+	return partition < len(p.waiting) && p.waiting[partition]
+}
+
+// unread returns a partition's committed offset, and whether it should move on
+// from there to reach end.
+func (p *progress) unread(partition int, end int64) (int64, bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.offset(partition), p.offset(partition) < end && !p.isWaiting(partition)
+}
+
+// notePending records the oldest record of a new step, or else of the latest.
+func (p *progress) notePending(oldest time.Time, newStep bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if newStep {
+		p.pending = append(p.pending, oldest)
+	} else if last := &p.pending[len(p.pending)-1]; oldest.Before(*last) {
+		*last = oldest
+	}
+}
+
+// discardPending forgets the steps of a session that has ended.
+func (p *progress) discardPending() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.behind, p.pending = p.oldest(), nil
+}
+
+func (p *progress) oldest() time.Time {
+	if len(p.pending) == 0 {
+		return p.behind
+	}
+	oldest := slices.MinFunc(p.pending, time.Time.Compare)
+	if !p.behind.IsZero() && p.behind.Before(oldest) {
+		return p.behind
+	}
+	return oldest
+}
+
+// committed publishes a step that is durable.
+func (p *progress) committed(s *step) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.offsets, p.waiting, p.pending, p.failure = s.checkpoint.Offsets, s.waiting, p.pending[1:], nil
+	p.behind = time.Time{}
+	if p.lagRecords() > 0 {
+		p.behind = s.behind
+	}
+	p.records += s.records
+	p.rejected += int64(len(s.rejections))
+	for _, snapshot := range s.snapshots {
+		switch snapshot.State {
+		case Applied:
+			p.applied++
+		case Abandoned:
+			p.abandoned++
+		}
+	}
+	if s.halt == nil { // else waiters are about to hear of that
+		p.notify()
+	}
+}
+
+// await returns a channel to wait on before asking again, or nil once the table
+// has reached ends or cannot. Failures up to the given count are old news.
+func (p *progress) await(ends []int64, failures int) (<-chan struct{}, error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.halted() {
+		return nil, p.failure
+	}
+	for partition, end := range ends {
+		switch {
+		case p.offset(partition) >= end || p.isWaiting(partition):
+		case p.stopped:
+			return nil, errors.New("it has stopped reading")
+		case p.failures > failures && p.failure != nil:
+			return nil, p.failure
+		default:
+			return p.changed, nil
+		}
+	}
+	return nil, nil
+}
+
+func (p *progress) lagRecords() (lag int64) {
+	for partition, end := range p.ends {
+		lag += max(end-p.offset(partition), 0)
+	}
+	return lag
+}
+
+func (p *progress) status() Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := Status{State: Running, LagRecords: p.lagRecords(), Records: p.records, Rejected: p.rejected}
+	if oldest := p.oldest(); s.LagRecords > 0 && !oldest.IsZero() {
+		s.Lag = max(time.Since(oldest), 0)
+	}
+	switch {
+	case p.halted():
+		s.State, s.Error = Halted, p.failure.Error()
+	case p.unreachable != nil:
+		s.State, s.Error = Retrying, p.unreachable.Error()
+	case p.failure != nil:
+		s.State, s.Error = Retrying, p.failure.Error()
+	}
+	return s
+}
+
+func (p *progress) snapshotCounts() (applied, abandoned int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.applied, p.abandoned
+}

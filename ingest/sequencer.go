@@ -1,0 +1,316 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// With a backlog, a step is gathered until it reaches one of these bounds or an
+// eighth of the memory budget. Without one it is committed at once.
+const (
+	maxStepRows = 1 << 20
+	maxStepAge  = time.Second
+)
+
+// partition is the sequencer's view of one partition.
+type partition struct {
+	offset  int64      // every record below it is in a step
+	held    []*segment // decoded beyond that; the first is an end record, between calls of advance
+	fetched int64      // the offset after those
+	end     int64      // the latest known
+	paused  bool       // it holds so much that the consumer leaves it out
+}
+
+func (p *partition) waiting() bool { return len(p.held) > 0 && p.held[0].noted }
+
+// sequencer puts segments in the order in which they take effect, and gathers
+// them into steps. It runs ahead of the committer by at most one full step.
+type sequencer struct {
+	source     *source
+	partitions []partition
+	snapshots  *snapshotSet
+	lastSurvey survey
+
+	consumer *consumer // nil until a survey has vouched for the topic
+	reassign bool      // the consumer has the wrong partitions
+	arrival  int64
+
+	open   *step   // being gathered; nil if there is nothing to commit
+	closed []*step // to commit before it
+	halted bool    // the last step ends the session
+	steps  chan<- *step
+}
+
+func newSequencer(s *source, steps chan<- *step) (*sequencer, error) {
+	stored, err := loadCheckpoint(s.config.State, s.definition.ID)
+	if err != nil {
+		return nil, err
+	}
+	snapshots, err := loadSnapshots(s.config.State, s.definition.ID)
+	if err != nil {
+		return nil, err
+	}
+	q := &sequencer{source: s, snapshots: newSnapshotSet(snapshots, stored.Snapshots), steps: steps}
+	for _, offset := range stored.Offsets {
+		q.partitions = append(q.partitions, partition{offset: offset, fetched: offset})
+	}
+	return q, nil
+}
+
+func (q *sequencer) run(ctx context.Context) (err error) {
+	defer q.stopConsumer()
+	for err == nil {
+		var (
+			fetches <-chan fetch
+			steps   chan<- *step
+			next    *step
+			aged    <-chan time.Time
+		)
+		if len(q.closed) == 0 && q.consumer != nil && !q.halted {
+			fetches = q.consumer.fetches
+		}
+		switch {
+		case len(q.closed) > 0:
+			steps, next = q.steps, q.closed[0]
+		case q.open == nil:
+		case q.hasBacklog() && time.Since(q.open.began) < maxStepAge:
+			aged = time.After(maxStepAge - time.Since(q.open.began))
+		default:
+			q.mark(q.open)
+			steps, next = q.steps, q.open
+		}
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-aged:
+		case steps <- next:
+			if next == q.open {
+				q.open = nil
+			} else {
+				q.closed[0], q.closed = nil, q.closed[1:]
+			}
+		case f := <-fetches:
+			err = q.receive(ctx, f)
+		case s := <-q.source.surveys:
+			err = q.review(ctx, s)
+		}
+	}
+	return err
+}
+
+func (q *sequencer) hasBacklog() bool {
+	for i := range q.partitions {
+		if p := &q.partitions[i]; p.fetched < p.end && !p.waiting() {
+			return true
+		}
+	}
+	return false
+}
+
+// receive takes in a fetch.
+func (q *sequencer) receive(ctx context.Context, f fetch) error {
+	if f.err != nil && !errors.As(f.err, new(haltError)) {
+		return f.err
+	}
+	q.arrival = f.arrival
+	for number, end := range f.ends {
+		q.partitions[number].end = max(q.partitions[number].end, end)
+		q.source.progress.noteEnd(number, end)
+	}
+	overBudget := false
+	for _, s := range f.segments {
+		if q.source.reserve(s.size) {
+			s.reserved = s.size
+		} else {
+			overBudget = true
+		}
+		p := &q.partitions[s.partition]
+		p.held, p.fetched = append(p.held, s), s.next
+	}
+	if err := q.advance(ctx); err != nil {
+		return err
+	}
+	if f.err != nil && !q.halted {
+		q.halt(f.err)
+	}
+	if q.open != nil && (overBudget || q.open.rows >= maxStepRows || q.open.size >= q.source.config.Memory.Budget()/8) {
+		q.closeStep()
+	}
+	return nil
+}
+
+// review takes in a survey.
+func (q *sequencer) review(ctx context.Context, s survey) error {
+	if errors.As(s.err, new(haltError)) {
+		return s.err
+	}
+	if q.halted || s.at.Before(q.lastSurvey.at) {
+		return nil
+	}
+	previous := q.lastSurvey
+	if q.lastSurvey = s; s.err != nil {
+		return nil
+	}
+	q.addPartitions(len(s.ends))
+	for number, end := range s.ends {
+		q.partitions[number].end = max(q.partitions[number].end, end)
+	}
+	for _, g := range s.gaps {
+		if p := &q.partitions[g.partition]; p.fetched == g.from && len(p.held) == 0 {
+			p.offset, p.fetched = g.to, g.to
+			q.step(time.Now())
+		}
+	}
+	q.timeOutSnapshots(previous, s)
+	return q.advance(ctx)
+}
+
+// addPartitions reads any partitions that are new from their first record.
+func (q *sequencer) addPartitions(count int) {
+	for len(q.partitions) < count {
+		q.partitions, q.reassign = append(q.partitions, partition{}), true
+		q.step(time.Now())
+	}
+}
+
+// advance moves held segments into steps until every partition is empty or
+// waits for another.
+func (q *sequencer) advance(ctx context.Context) error {
+	for moved := true; moved && !q.halted; {
+		moved = false
+		waiting := 0
+		for i := range q.partitions {
+			p := &q.partitions[i]
+			for len(p.held) > 0 && !q.halted && q.take(ctx, p) {
+				moved = true
+			}
+			if p.waiting() {
+				waiting++
+			}
+		}
+		if !moved && waiting == len(q.partitions) {
+			if err := q.resolveSnapshots(ctx); err != nil {
+				return err
+			}
+			moved = true
+		}
+	}
+	return q.assign(ctx)
+}
+
+// take moves a partition's first held segment into the open step, and reports
+// whether anything changed.
+func (q *sequencer) take(ctx context.Context, p *partition) bool {
+	s := p.held[0]
+	switch s.kind {
+	case segmentChanges:
+		step := q.step(s.time)
+		step.changes, step.rows = append(step.changes, s), step.rows+s.events.Len()
+		if len(s.rejections) > 0 && q.source.definition.Options.StopOnError {
+			q.haltAt(p, s)
+			return true
+		}
+		step.rejections = append(step.rejections, s.rejections...)
+		q.pass(p)
+	case segmentTruncate:
+		q.pass(p).truncate = true
+		q.closeStep()
+	default:
+		return q.takeSnapshotSegment(ctx, p, s)
+	}
+	return true
+}
+
+// pass moves a partition beyond its first held segment, which the open step
+// then accounts for.
+func (q *sequencer) pass(p *partition) *step {
+	s := p.held[0]
+	p.held[0], p.held, p.offset = nil, p.held[1:], s.next
+	step := q.step(s.time)
+	step.records += s.count
+	step.size += s.size
+	step.reserved += s.reserved
+	step.behind = s.time
+	return step
+}
+
+// haltAt ends the session at the rejected record of a partition's first segment.
+func (q *sequencer) haltAt(p *partition, s *segment) {
+	r := s.rejections[0]
+	s.next = r.Offset
+	q.pass(p).behind = s.rejectedAt
+	q.halt(haltf("%s: %s (ON_ERROR = 'stop')", q.source.locate(r.Partition, r.Offset), r.Reason))
+}
+
+// halt ends the session once everything before this point is committed.
+func (q *sequencer) halt(err error) {
+	q.step(time.Now()).halt, q.halted = err, true
+	q.closeStep()
+}
+
+// step returns the open step, which is about to take in something of that age.
+func (q *sequencer) step(oldest time.Time) *step {
+	q.source.progress.notePending(oldest, q.open == nil)
+	if q.open == nil {
+		q.open = newStep()
+	}
+	return q.open
+}
+
+func (q *sequencer) closeStep() {
+	q.mark(q.open)
+	q.closed, q.open = append(q.closed, q.open), nil
+}
+
+// mark makes a step end where the partitions now stand.
+func (q *sequencer) mark(s *step) {
+	s.checkpoint = checkpoint{TopicID: q.source.topicID, Offsets: make([]int64, len(q.partitions)), Snapshots: q.snapshots.latest}
+	s.waiting = make([]bool, len(q.partitions))
+	for i := range q.partitions {
+		p := &q.partitions[i]
+		s.checkpoint.Offsets[i], s.waiting[i] = p.offset, p.waiting()
+		if p.waiting() && p.held[0].time.Before(s.behind) {
+			s.behind = p.held[0].time
+		}
+	}
+}
+
+// assign gives the consumer the partitions that it should read. What piles up
+// behind end records cannot be committed, so only leaving those partitions out
+// bounds it.
+func (q *sequencer) assign(ctx context.Context) (err error) {
+	var held int64
+	for i := range q.partitions {
+		for _, s := range q.partitions[i].held {
+			held += s.size
+		}
+	}
+	tooMuch := held > q.source.config.Memory.Budget()/32
+	for i := range q.partitions {
+		p := &q.partitions[i]
+		if paused := len(p.held) > 1 && (p.paused || tooMuch); paused != p.paused {
+			p.paused, q.reassign = paused, true
+		}
+	}
+	if q.halted || (q.consumer != nil && !q.reassign) {
+		return nil
+	}
+	q.stopConsumer()
+	offsets := map[int32]int64{}
+	for i, p := range q.partitions {
+		if !p.paused {
+			offsets[int32(i)] = p.fetched
+		}
+	}
+	q.reassign = false
+	q.consumer, err = startConsumer(ctx, q.source, offsets, len(q.partitions), q.arrival)
+	return err
+}
+
+func (q *sequencer) stopConsumer() {
+	if q.consumer != nil {
+		q.consumer.stop()
+		q.consumer = nil
+	}
+}

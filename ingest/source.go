@@ -1,0 +1,207 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+
+	"freshet/internal/table"
+)
+
+const (
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 5 * time.Second
+)
+
+// errReread ends a session so that the next, at once, reads its records again.
+var errReread = errors.New("read the uncommitted records again")
+
+// haltError is a failure that trying again cannot mend.
+type haltError struct{ error }
+
+func haltf(format string, args ...any) error { return haltError{fmt.Errorf(format, args...)} }
+
+// source feeds one table, through one session after another.
+type source struct {
+	config     Config
+	definition Definition
+	admin      *kgo.Client
+	log        *slog.Logger
+	table      *table.Table
+	topicID    []byte
+
+	progress *progress
+	surveys  chan survey   // holds the latest that the sequencer has not seen
+	retry    chan struct{} // cuts short the pause after a failure
+
+	// These belong to the session while there is one.
+	staging  map[uint64]*table.Table // by snapshot number
+	refused  *Rejection              // with ON_ERROR = 'stop', a record that a commit found bad
+	reserved atomic.Int64            // bytes of the memory budget
+
+	lifecycle sync.Mutex
+	cancel    context.CancelFunc // nil while stopped
+	running   sync.WaitGroup
+}
+
+func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
+	if d.ID >= 1<<32 {
+		return nil, fmt.Errorf("the id %d is too large", d.ID)
+	}
+	stored, err := loadCheckpoint(c.State, d.ID)
+	if err != nil {
+		return nil, err
+	}
+	s := &source{
+		config: c, definition: d, admin: admin, log: c.Logger.With("table", d.Name, "topic", d.Options.Topic),
+		topicID: stored.TopicID, progress: newProgress(stored.Offsets),
+		surveys: make(chan survey, 1), retry: make(chan struct{}, 1), staging: map[uint64]*table.Table{},
+	}
+	if s.table, err = c.Tables.Table(d.ID, d.Spec()); err != nil {
+		return nil, err
+	}
+	snapshots, err := loadSnapshots(c.State, d.ID)
+	for _, snapshot := range snapshots {
+		if snapshot.State != Open {
+			continue
+		}
+		if _, err := s.stagingTable(snapshot.Number); err != nil {
+			return nil, err
+		}
+	}
+	return s, err
+}
+
+func (s *source) start() {
+	s.lifecycle.Lock()
+	defer s.lifecycle.Unlock()
+	if s.cancel != nil {
+		return
+	}
+	var ctx context.Context
+	ctx, s.cancel = context.WithCancel(context.Background())
+	s.progress.setStopped(false)
+	s.running.Go(func() { s.run(ctx) })
+}
+
+func (s *source) stop() {
+	s.lifecycle.Lock()
+	defer s.lifecycle.Unlock()
+	if s.cancel != nil {
+		s.cancel()
+		s.running.Wait()
+		s.cancel = nil
+		s.progress.setStopped(true)
+	}
+}
+
+// run starts sessions until the source stops or halts.
+func (s *source) run(ctx context.Context) {
+	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+		began := time.Now()
+		err := s.session(ctx)
+		s.progress.discardPending()
+		if ctx.Err() != nil {
+			return
+		}
+		if errors.Is(err, errReread) {
+			continue
+		}
+		s.progress.fail(err)
+		if errors.As(err, new(haltError)) {
+			s.log.Error("table halted", "error", err)
+			return
+		}
+		if time.Since(began) > 2*lastRetry {
+			pause = firstRetry
+		}
+		s.log.Warn("ingest failed and will be retried", "error", err, "pause", pause)
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.retry:
+		case <-time.After(pause):
+		}
+	}
+}
+
+// session reads on from what is committed, until it fails or ctx ends.
+func (s *source) session(ctx context.Context) error {
+	defer func() { s.release(s.reserved.Load()) }()
+	steps := make(chan *step)
+	q, err := newSequencer(s, steps)
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return q.run(ctx) })
+	group.Go(func() error { return s.commitSteps(ctx, steps) })
+	group.Go(func() error { return s.keepSurveying(ctx) })
+	return group.Wait()
+}
+
+func (s *source) reserve(bytes int64) bool {
+	if !s.config.Memory.Reserve(bytes) {
+		return false
+	}
+	s.reserved.Add(bytes)
+	return true
+}
+
+func (s *source) release(bytes int64) {
+	s.reserved.Add(-bytes)
+	s.config.Memory.Release(bytes)
+}
+
+// catchUp waits until what the topic holds now is committed.
+func (s *source) catchUp(ctx context.Context) error {
+	if err := s.reachEnd(ctx); err != nil {
+		if errors.As(err, new(haltError)) {
+			return fmt.Errorf("table %s is halted: %w", s.definition.Name, err)
+		}
+		return fmt.Errorf("table %s cannot catch up with its topic: %w", s.definition.Name, err)
+	}
+	return nil
+}
+
+func (s *source) reachEnd(ctx context.Context) error {
+	failures := s.progress.failureCount()
+	target := s.survey(ctx, false)
+	if target.err != nil {
+		return target.err
+	}
+	select {
+	case s.retry <- struct{}{}:
+	default:
+	}
+	// A long wait may mean that the broker has gone, or that the topic ends in a gap.
+	resurvey := time.NewTicker(time.Second)
+	defer resurvey.Stop()
+	for {
+		changed, err := s.progress.await(target.ends, failures)
+		if changed == nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-resurvey.C:
+			if err := s.survey(ctx, true).err; err != nil {
+				return err
+			}
+		}
+	}
+}
+
+// locate names a record in a message.
+func (s *source) locate(partition int32, offset int64) string {
+	return fmt.Sprintf("%s[%d]@%d", s.definition.Options.Topic, partition, offset)
+}

@@ -1,0 +1,104 @@
+package ingest
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"freshet/internal/table"
+	"freshet/internal/types"
+	"freshet/state"
+)
+
+// A source keeps these keys in its table's state.AreaSource. Numbers in keys
+// are big-endian uint64s, and values are JSON.
+//
+//	'c'                      checkpoint
+//	'r' partition offset     Rejection
+//	's' number               storedSnapshot
+//
+// The rows of an open snapshot are in a staging table, which has the table's
+// columns and then each row's position.
+const (
+	tagCheckpoint = 'c'
+	tagRejection  = 'r'
+	tagSnapshot   = 's'
+)
+
+func sourceKey(id uint64, tag byte, numbers ...uint64) []byte {
+	suffix := []byte{tag}
+	for _, n := range numbers {
+		suffix = binary.BigEndian.AppendUint64(suffix, n)
+	}
+	return state.TableKey(id, state.AreaSource, suffix)
+}
+
+func put(txn *state.Txn, key []byte, value any) error {
+	data, err := json.Marshal(value)
+	if err != nil {
+		return fmt.Errorf("encode the state of a source: %w", err)
+	}
+	txn.Set(key, data)
+	return nil
+}
+
+// checkpoint is how far a table has read. A partition that waits for a snapshot
+// stays at its end record, and finds it again after a restart.
+type checkpoint struct {
+	TopicID   []byte  `json:"topic_id"`
+	Offsets   []int64 `json:"offsets"`             // by partition: the next to read
+	Snapshots uint64  `json:"snapshots,omitempty"` // the number of the latest snapshot
+}
+
+func (c checkpoint) save(txn *state.Txn, id uint64) error {
+	return put(txn, sourceKey(id, tagCheckpoint), c)
+}
+
+func loadCheckpoint(store *state.Store, id uint64) (c checkpoint, err error) {
+	data, found, err := store.Get(sourceKey(id, tagCheckpoint))
+	if err == nil && !found {
+		err = errors.New("there are none")
+	}
+	if err == nil {
+		err = json.Unmarshal(data, &c)
+	}
+	if err != nil {
+		return c, fmt.Errorf("read the offsets: %w", err)
+	}
+	return c, nil
+}
+
+// storedSnapshot is a snapshot with its number, which counts from 1 in each table.
+type storedSnapshot struct {
+	Snapshot
+	Number uint64 `json:"number"`
+}
+
+func loadSnapshots(store *state.Store, id uint64) ([]storedSnapshot, error) {
+	var list []storedSnapshot
+	err := store.Scan(sourceKey(id, tagSnapshot), func(_, value []byte) error {
+		list = append(list, storedSnapshot{})
+		return json.Unmarshal(value, &list[len(list)-1])
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read the snapshots: %w", err)
+	}
+	return list, nil
+}
+
+// stagingTable returns the table that holds the rows of an open snapshot. Its id
+// has the top bit set, then the snapshot's number, then the table's id.
+func (s *source) stagingTable(number uint64) (*table.Table, error) {
+	if staged := s.staging[number]; staged != nil {
+		return staged, nil
+	}
+	columns := append(slices.Clone(s.definition.Columns), types.Column{Name: "position", Type: types.Integer()})
+	staged, err := s.config.Tables.Table(1<<63|number<<32|s.definition.ID, table.Spec{Columns: columns})
+	if err != nil {
+		return nil, fmt.Errorf("open a snapshot's staged rows: %w", err)
+	}
+	s.staging[number] = staged
+	return staged, nil
+}
