@@ -56,8 +56,8 @@ func (e *Entries) keyBytes() int {
 
 func (e *Entries) size() int { return e.keyBytes() + 12*e.Len() }
 
-// slice returns entries from to to-1, sharing their memory.
-func (e *Entries) slice(from, to int) *Entries {
+// Slice returns entries from to to-1, sharing their memory.
+func (e *Entries) Slice(from, to int) *Entries {
 	return &Entries{Weights: e.Weights[from:to], offsets: e.offsets[from : to+1], data: e.data}
 }
 

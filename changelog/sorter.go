@@ -83,7 +83,7 @@ func (s *Sorter) addRun(parts []*Entries) error {
 		rows := sort.Search(run.Len()-from, func(n int) bool {
 			return int(run.offsets[from+n]-run.offsets[from])+12*n >= blockBytes
 		})
-		b := block{first: run.Key(from), rows: rows, entries: run.slice(from, from+rows)}
+		b := block{first: run.Key(from), rows: rows, entries: run.Slice(from, from+rows)}
 		if !fits {
 			buffer = append(append(buffer[:0], arrow.GetBytes(b.entries.Weights)...), arrow.GetBytes(b.entries.offsets)...)
 			spilled, err := s.overflow.write(append(buffer, run.data[run.offsets[from]:run.offsets[from+rows]]...))
@@ -182,10 +182,10 @@ func (s *Sorter) nextSlab(open *[]*Entries) ([]*Entries, error) {
 			cut = sort.Search(cut, func(i int) bool { return bytes.Compare(e.Key(i), s.blocks[0].first) >= 0 })
 		}
 		if cut > 0 {
-			slab = append(slab, e.slice(0, cut))
+			slab = append(slab, e.Slice(0, cut))
 		}
 		if cut < e.Len() {
-			rest = append(rest, e.slice(cut, e.Len()))
+			rest = append(rest, e.Slice(cut, e.Len()))
 		}
 	}
 	*open = rest

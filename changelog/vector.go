@@ -201,6 +201,17 @@ func (v *Vector) Take(rows []int32) *Vector {
 	return out
 }
 
+// TakeSize returns about how many bytes Take would need for rows.
+func (v *Vector) TakeSize(rows []int32) int64 {
+	size := 8 * int64(len(rows))
+	if v.Offsets != nil {
+		for _, row := range rows {
+			size += v.Offsets[row+1] - v.Offsets[row]
+		}
+	}
+	return size
+}
+
 // appendAll appends every value of a vector of the same kind and scale.
 func (v *Vector) appendAll(from *Vector) {
 	start, n := v.Len(), from.Len()

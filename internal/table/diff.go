@@ -75,9 +75,7 @@ type differ struct {
 	key         []byte // nil before the first event
 	stored, now slot
 	value       []byte
-	changes     [2]*changelog.Entries // retractions, inserts
-	workers     *changelog.Workers
-	emit        changelog.Emit
+	out         *changelog.Decoder
 }
 
 func (t *Table) identity() changelog.Layout {
@@ -92,10 +90,8 @@ func (t *Table) identity() changelog.Layout {
 func (w *Write) diff(events changelog.Stream, r resolver, overwrite bool) changelog.Stream {
 	return func(emit changelog.Emit) error {
 		t, width := w.table, len(w.table.schema)
-		d := &differ{
-			table: t, resolver: r, identity: t.identity(), whole: t.identity().Whole(width),
-			changes: [2]*changelog.Entries{{}, {}}, workers: changelog.NewWorkers(), emit: emit,
-		}
+		d := &differ{table: t, resolver: r, identity: t.identity(), whole: t.identity().Whole(width)}
+		d.out = changelog.NewDecoder(d.whole, t.schema, emit)
 		layout := d.whole
 		if r.positioned() {
 			layout = slices.Concat(d.identity, changelog.Ascending(width), d.identity.Rest(width))
@@ -125,17 +121,12 @@ func (d *differ) run(index *state.Index, events *changelog.Sorter, overwrite boo
 	if err == nil {
 		err = d.deleteOld(nil)
 	}
-	for sign := range d.changes {
-		if err == nil {
-			err = d.flush(sign)
-		}
-	}
 	// A failed read can cause any of the other errors, so it comes first.
 	indexErr := d.editor.Close()
 	if overwrite {
 		indexErr = errors.Join(indexErr, d.old.Close())
 	}
-	return cmp.Or(indexErr, d.workers.Wait(), err)
+	return cmp.Or(indexErr, d.out.Close(err))
 }
 
 func (d *differ) consume(entries *changelog.Entries) error {
@@ -216,11 +207,12 @@ func (d *differ) set(key []byte, stored, now slot) error {
 	if retract == 0 && insert == 0 {
 		return nil
 	}
+	var err error
 	if retract > 0 {
-		d.changes[0].Append(key, stored.rest, -retract)
+		err = d.out.Add(key, stored.rest, -retract)
 	}
-	if insert > 0 {
-		d.changes[1].Append(key, now.rest, insert)
+	if insert > 0 && err == nil {
+		err = d.out.Add(key, now.rest, insert)
 	}
 	if now.count == 0 {
 		d.editor.Delete(key)
@@ -228,23 +220,7 @@ func (d *differ) set(key []byte, stored, now slot) error {
 		d.value = append(changelog.AppendIntKey(d.value[:0], now.count), now.rest...)
 		d.editor.Put(key, d.value)
 	}
-	for sign, changes := range d.changes {
-		if changes.Full() {
-			if err := d.flush(sign); err != nil {
-				return err
-			}
-			d.changes[sign] = changes.Like()
-		}
-	}
-	return nil
-}
-
-func (d *differ) flush(sign int) error {
-	changes := d.changes[sign]
-	if changes.Len() == 0 {
-		return nil
-	}
-	return d.workers.Go(func() error { return d.emit(d.whole.DecodeAll(changes, d.table.schema)) })
+	return err
 }
 
 func decodeSlot(value []byte) slot {
