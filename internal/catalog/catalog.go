@@ -1,0 +1,137 @@
+// Package catalog owns the names and definitions of databases, schemas,
+// warehouses, tables, dynamic tables and sinks, and keeps them durable.
+//
+// Stored format, under state.CatalogKey:
+//
+//	"header"            JSON {"format": 1, "id_limit": n}; no id of n or more has been given out
+//	"object/" + id      JSON of an Object; the id is 8 bytes, big-endian
+package catalog
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"sync"
+	"sync/atomic"
+
+	"freshet/state"
+)
+
+const (
+	format       = 1
+	headerName   = "header"
+	objectPrefix = "object/"
+	idBlock      = 64 // ids reserved by one write of the header
+)
+
+type header struct {
+	Format  int    `json:"format"`
+	IDLimit uint64 `json:"id_limit"`
+}
+
+// Catalog is the current set of definitions. It is safe for concurrent use.
+type Catalog struct {
+	store   *state.Store
+	current atomic.Pointer[View]
+
+	mu              sync.Mutex // guards the ids, and orders replacements of current
+	nextID, idLimit uint64
+}
+
+// Open loads the catalog, which is empty in a new store.
+func Open(store *state.Store) (*Catalog, error) {
+	stored := header{Format: format, IDLimit: 1}
+	value, found, err := store.Get(state.CatalogKey([]byte(headerName)))
+	if err == nil && found {
+		err = json.Unmarshal(value, &stored)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read catalog header: %w", err)
+	}
+	if stored.Format != format {
+		return nil, fmt.Errorf("the catalog has format %d, and this build of Freshet reads format %d", stored.Format, format)
+	}
+	objects := map[uint64]*Object{}
+	err = store.Scan(state.CatalogKey([]byte(objectPrefix)), func(_, value []byte) error {
+		object := new(Object)
+		if err := json.Unmarshal(value, object); err != nil {
+			return err
+		}
+		objects[object.ID] = object
+		return nil
+	})
+	if err != nil {
+		return nil, fmt.Errorf("read catalog: %w", err)
+	}
+	c := &Catalog{store: store, nextID: stored.IDLimit, idLimit: stored.IDLimit}
+	c.current.Store(newView(objects))
+	return c, nil
+}
+
+// View returns the definitions as they are now.
+func (c *Catalog) View() *View { return c.current.Load() }
+
+// NewID returns an id above zero that has never been returned before, not even
+// to a statement that failed or crashed.
+func (c *Catalog) NewID() (uint64, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.nextID == c.idLimit {
+		value, err := json.Marshal(header{Format: format, IDLimit: c.idLimit + idBlock})
+		if err != nil {
+			return 0, fmt.Errorf("encode catalog header: %w", err)
+		}
+		txn := c.store.Begin()
+		txn.Set(state.CatalogKey([]byte(headerName)), value)
+		if err := txn.Commit(); err != nil {
+			return 0, fmt.Errorf("reserve ids: %w", err)
+		}
+		c.idLimit += idBlock
+	}
+	c.nextID++
+	return c.nextID - 1, nil
+}
+
+// Change is a set of edits that take effect together. Whoever makes it keeps
+// paths unique, and inputs and parents in existence.
+type Change struct {
+	Drop []*Object
+	Put  []*Object // added, or replacing the object with the same id
+}
+
+// Stage adds a change to txn. It becomes visible when txn commits.
+func (c *Catalog) Stage(txn *state.Txn, change Change) error {
+	for _, object := range change.Drop {
+		txn.Delete(objectKey(object.ID))
+	}
+	for _, object := range change.Put {
+		value, err := json.Marshal(object)
+		if err != nil {
+			return fmt.Errorf("encode %s: %w", object, err)
+		}
+		txn.Set(objectKey(object.ID), value)
+	}
+	txn.OnCommit(func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		c.current.Store(c.View().With(change))
+	})
+	return nil
+}
+
+// With returns the view that a change would lead to.
+func (v *View) With(change Change) *View {
+	objects := maps.Clone(v.byID)
+	for _, object := range change.Drop {
+		delete(objects, object.ID)
+	}
+	for _, object := range change.Put {
+		objects[object.ID] = object
+	}
+	return newView(objects)
+}
+
+func objectKey(id uint64) []byte {
+	return state.CatalogKey(binary.BigEndian.AppendUint64([]byte(objectPrefix), id))
+}

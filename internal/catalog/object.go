@@ -1,0 +1,105 @@
+package catalog
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"time"
+
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// Path is an object's full name: a database, then a schema, then a table or a
+// sink. Tables, dynamic tables and sinks share one set of names. A warehouse
+// lies in a database with the empty name, which SQL cannot spell.
+type Path []string
+
+// WarehousePath returns the path of the named warehouse.
+func WarehousePath(name string) Path { return Path{"", name} }
+
+// Name returns the last part of the path.
+func (p Path) Name() string { return p[len(p)-1] }
+
+// Parent returns the path of what holds the object.
+func (p Path) Parent() Path { return slices.Clip(p[:len(p)-1]) }
+
+// Contains reports whether other is p or lies inside it.
+func (p Path) Contains(other Path) bool {
+	return len(p) <= len(other) && slices.Equal(p, other[:len(p)])
+}
+
+// String returns the path as SQL spells it.
+func (p Path) String() string {
+	if len(p) > 0 && p[0] == "" {
+		return sql.Quote(p[1:]...)
+	}
+	return sql.Quote(p...)
+}
+
+// Object is one definition. It is immutable once it has been committed: to
+// change it, commit a copy.
+type Object struct {
+	ID      uint64    `json:"id"`
+	Kind    sql.Kind  `json:"kind"`
+	Path    Path      `json:"path"`
+	Created time.Time `json:"created"`
+	Comment string    `json:"comment,omitempty"`
+	Text    string    `json:"text,omitempty"` // the statement that created it
+
+	// Inputs holds the ids of the tables that a dynamic table or a sink reads.
+	Inputs []uint64 `json:"inputs,omitempty"`
+	// Columns, Key and HasKey describe a table or a dynamic table. A derived key
+	// with no columns means at most one row.
+	Columns []Column `json:"columns,omitempty"`
+	Key     []int    `json:"key,omitempty"`
+	HasKey  bool     `json:"has_key,omitempty"`
+	// With holds the checked options of a sink or of a table fed by Kafka, in the
+	// form that package sink or ingest gives them.
+	With json.RawMessage `json:"with,omitempty"`
+	// Dynamic is set for a dynamic table.
+	Dynamic *Dynamic `json:"dynamic,omitempty"`
+	// Size is a warehouse's WAREHOUSE_SIZE.
+	Size string `json:"size,omitempty"`
+}
+
+// Column is a column as it was declared.
+type Column struct {
+	types.Column
+	Default string `json:"default,omitempty"` // the text of an expression
+	Comment string `json:"comment,omitempty"`
+}
+
+// Dynamic is the definition of a dynamic table.
+type Dynamic struct {
+	Query string `json:"query"`
+	// Scope is the schema against which the query's names are resolved.
+	Scope Path `json:"scope"`
+	// Declared is the statement's column list, if it had one.
+	Declared []Column `json:"declared,omitempty"`
+	// TargetLag is zero for DOWNSTREAM, and TargetLagText is as it was written.
+	TargetLag     time.Duration `json:"target_lag"`
+	TargetLagText string        `json:"target_lag_text"`
+	// RefreshMode is as it was asked for, so it may be AUTO.
+	RefreshMode             string `json:"refresh_mode"`
+	Warehouse               string `json:"warehouse"`
+	InitializationWarehouse string `json:"initialization_warehouse,omitempty"`
+}
+
+// Schema returns the names and types of the object's columns.
+func (o *Object) Schema() []types.Column {
+	columns := make([]types.Column, len(o.Columns))
+	for i, column := range o.Columns {
+		columns[i] = column.Column
+	}
+	return columns
+}
+
+// FedByKafka reports whether the object is a table that reads a topic.
+func (o *Object) FedByKafka() bool { return o.Kind == sql.Table && len(o.With) > 0 }
+
+// String returns the object's kind and name, for messages.
+func (o *Object) String() string { return Noun(o.Kind) + " " + o.Path.String() }
+
+// Noun returns a kind as messages spell it.
+func Noun(kind sql.Kind) string { return strings.ToLower(string(kind)) }
