@@ -1,0 +1,194 @@
+package expr
+
+import (
+	"errors"
+	"fmt"
+
+	"freshet/internal/types"
+)
+
+var errDateRange = errors.New("date out of range: years run from 1 to 9999")
+
+// The month numbers of the first and the last month that a date can be in.
+const (
+	minMonth = 12
+	maxMonth = 12*9999 + 11
+)
+
+func dateFunctions() []function {
+	ofPart := []class{asIs, asTemporal}
+	return []function{
+		{"CURRENT_TIMESTAMP, NOW, GETDATE, LOCALTIMESTAMP", "", nil, clock(instantType), "When the statement began; in a dynamic table, its data timestamp. Volatile."},
+		{"SYSDATE", "", nil, clock(timestampType), "The same, as a TIMESTAMP_NTZ in UTC. Volatile."},
+		{"CURRENT_DATE", "", nil, clock(dateType), "Its date. Volatile."},
+		{"CURRENT_TIME, LOCALTIME", "", nil, clock(timeType), "Its time of day. Volatile."},
+		{"DATEADD, TIMEADD, TIMESTAMPADD", "part, count, t", []class{asIs, asInteger, asTemporal}, bindDateAdd, "Adds units. A day that the month lacks becomes its last. A DATE plus hours is a timestamp, and a TIME wraps."},
+		{"DATEDIFF, TIMEDIFF, TIMESTAMPDIFF", "part, from, to", ofPart, bindDateDiff, "How many of the part's boundaries lie between the two."},
+		{"DATE_TRUNC", "part, t", ofPart, bindDateTrunc, "The start of the unit that holds `t`, in the type of `t`."},
+		{"ADD_MONTHS", "t, count", []class{asTemporal, asInteger}, bindAddMonths, "Adds months, and keeps the last day of a month the last."},
+		{"LAST_DAY", "t [, part]", []class{asDate, asIs}, bindLastDay, "The last date of the month, or of the `'year'`, `'quarter'` or `'week'`."},
+		{"DATE_FROM_PARTS, DATEFROMPARTS", "year, month, day", []class{asInteger}, fallible(dateType, dateFromParts), "A DATE. Months and days out of range carry over."},
+	}
+}
+
+func clock(t types.Type) binder {
+	return func(name string, _ []Expr) (Expr, error) {
+		return &call{name: name, typ: t, volatile: true, kernel: strict(func(f *frame, _ int) error {
+			return f.putMicros(f.env.Now.UnixMicro())
+		})}, nil
+	}
+}
+
+// putMicros appends what the result's type keeps of a timestamp.
+func (f *frame) putMicros(micros int64) error {
+	if micros < types.MinTimestamp || micros > types.MaxTimestamp {
+		return errDateRange
+	}
+	switch f.typ.Kind {
+	case types.Date:
+		micros, _ = types.SplitTimestamp(micros)
+	case types.Time:
+		_, micros = types.SplitTimestamp(micros)
+	default:
+	}
+	f.out.AppendInt(micros)
+	return nil
+}
+
+// ordinal numbers the units of a part from the year 1, whose first day is a
+// Monday, so that weeks start there too.
+func (p datePart) ordinal(micros int64) int64 {
+	if p.months > 0 {
+		return monthNumber(floorDivide(micros, types.Day)) / p.months
+	}
+	return (micros - types.MinTimestamp) / p.micros
+}
+
+// start is the first microsecond of the unit with an ordinal.
+func (p datePart) start(ordinal int64) int64 {
+	if p.months > 0 {
+		return firstOfMonth(ordinal*p.months) * types.Day
+	}
+	return ordinal*p.micros + types.MinTimestamp
+}
+
+func bindDateAdd(name string, args []Expr) (Expr, error) {
+	t := args[2].Type()
+	part, err := resolvePart(args, t, true)
+	if err != nil {
+		return nil, err
+	}
+	if t.Kind == types.Date && part.withinDay() {
+		t = timestampType
+	}
+	longest := (types.MaxTimestamp - types.MinTimestamp) / max(part.micros, 28*types.Day*part.months)
+	return fallible(t, func(f *frame, i int) error {
+		count, micros := f.args[1].int(i), f.args[2].micros(i)
+		switch {
+		case count > longest || count < -longest:
+			return errDateRange
+		case part.months > 0:
+			return f.putMonthsLater(micros, count*part.months, false)
+		}
+		return f.putMicros(micros + count*part.micros)
+	})(name, args)
+}
+
+func (f *frame) putMonthsLater(micros, months int64, keepLastDay bool) error {
+	date, timeOfDay := types.SplitTimestamp(micros)
+	from := monthNumber(date)
+	to := from + months
+	if to < minMonth || to > maxMonth {
+		return errDateRange
+	}
+	later, last := firstOfMonth(to)+date-firstOfMonth(from), firstOfMonth(to+1)-1
+	if later > last || keepLastDay && date+1 == firstOfMonth(from+1) {
+		later = last
+	}
+	return f.putMicros(later*types.Day + timeOfDay)
+}
+
+func bindAddMonths(name string, args []Expr) (Expr, error) {
+	if args[0].Type().Kind == types.Time {
+		return nil, errors.New("a TIME has no MONTH")
+	}
+	return fallible(args[0].Type(), func(f *frame, i int) error {
+		return f.putMonthsLater(f.args[0].micros(i), f.args[1].int(i), true)
+	})(name, args)
+}
+
+func bindDateDiff(name string, args []Expr) (Expr, error) {
+	if _, err := CommonType(args[1].Type(), args[2].Type()); err != nil {
+		return nil, err
+	}
+	part, err := resolvePart(args, args[1].Type(), true)
+	if err != nil {
+		return nil, err
+	}
+	return total(countType, func(f *frame, i int) error {
+		f.out.AppendInt(part.ordinal(f.args[2].micros(i)) - part.ordinal(f.args[1].micros(i)))
+		return nil
+	})(name, args)
+}
+
+func bindDateTrunc(name string, args []Expr) (Expr, error) {
+	part, err := resolvePart(args, args[1].Type(), true)
+	if err != nil {
+		return nil, err
+	}
+	return total(args[1].Type(), func(f *frame, i int) error {
+		return f.putMicros(part.start(part.ordinal(f.args[1].micros(i))))
+	})(name, args)
+}
+
+func bindLastDay(name string, args []Expr) (Expr, error) {
+	if len(args) == 1 {
+		args = append(args, String("MONTH"))
+	}
+	part, err := resolvePart(args[1:], dateType, true)
+	if err != nil {
+		return nil, err
+	}
+	return fallible(dateType, func(f *frame, i int) error {
+		return f.putMicros(part.start(part.ordinal(f.args[0].micros(i))+1) - 1)
+	})(name, args)
+}
+
+func dateFromParts(f *frame, i int) error {
+	year, month, day := f.args[0].int(i), f.args[1].int(i), f.args[2].int(i)
+	number := 12*year + month - 1
+	if year < 1 || year > 9999 || number < minMonth || number > maxMonth {
+		return errDateRange
+	}
+	date := firstOfMonth(number) + day - 1
+	if date < types.MinDate || date > types.MaxDate {
+		return errDateRange
+	}
+	f.out.AppendInt(date)
+	return nil
+}
+
+// bindDateArithmetic binds + or - where an operand is a date or a time.
+func bindDateArithmetic(name string, left, right Expr) (_ Expr, err error) {
+	a, b := left.Type(), right.Type()
+	if name == "+" && b.Kind == types.Date {
+		left, right, a, b = right, left, b, a
+	}
+	switch {
+	case name == "-" && (a.Kind == types.Date || a.Kind == types.Varchar) && (b.Kind == types.Date || b.Kind == types.Varchar):
+		dates, err := Unify(right, left)
+		if err != nil {
+			return nil, err
+		}
+		return bindDateDiff("DATEDIFF", append([]Expr{String("DAY")}, dates...))
+	case a.Kind != types.Date || b.Kind != types.Number && b.Kind != types.Null:
+		return nil, fmt.Errorf("cannot apply it to %s and %s; use DATEADD, DATEDIFF or an INTERVAL", a, b)
+	}
+	if right, err = asInteger(right); err == nil && name == "-" {
+		right, err = negate(right)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return bindDateAdd("DATEADD", []Expr{String("DAY"), right, left})
+}
