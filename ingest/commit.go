@@ -141,8 +141,15 @@ func (s *source) writeTable(ctx context.Context, st *step) (*table.Write, error)
 	case s.definition.counted():
 		return s.mergeCounted(ctx, st)
 	}
-	w, _, err := merge(ctx, s.table, changelog.Batches(events...), table.MergeOptions{})
+	w, _, err := merge(ctx, s.table, inParallel(events), table.MergeOptions{})
 	return w, err
+}
+
+// inParallel returns a stream that emits batches on every core.
+func inParallel(batches []*changelog.Batch) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		return changelog.Parallel(len(batches), func(i int) error { return emit(batches[i]) })
+	}
 }
 
 // merge begins a write and merges events into it. On an error there is no write.
@@ -172,7 +179,7 @@ func (s *source) stage(ctx context.Context, number uint64, events []*changelog.B
 	for i, b := range events {
 		rows[i] = b.Select(columns)
 	}
-	w, _, err := merge(ctx, staged, changelog.Batches(rows...), table.MergeOptions{})
+	w, _, err := merge(ctx, staged, inParallel(rows), table.MergeOptions{})
 	return w, err
 }
 
@@ -227,7 +234,7 @@ func (s *source) snapshotRows(st *step) changelog.Stream {
 				return err
 			}
 		}
-		return changelog.Batches(st.staged[st.apply]...)(emit)
+		return inParallel(st.staged[st.apply])(emit)
 	}
 }
 

@@ -55,7 +55,7 @@ func (s *source) mergeCounted(ctx context.Context, st *step) (*table.Write, erro
 // mergeNotingAbsent also returns the positions of the retractions that found no row.
 func (s *source) mergeNotingAbsent(ctx context.Context, events []*changelog.Batch) (*table.Write, map[int64]bool, error) {
 	absent := map[int64]bool{}
-	w, _, err := merge(ctx, s.table, changelog.Batches(events...), table.MergeOptions{Report: func(position int64, _ table.Problem) {
+	w, _, err := merge(ctx, s.table, inParallel(events), table.MergeOptions{Report: func(position int64, _ table.Problem) {
 		absent[position] = true
 	}})
 	return w, absent, err

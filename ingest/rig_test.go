@@ -1,0 +1,245 @@
+package ingest
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/changelog"
+	"freshet/internal/kafka"
+	"freshet/internal/table"
+	"freshet/state"
+)
+
+// rig is one table, fed from topic "t" of an embedded broker.
+type rig struct {
+	testing.TB
+	ctx        context.Context
+	dir        string
+	budget     int64
+	broker     *kafka.Broker
+	producer   *kgo.Client
+	definition Definition
+
+	config   Config
+	registry *prometheus.Registry
+	manager  *Manager // nil while stopped
+}
+
+// newRig starts only the broker. Call create for the table.
+func newRig(t testing.TB, columns string, options ...string) *rig {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	r := &rig{TB: t, ctx: ctx, dir: t.TempDir(), budget: 256 << 20, definition: define(t, columns, options...)}
+	r.startBroker("")
+	r.producer = r.client()
+	t.Cleanup(func() {
+		r.stop()
+		r.broker.Close()
+		cancel()
+	})
+	r.createTopic(kafka.TopicSpec{Name: "t", Partitions: r.definition.Options.Partitions})
+	return r
+}
+
+func (r *rig) check(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) startBroker(address string) {
+	var err error
+	r.broker, err = kafka.StartBroker(kafka.BrokerOptions{Dir: filepath.Join(r.dir, "broker"), Listen: address})
+	r.check(err)
+}
+
+func (r *rig) client(options ...kgo.Opt) *kgo.Client {
+	client, err := r.broker.Cluster().Client(append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))...)
+	r.check(err)
+	r.Cleanup(client.Close)
+	return client
+}
+
+func (r *rig) admin() *kadm.Client { return kadm.NewClient(r.client()) }
+
+func (r *rig) createTopic(spec kafka.TopicSpec) {
+	_, err := r.broker.Cluster().EnsureTopic(r.ctx, spec)
+	r.check(err)
+}
+
+func (r *rig) open() {
+	store, err := state.Open(filepath.Join(r.dir, "state"), state.Options{})
+	r.check(err)
+	memory := changelog.NewMemory(r.budget, r.dir)
+	tables, err := table.Open(store, filepath.Join(r.dir, "tables"), memory, slog.New(slog.DiscardHandler))
+	r.check(err)
+	r.registry = prometheus.NewRegistry()
+	r.config = Config{State: store, Tables: tables, Memory: memory, Cluster: r.broker.Cluster(), Registerer: r.registry}
+	r.manager = New(r.config)
+}
+
+func (r *rig) create() *rig {
+	r.open()
+	txn := r.config.State.Begin()
+	r.check(r.manager.Create(r.ctx, txn, r.definition))
+	r.check(txn.Commit())
+	r.resume()
+	return r
+}
+
+func (r *rig) resume() {
+	r.check(r.manager.Add(r.definition))
+	r.check(r.config.Tables.Start())
+	r.manager.Start()
+}
+
+func (r *rig) stop() {
+	if r.manager == nil {
+		return
+	}
+	r.manager.Close()
+	r.config.Tables.Close()
+	if !r.config.Memory.Reserve(r.budget) {
+		r.Error("memory is still reserved")
+	}
+	r.check(r.config.State.Close())
+	r.manager = nil
+}
+
+func (r *rig) restart() {
+	r.stop()
+	r.open()
+	r.resume()
+}
+
+func (r *rig) produce(client *kgo.Client, partition int32, header kgo.RecordHeader, texts ...string) {
+	r.Helper()
+	records := make([]*kgo.Record, len(texts))
+	for i, text := range texts {
+		records[i] = record(text)
+		records[i].Topic, records[i].Partition = "t", partition
+		if header.Key != "" {
+			records[i].Headers = []kgo.RecordHeader{header}
+		}
+	}
+	r.check(client.ProduceSync(r.ctx, records...).FirstErr())
+}
+
+func (r *rig) send(partition int32, texts ...string) {
+	r.produce(r.producer, partition, kgo.RecordHeader{}, texts...)
+}
+
+func (r *rig) sendRows(id string, partition int32, texts ...string) {
+	r.produce(r.producer, partition, kgo.RecordHeader{Key: headerSnapshot, Value: []byte(id)}, texts...)
+}
+
+func (r *rig) sendEndValue(id, value string, partitions ...int32) {
+	for _, partition := range partitions {
+		r.produce(r.producer, partition, kgo.RecordHeader{Key: headerSnapshotEnd, Value: []byte(id)}, value)
+	}
+}
+
+func (r *rig) sendEnd(id string, rows int, partitions ...int32) {
+	r.sendEndValue(id, fmt.Sprintf(`{"rows": %d}`, rows), partitions...)
+}
+
+func (r *rig) catchUp() error { return r.manager.CatchUp(r.ctx, r.definition.ID) }
+
+func (r *rig) table() *table.Table {
+	t, err := r.config.Tables.Table(r.definition.ID, r.definition.Spec())
+	r.check(err)
+	return t
+}
+
+func (r *rig) rows() []string {
+	pin := r.config.Tables.Pin(r.table())[0]
+	defer pin.Release()
+	batches, err := changelog.Collect(pin.Scan(table.AllColumns(len(r.definition.Columns))))
+	r.check(err)
+	var rows []string
+	for _, b := range batches {
+		for i, weight := range b.Weights {
+			rows = append(rows, slices.Repeat([]string{showRow(b.Columns, i)}, int(weight))...)
+		}
+	}
+	slices.Sort(rows)
+	return rows
+}
+
+// wantRows catches up and compares the table, in any order.
+func (r *rig) wantRows(want ...string) {
+	r.Helper()
+	r.check(r.catchUp())
+	if got := r.rows(); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		r.Fatalf("got %d rows %.500s, want %d %.500s", len(got), fmt.Sprint(got), len(want), fmt.Sprint(want))
+	}
+}
+
+// wantRejections takes "partition@offset" and part of the reason for each.
+func (r *rig) wantRejections(want ...string) {
+	r.Helper()
+	var got []string
+	r.check(r.manager.Rejections(r.definition.ID, func(x Rejection) error {
+		got = append(got, fmt.Sprintf("%d@%d %s", x.Partition, x.Offset, x.Reason))
+		return nil
+	}))
+	r.wantLines(got, want)
+}
+
+// wantSnapshots takes "id=STATE" and part of the reason for each.
+func (r *rig) wantSnapshots(want ...string) {
+	r.Helper()
+	snapshots, err := r.manager.Snapshots(r.definition.ID)
+	r.check(err)
+	var got []string
+	for _, s := range snapshots {
+		got = append(got, fmt.Sprintf("%s=%s %s", s.ID, s.State, s.Reason))
+	}
+	r.wantLines(got, want)
+}
+
+func (r *rig) wantLines(got, want []string) {
+	r.Helper()
+	if !slices.EqualFunc(got, want, func(got, want string) bool {
+		first, part, _ := strings.Cut(want, " ")
+		return strings.HasPrefix(got, first+" ") && strings.Contains(got, part)
+	}) {
+		r.Fatalf("got %q, want %q", got, want)
+	}
+}
+
+func (r *rig) wantFailure(part string) {
+	r.Helper()
+	if err := r.catchUp(); err == nil || !strings.Contains(err.Error(), part) || !strings.Contains(err.Error(), "table T ") {
+		r.Fatalf("got %v, want an error about table T with %q", err, part)
+	}
+}
+
+func (r *rig) status() Status {
+	status, _ := r.manager.Status(r.definition.ID)
+	return status
+}
+
+func (r *rig) eventually(what string, holds func() bool) {
+	r.Helper()
+	for !holds() {
+		select {
+		case <-r.ctx.Done():
+			r.Fatalf("never happened: %s", what)
+		case <-time.After(10 * time.Millisecond):
+		}
+	}
+}
+
+func kv(id, v int) string { return fmt.Sprintf(`{"id":%d,"v":%d}`, id, v) }

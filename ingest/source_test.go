@@ -1,0 +1,309 @@
+package ingest
+
+import (
+	"fmt"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/kafka"
+)
+
+const keyed, keyless = "ID int key, V int", "ID int, V int"
+
+func TestUpsertsAndRejectionsSurviveARestart(t *testing.T) {
+	r := newRig(t, keyed, "PARTITIONS=2").create()
+	r.send(0, kv(1, 1), kv(2, 1), "k^not json", kv(1, 2))
+	r.send(1, kv(3, 1), "3^", "99^", kv(4, 1))
+	r.wantRows("1|2", "2|1", "4|1")
+	if got, want := r.status(), (Status{State: Running, Records: 8, Rejected: 1}); got != want {
+		t.Errorf("got %+v, want %+v", got, want)
+	}
+	families, err := r.registry.Gather()
+	r.check(err)
+	if len(families) != 6 {
+		t.Errorf("got %d metrics, want 6", len(families))
+	}
+	r.restart()
+	r.send(0, "2^")
+	r.wantRows("1|2", "4|1")
+	r.wantRejections("0@2 invalid JSON")
+	r.check(r.manager.Rejections(1, func(x Rejection) error {
+		if string(x.Key) != "k" || string(x.Value) != "not json" {
+			t.Errorf("the record was not kept: %+v", x)
+		}
+		return nil
+	}))
+}
+
+func TestRestartsNeitherLoseNorRepeatAppends(t *testing.T) {
+	r := newRig(t, keyless, "PARTITIONS=2")
+	r.budget = 1 << 20
+	r.create()
+	var want []string
+	for round := range 6 {
+		var values []string
+		for id := range 5000 {
+			values, want = append(values, kv(id, round)), append(want, fmt.Sprintf("%d|%d", id, round))
+		}
+		r.send(int32(round%2), values...)
+		r.restart()
+	}
+	r.wantRows(want...)
+}
+
+func TestRecordsArriveUnasked(t *testing.T) {
+	r := newRig(t, keyed).create()
+	r.send(0, kv(1, 1))
+	r.eventually("the row arrives", func() bool { return r.table().Rows() == 1 })
+}
+
+func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
+	r := newRig(t, keyless).create()
+	begin := func(id, value string) *kgo.Client {
+		client := r.client(kgo.TransactionalID(id))
+		r.check(client.BeginTransaction())
+		r.produce(client, 0, kgo.RecordHeader{}, value)
+		return client
+	}
+	r.check(begin("a", kv(1, 0)).EndTransaction(r.ctx, kgo.TryCommit))
+	r.wantRows("1|0")
+
+	// The last stable offset comes after an aborted record and before its marker.
+	aborted, unfinished := begin("b", kv(2, 0)), begin("c", kv(3, 0))
+	r.check(aborted.EndTransaction(r.ctx, kgo.TryAbort))
+	r.wantRows("1|0")
+	r.check(unfinished.EndTransaction(r.ctx, kgo.TryCommit))
+	r.wantRows("1|0", "3|0")
+	if status := r.status(); status.LagRecords != 0 || status.Records != 2 {
+		t.Errorf("got %+v, want 2 records and no lag", status)
+	}
+}
+
+func TestStartAt(t *testing.T) {
+	for start, want := range map[string][]string{"earliest": {"1|0", "2|0", "3|0"}, "latest": {"3|0"}, "2021-01-01": {"2|0", "3|0"}, "2999-01-01": {"3|0"}} {
+		r := newRig(t, keyed, "START_AT="+start)
+		for id, year := range []int{2020, 2022} {
+			old := &kgo.Record{Topic: "t", Value: []byte(kv(id+1, 0)), Timestamp: time.Date(year, 1, 1, 0, 0, 0, 0, time.UTC)}
+			r.check(r.producer.ProduceSync(r.ctx, old).FirstErr())
+		}
+		r.create().stop()
+		r.send(0, kv(3, 0))
+		r.restart()
+		r.wantRows(want...)
+	}
+}
+
+func TestMissingTopicIsCreatedOnlyWhenAllowed(t *testing.T) {
+	r := newRig(t, keyed).create()
+	r.config.Cluster.Embedded, r.config.Registerer = false, nil
+	outside := New(r.config)
+	defer outside.Close()
+	txn := r.config.State.Begin()
+	defer txn.Abort()
+	if err := outside.Create(r.ctx, txn, define(t, keyed, "TOPIC=other")); err == nil || !strings.Contains(err.Error(), "give PARTITIONS") {
+		t.Errorf("got %v", err)
+	}
+	r.check(outside.Create(r.ctx, txn, define(t, keyed, "TOPIC=other", "PARTITIONS=2")))
+}
+
+func (r *rig) growTopic(partitions int) {
+	_, err := r.admin().UpdatePartitions(r.ctx, partitions, "t")
+	r.check(err)
+	r.producer = r.client()
+}
+
+func TestNewPartitionsAreReadFromTheirStart(t *testing.T) {
+	r := newRig(t, keyless, "START_AT=latest").create()
+	r.send(0, kv(1, 0))
+	r.growTopic(3)
+	r.send(2, kv(2, 0))
+	r.wantRows("1|0", "2|0")
+	r.restart()
+	r.send(1, kv(3, 0))
+	r.wantRows("1|0", "2|0", "3|0")
+}
+
+func TestStopHaltsAtTheBadRecord(t *testing.T) {
+	r := newRig(t, keyless, "ON_ERROR=stop")
+	r.send(0, kv(1, 0), "oops", kv(2, 0))
+	r.create()
+	for range 2 {
+		r.wantFailure("halted: t[0]@1: invalid JSON")
+		if status := r.status(); status.State != Halted || status.LagRecords != 2 || status.Lag <= 0 || !slices.Equal(r.rows(), []string{"1|0"}) {
+			t.Fatalf("got %+v with rows %v", status, r.rows())
+		}
+		r.restart()
+	}
+}
+
+func TestExpiredRecordsHaltTheTable(t *testing.T) {
+	r := newRig(t, keyed).create()
+	r.stop()
+	r.send(0, kv(1, 0), kv(2, 0))
+	var offsets kadm.Offsets
+	offsets.AddOffset("t", 0, 1, -1)
+	_, err := r.admin().DeleteRecords(r.ctx, offsets)
+	r.check(err)
+	r.restart()
+	r.wantFailure("expired")
+}
+
+func TestRecreatedTopicHaltsTheTable(t *testing.T) {
+	r := newRig(t, keyed).create()
+	r.send(0, kv(1, 0))
+	r.wantRows("1|0")
+	_, err := r.admin().DeleteTopic(r.ctx, "t")
+	r.check(err)
+	r.wantFailure("topic t does not exist")
+	r.createTopic(kafka.TopicSpec{Name: "t"})
+	r.producer = r.client()
+	r.send(0, kv(2, 0), kv(3, 0))
+	r.wantFailure("deleted and created again")
+	r.eventually("the table halts", func() bool { return r.status().State == Halted })
+	if got := r.rows(); !slices.Equal(got, []string{"1|0"}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestTableOutlivesItsBroker(t *testing.T) {
+	r := newRig(t, keyless).create()
+	r.send(0, kv(1, 0))
+	r.wantRows("1|0")
+	r.broker.Close()
+	r.wantFailure("cannot catch up")
+	if status := r.status(); status.State != Retrying {
+		t.Errorf("got %+v", status)
+	}
+	r.startBroker(r.broker.Addr())
+	r.send(0, kv(2, 0))
+	r.wantRows("1|0", "2|0")
+}
+
+func TestDropLeavesNothingBehind(t *testing.T) {
+	r := newRig(t, keyed).create()
+	r.sendRows("open", 0, kv(1, 0))
+	r.send(0, "bad")
+	r.wantRows()
+
+	txn := r.config.State.Begin()
+	r.manager.Drop(txn, 1)
+	txn.Abort()
+	r.manager.Start()
+	r.send(0, kv(2, 0))
+	r.wantRows("2|0")
+
+	txn = r.config.State.Begin()
+	r.manager.Drop(txn, 1)
+	r.config.Tables.Drop(txn, r.table())
+	r.check(txn.Commit())
+	left, err := r.config.State.Tables()
+	r.check(err)
+	if _, found := r.manager.Status(1); found || len(left) > 0 {
+		t.Errorf("source found: %v; tables with keys: %v", found, left)
+	}
+}
+
+func change(op, before, after string) string {
+	return fmt.Sprintf(`{"op":%q,"before":%s,"after":%s}`, op, before, after)
+}
+
+func TestKeylessTableRejectsWholeChangesToAbsentRows(t *testing.T) {
+	r := newRig(t, keyless, "FORMAT=debezium").create()
+	r.send(0, change("c", "null", kv(1, 0)), change("c", "null", kv(1, 0)), change("c", "null", kv(5, 1)))
+	r.wantRows("1|0", "1|0", "5|1")
+	r.stop()
+	r.send(0, change("u", kv(1, 0), kv(1, 1)), change("d", kv(9, 9), "null"),
+		change("u", kv(2, 0), kv(2, 1)), change("u", kv(2, 1), kv(2, 2)), // the second depends on the first
+		change("u", kv(5, 0), kv(5, 1)), change("u", kv(5, 1), kv(5, 2))) // the second does not
+	r.restart()
+	r.wantRows("1|0", "1|1", "5|2")
+	r.wantRejections("0@4 not in the table", "0@5 not in", "0@6 not in", "0@7 not in")
+}
+
+func TestStopHaltsAtAChangeToAnAbsentRow(t *testing.T) {
+	r := newRig(t, keyless, "FORMAT=debezium", "ON_ERROR=stop")
+	r.send(0, change("c", "null", kv(1, 0)), change("u", kv(2, 0), kv(2, 1)), change("c", "null", kv(3, 0)))
+	r.create().wantFailure("t[0]@1")
+	if got := r.rows(); !slices.Equal(got, []string{"1|0"}) {
+		t.Errorf("got %v", got)
+	}
+}
+
+func TestTruncate(t *testing.T) {
+	for _, columns := range []string{keyed, keyless} {
+		r := newRig(t, columns, "FORMAT=debezium").create()
+		r.send(0, change("c", "null", kv(1, 0)))
+		r.wantRows("1|0")
+		r.send(0, change("c", "null", kv(2, 0)), change("t", "null", "null"), change("c", "null", kv(3, 0)))
+		r.wantRows("3|0")
+		r.growTopic(2)
+		r.wantRows("3|0")
+		r.send(1, change("t", "null", "null"))
+		r.wantRows("3|0")
+		r.wantRejections("1@0 one partition")
+	}
+}
+
+func capture(t *testing.T, name string) []string {
+	t.Helper()
+	data, err := os.ReadFile("../../shared/captures/" + name)
+	if err != nil {
+		t.Skipf("needs the Debezium captures beside the checkout: %v", err)
+	}
+	return strings.Split(strings.TrimRight(string(data), "\n"), "\n")
+}
+
+func TestRealCaptures(t *testing.T) {
+	products := strings.Fields("101|3.14 102|8.10 103|0.80 104|0.75 105|0.88 106|1.00 107|5.10 108|0.10 109|22.20 110|0.50")
+	for name, columns := range map[string]string{
+		"debezium-data-schema-include":          "ID int key, WEIGHT money",
+		"debezium-data-schema-exclude":          "ID int key, WEIGHT money",
+		"debezium-postgres-data-schema-exclude": "ID int, WEIGHT money",
+	} {
+		r := newRig(t, columns, "FORMAT=debezium").create()
+		r.send(0, capture(t, "flink/"+name+".txt")...)
+		r.wantRows(products...)
+		r.wantRejections()
+	}
+
+	r := newRig(t, "ID int key, FIRSTNAME text").create()
+	r.send(0, capture(t, "risingwave/upsert_json.1")...)
+	r.wantRows("1|Ethan", "2|Emily", "3|Noah", "4|Emma", "5|Michael", "6|Leah", "9|Jacob")
+
+	expect(t, define(t, "ID int key, ORDER_DATE date"),
+		strings.Join(capture(t, "debezium-server-iceberg/unwrap-with-schema.json"), "\n"), "+10003|2016-02-19")
+
+	lines := capture(t, "transferia/postgres-all-types.tsv")
+	expect(t, define(t, "I int key, DATE_ date, TIME1 time, TIME6 time, TIMESTAMP1 timestamp, TIMESTAMPTZ_ instant, NUMERIC_5_2 money, NUMERIC_ int", "FORMAT=debezium"),
+		strings.Replace(lines[0], "\t", "^", 1), "+1|1999-01-08|04:05:06.1|04:05:06.123456|2004-10-19 10:23:54.9|2004-10-19 08:23:54|123.67|1267650600228229401496703205376",
+		strings.Replace(lines[4], "\t", "^", 1), "-1|NULL|NULL|NULL|NULL|NULL|NULL|NULL")
+}
+
+// BenchmarkBacklog times a new table's way through a topic, broker and synced commits included.
+func BenchmarkBacklog(b *testing.B) {
+	const records = 2_000_000
+	for b.Loop() {
+		b.StopTimer()
+		r := newRig(b, orderColumns, "PARTITIONS=2")
+		r.budget = 2 << 30
+		for first := 0; first < records; first += 100_000 {
+			values := make([]string, 100_000)
+			for i := range values {
+				values[i] = order(first + i)
+			}
+			r.send(int32(first/100_000%2), values...)
+		}
+		b.StartTimer()
+		r.check(r.create().catchUp())
+		if got := r.table().Rows(); got != records {
+			b.Fatalf("got %d rows", got)
+		}
+	}
+	b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
+}
