@@ -1,0 +1,116 @@
+package sink
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"freshet/internal/kafka"
+	"freshet/internal/table"
+	"freshet/state"
+)
+
+// checkpointFormat numbers the layout of a stored checkpoint. It also covers the
+// order and partitioning of records, on which the counts in a cursor depend.
+const checkpointFormat = 1
+
+// checkpoint is all that a sink stores: one JSON value under its SinkKey.
+//
+// A stored checkpoint accounts for every record that the sink has committed.
+// Those before each cursor's Offset are the table at From plus the first Sent
+// records of the change to To. From Offset on there are either no more, or the
+// Sending records of one transaction, which was written by Session.
+type checkpoint struct {
+	Format        int    `json:"format"`
+	Identity      string `json:"identity"`                 // random; tells this sink's records from others'
+	Session       string `json:"session,omitempty"`        // random; new for each producer
+	TransactionID string `json:"transaction_id,omitempty"` // Kafka's transactional id for that producer
+
+	TopicID [16]byte `json:"topic_id"`
+	Cursors []cursor `json:"cursors"` // by partition; partitions added later are not used
+
+	From     table.Version `json:"from"`               // published in full; 0 is the empty table
+	To       table.Version `json:"to,omitempty"`       // being published, or 0
+	Snapshot bool          `json:"snapshot,omitempty"` // the change after From is the table's first contents
+}
+
+// cursor is a sink's place in one partition.
+type cursor struct {
+	Offset  int64 `json:"offset"`
+	Sent    int64 `json:"sent,omitempty"`
+	Sending int64 `json:"sending,omitempty"`
+}
+
+func checkpointKey(id uint64) []byte { return state.SinkKey(id, nil) }
+
+// randomName returns 60 random bits as text.
+func randomName() string { return rand.Text()[:12] }
+
+// firstCheckpoint creates the topic if it is missing, and returns the checkpoint
+// of a sink that has yet to write to it.
+func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Config) (checkpoint, error) {
+	client, err := cluster.Client()
+	if err != nil {
+		return checkpoint{}, err
+	}
+	defer client.Close()
+	topic, err := kafka.EnsureTopic(ctx, client, kafka.TopicSpec{Name: c.Topic, Partitions: c.Partitions, Compacted: c.Format == JSON})
+	if err != nil {
+		return checkpoint{}, err
+	}
+	if c.Partitions != 0 && c.Partitions != topic.Partitions {
+		return checkpoint{}, fmt.Errorf("topic %s exists with a partition count of %d, not %d; leave PARTITIONS out", c.Topic, topic.Partitions, c.Partitions)
+	}
+	ends, err := kafka.ListOffsets(ctx, client, topic, kafka.LastStable)
+	if err != nil {
+		return checkpoint{}, err
+	}
+	point := checkpoint{Format: checkpointFormat, Identity: randomName(), TopicID: topic.ID}
+	for _, end := range ends {
+		point.Cursors = append(point.Cursors, cursor{Offset: end})
+	}
+	return point, nil
+}
+
+func readCheckpoint(store *state.Store, id uint64) (checkpoint, error) {
+	value, found, err := store.Get(checkpointKey(id))
+	if err != nil {
+		return checkpoint{}, fmt.Errorf("read its checkpoint: %w", err)
+	}
+	if !found {
+		return checkpoint{}, errors.New("its checkpoint is missing")
+	}
+	var c checkpoint
+	if err := json.Unmarshal(value, &c); err != nil {
+		return checkpoint{}, fmt.Errorf("decode its checkpoint: %w", err)
+	}
+	if c.Format != checkpointFormat {
+		return checkpoint{}, fmt.Errorf("its checkpoint has format %d, and this Freshet reads format %d", c.Format, checkpointFormat)
+	}
+	return c, nil
+}
+
+func (c *checkpoint) write(txn *state.Txn, id uint64) error {
+	value, err := json.Marshal(c)
+	if err != nil {
+		return fmt.Errorf("encode a checkpoint: %w", err)
+	}
+	txn.Set(checkpointKey(id), value)
+	return nil
+}
+
+// begun reports whether any part of the change to To is known to be committed.
+func (c *checkpoint) begun() bool {
+	return slices.ContainsFunc(c.Cursors, func(at cursor) bool { return at.Sent > 0 })
+}
+
+// finish notes that the change to To is committed in full.
+func (c *checkpoint) finish() {
+	c.From, c.To, c.Snapshot = c.To, 0, false
+	for i := range c.Cursors {
+		c.Cursors[i].Sent = 0
+	}
+}

@@ -1,0 +1,160 @@
+package sink
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"freshet/internal/kafka"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// maxPartitions bounds PARTITIONS, so that a slip cannot swamp a cluster.
+const maxPartitions = 10_000
+
+// Format says how changes become records.
+type Format string
+
+// The formats.
+const (
+	JSON     Format = "json"     // the row, or a tombstone, under its key
+	Debezium Format = "debezium" // before, after and op; needs no key
+)
+
+// Config is a sink's checked options. The caller stores it, as JSON.
+type Config struct {
+	Topic      string `json:"topic"`
+	Format     Format `json:"format"`
+	Partitions int32  `json:"partitions,omitempty"` // for a topic that has to be created
+
+	Keyed    bool     `json:"keyed,omitempty"`
+	Key      []string `json:"key,omitempty"`       // empty though Keyed: the table has one row at most
+	CheckKey bool     `json:"check_key,omitempty"` // nothing but the user says that Key is unique
+}
+
+// Configure checks the WITH options of a sink that reads a table with these
+// columns and unique keys. A key lists column numbers; the first is the default,
+// and an empty one says that the table has one row at most. An error about one
+// option is a *sql.Error at that option.
+func Configure(with []sql.Property, columns []types.Column, keys [][]int) (Config, error) {
+	c := Config{Format: JSON}
+	for _, option := range with {
+		if err := c.set(option, columns); err != nil {
+			return Config{}, sql.At(option.Pos, err)
+		}
+	}
+	if c.Topic == "" {
+		return Config{}, errors.New("a sink needs a topic: WITH (TOPIC = 'name')")
+	}
+	switch {
+	case c.Keyed:
+		c.CheckKey = !slices.ContainsFunc(keys, func(key []int) bool {
+			return !slices.ContainsFunc(key, func(column int) bool { return !slices.Contains(c.Key, columns[column].Name) })
+		})
+	case len(keys) > 0:
+		c.Keyed = true
+		for _, column := range keys[0] {
+			c.Key = append(c.Key, columns[column].Name)
+		}
+	case c.Format == JSON:
+		return Config{}, errors.New("a json sink needs a key, and the table has none; give KEY = (columns), or use FORMAT = 'debezium'")
+	}
+	return c, checkFieldNames(columns)
+}
+
+func (c *Config) set(option sql.Property, columns []types.Column) error {
+	switch option.Name {
+	case "TOPIC":
+		if option.Kind != sql.StringValue {
+			return errors.New("TOPIC takes a string, such as 'shop.revenue'")
+		}
+		c.Topic = option.Text
+		return kafka.CheckTopicName(c.Topic)
+	case "FORMAT":
+		switch c.Format = Format(strings.ToLower(option.Text)); c.Format {
+		case JSON, Debezium:
+			return nil
+		case "avro", "arrow":
+			return sql.Unsupported(option.Pos, "sink FORMAT '"+string(c.Format)+"'").WithHint("use 'json' or 'debezium'")
+		}
+		return errors.New("a sink's FORMAT is 'json' or 'debezium'")
+	case "PARTITIONS":
+		n, err := strconv.ParseInt(option.Text, 10, 32)
+		if err != nil || n < 1 || n > maxPartitions {
+			return fmt.Errorf("PARTITIONS takes a whole number from 1 to %d", maxPartitions)
+		}
+		c.Partitions = int32(n)
+		return nil
+	case "KEY":
+		return c.setKey(option, columns)
+	}
+	hint := sql.DidYouMean(option.Name, []string{"TOPIC", "FORMAT", "PARTITIONS", "KEY"})
+	if hint == "" {
+		hint = "the options are TOPIC, FORMAT, KEY and PARTITIONS"
+	}
+	return sql.Errorf(option.Pos, "a sink has no option %s", option.Name).WithHint(hint)
+}
+
+func (c *Config) setKey(option sql.Property, columns []types.Column) error {
+	key := option.List
+	if option.Kind == sql.WordValue {
+		key = []string{option.Text}
+	}
+	if len(key) == 0 {
+		return errors.New("KEY takes a list of columns, such as (region, day)")
+	}
+	names := columnNames(columns)
+	for i, name := range key {
+		if !slices.Contains(names, name) {
+			return sql.Errorf(option.Pos, "KEY names %s, which is not a column of the table", sql.Quote(name)).
+				WithHint(sql.DidYouMean(name, names))
+		}
+		if slices.Contains(key[:i], name) {
+			return fmt.Errorf("KEY names %s twice", sql.Quote(name))
+		}
+	}
+	c.Keyed, c.Key = true, key
+	return nil
+}
+
+// keyColumns returns the number of each key column.
+func (c Config) keyColumns(columns []types.Column) ([]int, error) {
+	names, key := columnNames(columns), make([]int, len(c.Key))
+	for i, name := range c.Key {
+		if key[i] = slices.Index(names, name); key[i] < 0 {
+			return nil, fmt.Errorf("the table has no key column %s", sql.Quote(name))
+		}
+	}
+	return key, nil
+}
+
+func columnNames(columns []types.Column) []string {
+	names := make([]string, len(columns))
+	for i, column := range columns {
+		names[i] = column.Name
+	}
+	return names
+}
+
+// fieldName returns a SQL name as records spell it.
+func fieldName(name string) string {
+	if sql.NeedsQuotes(name) {
+		return name
+	}
+	return strings.ToLower(name)
+}
+
+func checkFieldNames(columns []types.Column) error {
+	owners := make(map[string]string, len(columns))
+	for _, column := range columns {
+		field := fieldName(column.Name)
+		if other, taken := owners[field]; taken {
+			return fmt.Errorf("columns %s and %s would both be the field %q; rename one", sql.Quote(other), sql.Quote(column.Name), field)
+		}
+		owners[field] = column.Name
+	}
+	return nil
+}

@@ -1,0 +1,46 @@
+package sink
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+func TestConfigure(t *testing.T) {
+	columns := []types.Column{{Name: "REGION"}, {Name: "DAY"}, {Name: "TOTAL"}}
+	byRegion := [][]int{{0}}
+	for _, test := range []struct {
+		with string
+		keys [][]int
+		want string // part of the Config, or of the error
+	}{
+		{"TOPIC = 't'", byRegion, "Topic:t Format:json Partitions:0 Keyed:true Key:[REGION] CheckKey:false"},
+		{"TOPIC = 't'", [][]int{{}}, "Keyed:true Key:[] CheckKey:false"},
+		{"TOPIC = 't', FORMAT = 'Debezium', PARTITIONS = 3", nil, "Format:debezium Partitions:3 Keyed:false"},
+		{"TOPIC = 't', KEY = (day, region)", byRegion, "Key:[DAY REGION] CheckKey:false"},
+		{"TOPIC = 't', KEY = day", byRegion, "Key:[DAY] CheckKey:true"},
+		{"TOPIC = 't'", nil, "a json sink needs a key"},
+		{"FORMAT = 'json'", byRegion, "a sink needs a topic"},
+		{"TOPIC = 'a b'", byRegion, "1:28: \"a b\" is not a topic name"},
+		{"TOPIC = 't', FORMAT = 'avro'", byRegion, "'avro' is not supported"},
+		{"TOPIC = 't', FORMAT = 'xml'", byRegion, "FORMAT is 'json' or 'debezium'"},
+		{"TOPIC = 't', PARTITIONS = 0", byRegion, "PARTITIONS takes a whole number"},
+		{"TOPIC = 't', KEY = (regoin)", nil, "did you mean REGION?"},
+		{"TOPIC = 't', KEY = (day, day)", nil, "KEY names DAY twice"},
+		{"TOPIK = 't'", nil, "no option TOPIK; did you mean TOPIC?"},
+	} {
+		statements := must(sql.Parse("CREATE SINK s FROM t WITH (" + test.with + ")"))(t)
+		config, err := Configure(statements[0].(*sql.CreateSink).With, columns, test.keys)
+		got := fmt.Sprintf("%+v", config)
+		if err != nil {
+			got = err.Error()
+		}
+		if !strings.Contains(got, test.want) {
+			t.Errorf("%s: got %s, want %s", test.with, got, test.want)
+		}
+	}
+	wantError(t, checkFieldNames([]types.Column{{Name: "ID"}, {Name: "id"}}), `would both be the field "id"`)
+}

@@ -1,0 +1,160 @@
+package sink
+
+import (
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/expr"
+	"freshet/internal/table"
+	"freshet/internal/types"
+)
+
+// The headers of a sink's records.
+const (
+	versionHeader = "freshet-version"     // the table's version, in decimal
+	endHeader     = "freshet-version-end" // the same, on a version's last record in each partition
+	writerHeader  = "freshet-sink"        // identity/session
+)
+
+// chunkBytes is the most room for records that is allocated ahead of need.
+const chunkBytes = 256 << 10
+
+// object writes some columns of a row as a JSON object.
+type object struct {
+	columns  []int
+	prefixes [][]byte // ,"name": with no comma for the first
+}
+
+func newObject(all []types.Column, columns []int) object {
+	o := object{columns: columns}
+	for i, column := range columns {
+		var prefix []byte
+		if i > 0 {
+			prefix = []byte{','}
+		}
+		o.prefixes = append(o.prefixes, append(quote(prefix, fieldName(all[column].Name)), ':'))
+	}
+	return o
+}
+
+// append writes null for an absent row.
+func (o *object) append(dst []byte, r row) []byte {
+	if !r.present() {
+		return append(dst, "null"...)
+	}
+	dst = append(dst, '{')
+	for i, column := range o.columns {
+		dst = expr.AppendJSON(append(dst, o.prefixes[i]...), r.batch.Columns[column], r.index)
+	}
+	return append(dst, '}')
+}
+
+func quote(dst []byte, text string) []byte { return types.AppendJSONString(dst, []byte(text)) }
+
+// encoder makes a sink's records. It is immutable.
+type encoder struct {
+	config   Config
+	key, row object
+	source   []byte // the fields of Debezium's source that never change
+}
+
+func newEncoder(d Definition, columns []types.Column, key []int) *encoder {
+	source := []byte(`"connector":"freshet"`)
+	for _, field := range [][2]string{{"db", d.Source.Database}, {"schema", d.Source.Schema}, {"table", d.Source.Table}} {
+		source = quote(append(source, `,"`+field[0]+`":`...), fieldName(field[1]))
+	}
+	return &encoder{config: d.Config, key: newObject(columns, key), row: newObject(columns, table.AllColumns(len(columns))), source: source}
+}
+
+// stamp is what the records of one publication share.
+type stamp struct {
+	headers, lastHeaders []kgo.RecordHeader
+	time                 time.Time
+	partitions           int
+	insertOp             byte
+	envelopeEnd          []byte // all that follows the letter of Debezium's op
+}
+
+func (e *encoder) stamp(point *checkpoint) *stamp {
+	version := strconv.AppendUint(nil, uint64(point.To), 10)
+	headers := []kgo.RecordHeader{
+		{Key: versionHeader, Value: version},
+		{Key: writerHeader, Value: []byte(point.Identity + "/" + point.Session)},
+		{Key: endHeader, Value: version},
+	}
+	s := &stamp{headers: headers[:2:2], lastHeaders: headers, time: time.Now(), partitions: len(point.Cursors), insertOp: 'c'}
+	if point.Snapshot {
+		s.insertOp = 'r'
+	}
+	if e.config.Format == Debezium {
+		s.envelopeEnd = fmt.Appendf(nil, `","source":{%s,"table_version":%s},"ts_ms":%d}`, e.source, version, s.time.UnixMilli())
+	}
+	return s
+}
+
+// encode fills in one record for each change. Records share chunks of memory.
+func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
+	// Kafka's own hash, so that the topic is partitioned as a Java producer would.
+	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(e.config.Topic)
+	var chunk []byte
+	largest := 16 * (len(e.key.columns) + len(e.row.columns))
+	for i, c := range changes {
+		if cap(chunk)-len(chunk) < largest {
+			chunk = make([]byte, 0, max(largest, min(chunkBytes, largest*(len(changes)-i))))
+		}
+		// The record starts in the chunk's spare room, and moves out if it outgrows that.
+		text := chunk[len(chunk):]
+		if e.config.Keyed {
+			text = e.key.append(text, c.current())
+		}
+		keyEnd := len(text)
+		text, rowText := e.appendValue(text, c, s)
+		if len(text) <= cap(chunk)-len(chunk) {
+			chunk = chunk[:len(chunk)+len(text)]
+		}
+		largest = max(largest, min(len(text), chunkBytes/8))
+
+		r := &records[i]
+		r.Topic, r.Headers, r.Timestamp = e.config.Topic, s.headers, s.time
+		if len(text) > keyEnd {
+			r.Value = text[keyEnd:]
+		}
+		// Without a key, a row's delete still has to follow its insert.
+		if r.Key = rowText; e.config.Keyed {
+			r.Key = text[:keyEnd]
+		}
+		if s.partitions > 1 {
+			r.Partition = int32(partitioner.Partition(r, s.partitions))
+		}
+		if !e.config.Keyed {
+			r.Key = nil
+		}
+	}
+}
+
+// appendValue appends a record's value, which is nothing for a tombstone. For a
+// Debezium record it also returns the part that spells the current row.
+func (e *encoder) appendValue(dst []byte, c change, s *stamp) (text, rowText []byte) {
+	if e.config.Format == JSON {
+		if c.after.present() {
+			dst = e.row.append(dst, c.after)
+		}
+		return dst, nil
+	}
+	dst = append(dst, `{"before":`...)
+	start := len(dst)
+	dst = e.row.append(dst, c.before)
+	op, rowText := byte('d'), dst[start:]
+	dst = append(dst, `,"after":`...)
+	start = len(dst)
+	dst = e.row.append(dst, c.after)
+	if c.after.present() {
+		if op, rowText = s.insertOp, dst[start:]; c.before.present() {
+			op = 'u'
+		}
+	}
+	return append(append(append(dst, `,"op":"`...), op), s.envelopeEnd...), rowText
+}

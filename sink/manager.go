@@ -1,0 +1,222 @@
+// Package sink publishes tables to Kafka topics: first a table's contents, then
+// its net changes, exactly once for read-committed consumers.
+//
+// A sink turns the difference between two pinned versions into records, in key
+// order, so it can always make the same records again. Before it commits a
+// Kafka transaction it stores a checkpoint that says what the transaction holds.
+// After a crash, or a commit of unknown outcome, it fences its old producer and
+// reads each partition to learn whether that transaction arrived there.
+package sink
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"freshet/changelog"
+	"freshet/internal/kafka"
+	"freshet/internal/table"
+	"freshet/state"
+)
+
+// transactionBytes is the size of records at which a transaction is committed
+// and the rest of a version goes in another.
+const transactionBytes = 64 << 20
+
+// Options holds the parts that sinks work with.
+type Options struct {
+	State      *state.Store
+	Tables     *table.Store
+	Memory     *changelog.Memory
+	Cluster    kafka.Cluster
+	Registerer prometheus.Registerer // nil for no metrics
+	Logger     *slog.Logger          // nil for no logging
+}
+
+// Definition describes one sink.
+type Definition struct {
+	ID     uint64 // never reused
+	Name   string // qualified; for errors, logs and metrics
+	Table  *table.Table
+	Source Source
+	Config Config
+}
+
+// Source is the name of a sink's table, which Debezium records carry.
+type Source struct{ Database, Schema, Table string }
+
+// State says whether a sink is doing its job.
+type State string
+
+// The states.
+const (
+	Running State = "RUNNING"
+	Failing State = "FAILING" // it tries again by itself
+	Halted  State = "HALTED"  // to go on could repeat or lose records
+)
+
+// Status is what a sink is doing.
+type Status struct {
+	State       State
+	Err         error         // why it is failing or halted
+	Version     table.Version // of the table, as last published in full
+	Records     int64         // committed since this process started
+	Lag         time.Duration // how long the oldest unpublished change has waited
+	PublishedAt time.Time     // of the last commit since this process started, or zero
+}
+
+// Manager runs an engine's sinks, each on a goroutine and a producer of its own.
+// Its methods may be called concurrently.
+type Manager struct {
+	Options
+	transactionBytes int
+	started          chan struct{}
+	ctx              context.Context // ends at Close
+	stop             context.CancelFunc
+	workers          sync.WaitGroup
+
+	mu      sync.Mutex
+	sinks   map[uint64]*worker
+	leaving []*worker // dropped, and perhaps still stopping
+}
+
+// NewManager returns a manager with no sinks. Resume the stored ones, start the
+// table store, then call Start.
+func NewManager(o Options) *Manager {
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	m := &Manager{Options: o, transactionBytes: transactionBytes, started: make(chan struct{}), sinks: map[uint64]*worker{}}
+	m.ctx, m.stop = context.WithCancel(context.Background())
+	if o.Registerer != nil {
+		o.Registerer.MustRegister(newCollector(m))
+	}
+	return m
+}
+
+// Create checks a declared key against the table's contents, creates the topic
+// if it is missing, and adds the sink to txn. The sink exists, and starts to
+// publish, when txn commits. To replace a sink, call Drop on txn first.
+func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) error {
+	w, err := newWorker(m, d)
+	if err != nil {
+		return err
+	}
+	contents := m.Tables.Pin(d.Table)[0]
+	defer contents.Release()
+	if w.unique != nil {
+		if err := w.unique.prove(ctx, contents); err != nil {
+			return err
+		}
+	}
+	if w.point, err = firstCheckpoint(ctx, m.Cluster, d.Config); err != nil {
+		return err
+	}
+	w.point.Snapshot = contents.Rows() > 0
+	if err := w.point.write(txn, d.ID); err != nil {
+		return err
+	}
+	txn.OnCommit(func() { m.add(w) })
+	return nil
+}
+
+// Resume loads a sink that an earlier process created, and pins the versions
+// that it needs. Call it before the table store starts. It does not use Kafka.
+func (m *Manager) Resume(d Definition) error {
+	w, err := newWorker(m, d)
+	if err == nil {
+		err = w.load()
+	}
+	if err != nil {
+		return fmt.Errorf("resume sink %s: %w", d.Name, err)
+	}
+	m.add(w)
+	return nil
+}
+
+// Start lets the sinks publish. Call it once.
+func (m *Manager) Start() { close(m.started) }
+
+func (m *Manager) add(w *worker) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	var ctx context.Context
+	ctx, w.stop = context.WithCancel(m.ctx)
+	m.sinks[w.ID] = w
+	// A dropped sink's last records must not land after those of its successor.
+	gates := []<-chan struct{}{m.started}
+	m.leaving = slices.DeleteFunc(m.leaving, (*worker).ended)
+	for _, old := range m.leaving {
+		if old.Config.Topic == w.Config.Topic {
+			gates = append(gates, old.done)
+		}
+	}
+	m.workers.Go(func() { w.run(ctx, gates) })
+}
+
+// Drop removes a sink when txn commits. Its topic stays.
+func (m *Manager) Drop(txn *state.Txn, id uint64) {
+	txn.Delete(checkpointKey(id))
+	txn.OnCommit(func() {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if w := m.sinks[id]; w != nil {
+			delete(m.sinks, id)
+			m.leaving = append(m.leaving, w)
+			w.dropped.Store(true)
+			w.stop()
+		}
+	})
+}
+
+// Flush returns once every sink has published all that its table had published
+// at the call. A failing sink tries again at once; if it fails again, or is
+// halted, the error names it.
+func (m *Manager) Flush(ctx context.Context) error {
+	workers := m.list()
+	goals := make([]goal, len(workers))
+	for i, w := range workers {
+		goals[i] = w.progress.goal(w.Table.Published())
+	}
+	for i, w := range workers {
+		if err := w.progress.wait(ctx, goals[i], w.done); err != nil && !w.dropped.Load() {
+			return fmt.Errorf("sink %s: %w", w.Name, err)
+		}
+	}
+	return nil
+}
+
+// Status describes a sink. It is the zero Status if there is none with this id.
+func (m *Manager) Status(id uint64) Status {
+	m.mu.Lock()
+	w := m.sinks[id]
+	m.mu.Unlock()
+	if w == nil {
+		return Status{}
+	}
+	return w.progress.status()
+}
+
+// Close stops every sink and waits for it. Call it before the stores and the
+// embedded broker close.
+func (m *Manager) Close() {
+	m.stop()
+	m.workers.Wait()
+}
+
+// list returns the sinks, oldest first.
+func (m *Manager) list() []*worker {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	workers := make([]*worker, 0, len(m.sinks))
+	for _, id := range slices.Sorted(maps.Keys(m.sinks)) {
+		workers = append(workers, m.sinks[id])
+	}
+	return workers
+}

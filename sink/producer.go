@@ -1,0 +1,185 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"freshet/internal/kafka"
+)
+
+const (
+	// stallTimeout is how long Kafka may take over one step.
+	stallTimeout = 20 * time.Second
+	// transactionTimeout is how long a dead sink's open transaction can hold up
+	// read-committed consumers.
+	transactionTimeout = time.Minute
+	// abortTimeout bounds the courtesy of aborting at shutdown.
+	abortTimeout = 2 * time.Second
+
+	bufferedBytes     = 16 << 20
+	bufferedRecords   = 1 << 16
+	defaultBatchBytes = 1_000_000 // within Kafka's default limit
+)
+
+var errStalled = fmt.Errorf("no answer from Kafka in %v", stallTimeout)
+
+// producer writes transactions to one topic. After any error, the outcome of the
+// open transaction is unknown and the producer is only good for closing.
+type producer struct {
+	client   *kgo.Client
+	id       string
+	ctx      context.Context
+	fail     context.CancelCauseFunc
+	watchdog *time.Timer
+	promise  func(*kgo.Record, error) // acknowledge, bound once
+	open     bool                     // a transaction
+
+	mu   sync.Mutex
+	ends []int64 // by partition: the offset after the last acknowledged record
+}
+
+// newProducer takes over a transactional id. When it returns, earlier producers
+// with that id are fenced and their last transaction has ended.
+func newProducer(ctx context.Context, cluster kafka.Cluster, id string, partitions int, batchBytes int32) (*producer, error) {
+	client, err := cluster.Client(
+		kgo.TransactionalID(id),
+		kgo.TransactionTimeout(transactionTimeout),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()),
+		kgo.ProducerBatchMaxBytes(batchBytes),
+		kgo.MaxBufferedBytes(bufferedBytes),
+		kgo.MaxBufferedRecords(bufferedRecords),
+		kgo.MetadataMinAge(250*time.Millisecond),
+	)
+	if err != nil {
+		return nil, err
+	}
+	p := &producer{client: client, id: id, ends: make([]int64, partitions)}
+	p.ctx, p.fail = context.WithCancelCause(ctx)
+	p.watchdog = time.AfterFunc(stallTimeout, func() { p.fail(errStalled) })
+	p.promise = p.acknowledge
+	defer p.expectProgress()()
+	if _, _, err := client.ProducerID(p.ctx); err != nil {
+		err = p.explain("start a transactional producer", err)
+		p.close(false)
+		return nil, err
+	}
+	return p, nil
+}
+
+// expectProgress fails the producer unless the result is called in time.
+func (p *producer) expectProgress() func() bool {
+	p.watchdog.Reset(stallTimeout)
+	return p.watchdog.Stop
+}
+
+// explain prefers the first failure to the cancellation that it caused.
+func (p *producer) explain(action string, err error) error {
+	if cause := context.Cause(p.ctx); cause != nil {
+		err = cause
+	}
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s: %w", action, err)
+}
+
+// produce adds a record to the transaction, which it begins if need be. It waits
+// while the buffer is full, so call it under expectProgress.
+func (p *producer) produce(record *kgo.Record) error {
+	if !p.open {
+		if err := p.client.BeginTransaction(); err != nil {
+			return p.explain("begin a transaction", err)
+		}
+		p.open = true
+	}
+	p.client.Produce(p.ctx, record, p.promise)
+	if p.ctx.Err() != nil {
+		return p.explain("send records", nil)
+	}
+	return nil
+}
+
+func (p *producer) acknowledge(record *kgo.Record, err error) {
+	if errors.Is(err, kerr.MessageTooLarge) {
+		err = fmt.Errorf("the record with key %.200s has %d bytes; raise max.message.bytes on topic %s, or shorten the row: %w",
+			record.Key, len(record.Key)+len(record.Value), record.Topic, err)
+	}
+	if err != nil {
+		p.fail(err)
+		return
+	}
+	p.mu.Lock()
+	p.ends[record.Partition] = record.Offset + 1
+	p.mu.Unlock()
+}
+
+// flush returns when every record is acknowledged.
+func (p *producer) flush() error {
+	defer p.expectProgress()()
+	return p.explain("send records", p.client.Flush(p.ctx))
+}
+
+// commit commits a flushed transaction. It returns the offset after this
+// producer's last record in each partition, good until the next produce.
+func (p *producer) commit() ([]int64, error) {
+	defer p.expectProgress()()
+	if err := p.client.EndTransaction(p.ctx, kgo.TryCommit); err != nil {
+		return nil, p.explain("commit a transaction", err)
+	}
+	p.open = false
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ends, nil
+}
+
+// close ends the producer. An open transaction is left for the next producer to
+// resolve, unless this is the last.
+func (p *producer) close(last bool) {
+	p.fail(kgo.ErrClientClosed)
+	p.watchdog.Stop()
+	if last && p.open {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), abortTimeout)
+		defer cancel()
+		_ = fence(ctx, p.client, p.id) // otherwise the transaction times out
+	}
+	p.client.Close()
+}
+
+// fence ends the open transaction of whoever uses a transactional id.
+func fence(ctx context.Context, client *kgo.Client, id string) error {
+	request := kmsg.NewPtrInitProducerIDRequest()
+	request.TransactionalID, request.TransactionTimeoutMillis = &id, int32(transactionTimeout.Milliseconds())
+	response, err := request.RequestWith(ctx, client)
+	if err == nil {
+		err = kerr.ErrorForCode(response.ErrorCode)
+	}
+	if err != nil {
+		return fmt.Errorf("fence producer %s: %w", id, err)
+	}
+	return nil
+}
+
+// batchLimit returns the size of the largest batch worth sending to a topic. A
+// sink that may not read the topic's settings assumes Kafka's default.
+func batchLimit(ctx context.Context, client *kgo.Client, topic string) int32 {
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+	defer cancel()
+	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
+	for _, resource := range described {
+		for _, config := range resource.Configs {
+			if limit, err := strconv.Atoi(config.MaybeValue()); err == nil && config.Key == "max.message.bytes" {
+				return int32(min(max(limit, 512), bufferedBytes))
+			}
+		}
+	}
+	return defaultBatchBytes
+}

@@ -1,0 +1,146 @@
+package sink
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"freshet/internal/table"
+)
+
+// progress is the part of a sink that other goroutines see. The worker makes
+// attempts, each of which tries to bring the topic up to the table.
+type progress struct {
+	changed chan struct{} // to the worker: the table has a new version
+	hurried chan struct{} // to the worker: someone waits, so retry now
+
+	mu          sync.Mutex
+	news        chan struct{} // closed and replaced when an attempt ends
+	begun       int64         // attempts
+	ended       int64
+	err         error // of the last attempt to end
+	version     table.Version
+	records     int64
+	publishedAt time.Time
+	takenSince  time.Time // the oldest unpublished change that the worker has pinned
+	queuedSince time.Time // the oldest that it has not
+}
+
+// goal is what a waiter wants: a version, or the failure of a later attempt.
+type goal struct {
+	version table.Version
+	begun   int64
+}
+
+func newProgress() *progress {
+	return &progress{changed: make(chan struct{}, 1), hurried: make(chan struct{}, 1), news: make(chan struct{})}
+}
+
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// tableChanged notes a new version of the table. It does not block.
+func (p *progress) tableChanged() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.queuedSince.IsZero() {
+		p.queuedSince = time.Now()
+	}
+	signal(p.changed)
+}
+
+// take notes that the worker is about to pin the table's newest version.
+func (p *progress) take() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.takenSince.IsZero() {
+		p.takenSince = p.queuedSince
+	}
+	p.queuedSince = time.Time{}
+}
+
+func (p *progress) committed(records int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.records += records
+	p.publishedAt = time.Now()
+}
+
+func (p *progress) reached(version table.Version) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.version, p.takenSince = version, time.Time{}
+}
+
+func (p *progress) beginAttempt() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.begun++
+	select {
+	case <-p.hurried: // this attempt serves whoever asked
+	default:
+	}
+}
+
+// endAttempt tells the waiters, and returns the error of the attempt before.
+func (p *progress) endAttempt(err error) (previous error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	previous, p.err, p.ended = p.err, err, p.begun
+	close(p.news)
+	p.news = make(chan struct{})
+	return previous
+}
+
+func (p *progress) goal(version table.Version) goal {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	signal(p.hurried)
+	return goal{version: version, begun: p.begun}
+}
+
+// wait returns when the goal is met, or the worker has stopped.
+func (p *progress) wait(ctx context.Context, g goal, stopped <-chan struct{}) error {
+	for {
+		p.mu.Lock()
+		err, ended, version, news := p.err, p.ended, p.version, p.news
+		p.mu.Unlock()
+		switch {
+		case err != nil && (ended > g.begun || halts(err)):
+			return err
+		case err == nil && ended > 0 && version >= g.version:
+			return nil
+		}
+		select {
+		case <-news:
+		case <-stopped:
+			return errors.New("it has stopped")
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
+}
+
+func (p *progress) status() Status {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := Status{State: Running, Err: p.err, Version: p.version, Records: p.records, PublishedAt: p.publishedAt}
+	switch {
+	case halts(p.err):
+		s.State = Halted
+	case p.err != nil:
+		s.State = Failing
+	}
+	switch {
+	case !p.takenSince.IsZero():
+		s.Lag = time.Since(p.takenSince)
+	case !p.queuedSince.IsZero():
+		s.Lag = time.Since(p.queuedSince)
+	}
+	return s
+}

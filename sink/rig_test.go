@@ -1,0 +1,279 @@
+package sink
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"testing"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/changelog"
+	"freshet/internal/kafka"
+	"freshet/internal/table"
+	"freshet/internal/types"
+	"freshet/state"
+)
+
+const (
+	sinkID    = 2
+	testTopic = "out"
+)
+
+// rig is one table (ID, NAME) and its sink, on real stores and the embedded broker.
+type rig struct {
+	t   testing.TB
+	dir string
+	rigOptions
+
+	broker   *kafka.Broker
+	client   *kgo.Client
+	state    *state.Store
+	tables   *table.Store
+	table    *table.Table
+	sinks    *Manager
+	registry *prometheus.Registry
+	close    func()
+}
+
+type rigOptions struct {
+	config           Config
+	columns          []types.Column // nil for ID and NAME
+	memoryBytes      int64
+	transactionBytes int
+	cluster          *kafka.Cluster // nil for a broker in the rig's directory
+	kafkaOptions     []kgo.Opt      // for the sink's clients
+}
+
+func keyed(format Format, partitions int32) rigOptions {
+	return rigOptions{config: Config{Topic: testTopic, Format: format, Partitions: partitions, Keyed: true, Key: []string{"ID"}}}
+}
+
+func must[T any](value T, err error) func(testing.TB) T {
+	return func(t testing.TB) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}
+
+func check(t testing.TB, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// openRig starts on a directory, and resumes the sink if it has one.
+func openRig(t testing.TB, dir string, o rigOptions) *rig {
+	t.Helper()
+	r := &rig{t: t, dir: dir, rigOptions: o, registry: prometheus.NewRegistry()}
+	if o.columns == nil {
+		r.columns = []types.Column{{Name: "ID", Type: types.Integer()}, {Name: "NAME", Type: types.Of(types.Varchar)}}
+	}
+	var cluster kafka.Cluster
+	if o.cluster != nil {
+		cluster = *o.cluster
+	} else {
+		r.broker = must(kafka.StartBroker(kafka.BrokerOptions{Dir: filepath.Join(dir, "kafka")}))(t)
+		cluster = r.broker.Cluster()
+	}
+	r.client = must(cluster.Client())(t)
+	cluster.Options = o.kafkaOptions
+	if o.memoryBytes == 0 {
+		o.memoryBytes = 256 << 20
+	}
+	memory := changelog.NewMemory(o.memoryBytes, t.TempDir())
+	r.state = must(state.Open(filepath.Join(dir, "state"), state.Options{}))(t)
+	r.tables = must(table.Open(r.state, filepath.Join(dir, "tables"), memory, nil))(t)
+	r.table = must(r.tables.Table(1, table.Spec{Columns: r.columns}))(t)
+	r.sinks = NewManager(Options{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registerer: r.registry})
+	if o.transactionBytes > 0 {
+		r.sinks.transactionBytes = o.transactionBytes
+	}
+	r.close = sync.OnceFunc(func() {
+		r.sinks.Close()
+		r.tables.Close()
+		check(t, r.state.Close())
+		r.client.Close()
+		if r.broker != nil {
+			r.broker.Close()
+		}
+	})
+	t.Cleanup(r.close)
+	if r.hasCheckpoint() {
+		check(t, r.sinks.Resume(r.definition()))
+	}
+	check(t, r.tables.Start())
+	r.sinks.Start()
+	return r
+}
+
+// newRig returns a rig whose sink reads an empty table.
+func newRig(t testing.TB, o rigOptions) *rig {
+	t.Helper()
+	r := openRig(t, t.TempDir(), o)
+	check(t, r.create())
+	r.flush()
+	return r
+}
+
+func (r *rig) hasCheckpoint() bool {
+	_, found, err := r.state.Get(checkpointKey(sinkID))
+	check(r.t, err)
+	return found
+}
+
+func (r *rig) definition() Definition {
+	return Definition{ID: sinkID, Name: "DB.S.OUT", Table: r.table, Source: Source{"DB", "S", "T"}, Config: r.config}
+}
+
+func (r *rig) create() error {
+	txn := r.state.Begin()
+	defer txn.Abort()
+	if err := r.sinks.Create(r.t.Context(), txn, r.definition()); err != nil {
+		return err
+	}
+	return txn.Commit()
+}
+
+func (r *rig) flush() {
+	r.t.Helper()
+	check(r.t, r.sinks.Flush(r.t.Context()))
+}
+
+// item is a row with a weight.
+type item struct {
+	id     int64
+	name   string
+	weight int64
+}
+
+func items(from, to int64, name string, weight int64) []item {
+	var list []item
+	for id := from; id < to; id++ {
+		list = append(list, item{id, name, weight})
+	}
+	return list
+}
+
+func (r *rig) batch(rows []item) *changelog.Batch {
+	b := changelog.NewBatch(types.OfColumns(r.columns), len(rows))
+	for _, row := range rows {
+		b.Columns[0].AppendInt(row.id)
+		b.Columns[1].AppendString(row.name)
+		b.Weights = append(b.Weights, row.weight)
+	}
+	return b
+}
+
+func (r *rig) write(how func(*table.Write, changelog.Stream) error, batches ...*changelog.Batch) {
+	r.t.Helper()
+	w := must(r.table.Begin(r.t.Context()))(r.t)
+	defer w.Abort()
+	check(r.t, how(w, changelog.Batches(batches...)))
+	check(r.t, r.tables.Commit(r.state.Begin(), w))
+}
+
+func (r *rig) apply(rows ...item) {
+	r.t.Helper()
+	r.write((*table.Write).Apply, r.batch(rows))
+}
+
+func (r *rig) records() []*kgo.Record {
+	r.t.Helper()
+	return must(kafka.ReadTopic(r.t.Context(), r.client, testTopic))(r.t)
+}
+
+// lines returns the topic as "key value".
+func (r *rig) lines() []string {
+	r.t.Helper()
+	var lines []string
+	for _, record := range r.records() {
+		lines = append(lines, fmt.Sprintf("%s %s", record.Key, record.Value))
+	}
+	return lines
+}
+
+type testRow struct {
+	ID   int64
+	Name string
+}
+
+// verify replays the topic, refusing any record that repeats or skips a change
+// and any version that is not marked, and compares the result with the table.
+func (r *rig) verify() {
+	r.t.Helper()
+	replayed, byKey := map[testRow]int64{}, map[string]*testRow{}
+	records := r.records()
+	for i, record := range records {
+		var next *kgo.Record
+		if i+1 < len(records) && records[i+1].Partition == record.Partition {
+			next = records[i+1]
+		}
+		r.verifyOrder(record, next)
+		var event struct{ Before, After *testRow }
+		if r.config.Format == Debezium {
+			check(r.t, json.Unmarshal(record.Value, &event))
+		} else if event.Before = byKey[string(record.Key)]; record.Value != nil {
+			check(r.t, json.Unmarshal(record.Value, &event.After))
+		}
+		byKey[string(record.Key)] = event.After
+		if event.Before == event.After || event.Before != nil && event.After != nil && *event.Before == *event.After {
+			r.t.Fatalf("record %d (%s %s) changes nothing", i, record.Key, record.Value)
+		}
+		if event.Before != nil {
+			if replayed[*event.Before]--; replayed[*event.Before] < 0 {
+				r.t.Fatalf("record %d (%s) deletes a row that is not there", i, record.Value)
+			}
+		}
+		if event.After != nil {
+			replayed[*event.After]++
+		}
+	}
+	maps.DeleteFunc(replayed, func(_ testRow, n int64) bool { return n == 0 })
+
+	pin := r.tables.Pin(r.table)[0]
+	defer pin.Release()
+	want := map[testRow]int64{}
+	for _, b := range must(changelog.Collect(pin.Scan([]int{0, 1})))(r.t) {
+		for i, weight := range b.Weights {
+			want[testRow{b.Columns[0].Ints[i], string(b.Columns[1].Bytes(i))}] += weight
+		}
+	}
+	if !maps.Equal(replayed, want) {
+		r.t.Fatalf("the topic replays to %d distinct rows, which are not the table's %d", len(replayed), len(want))
+	}
+}
+
+func (r *rig) verifyOrder(record, next *kgo.Record) {
+	r.t.Helper()
+	version := func(record *kgo.Record) int { return must(strconv.Atoi(string(header(record, versionHeader))))(r.t) }
+	last := next == nil || version(next) > version(record)
+	if marked := header(record, endHeader) != nil; marked != last {
+		r.t.Fatalf("[%d]@%d: marked is %v, and last is %v", record.Partition, record.Offset, marked, last)
+	}
+	if last || !r.config.Keyed {
+		return
+	}
+	var a, b testRow
+	check(r.t, json.Unmarshal(record.Key, &a))
+	check(r.t, json.Unmarshal(next.Key, &b))
+	if version(next) < version(record) || a.ID >= b.ID {
+		r.t.Fatalf("[%d]@%d: key %s follows %s", next.Partition, next.Offset, next.Key, record.Key)
+	}
+}
+
+// copyOf returns a directory's files as kill -9 would leave them.
+func copyOf(t testing.TB, dir string) string {
+	image := t.TempDir()
+	if err := os.CopyFS(image, os.DirFS(dir)); err != nil {
+		t.Error(err)
+	}
+	return image
+}

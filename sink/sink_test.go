@@ -1,0 +1,255 @@
+package sink
+
+import (
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/changelog"
+	"freshet/internal/kafka"
+	"freshet/internal/table"
+	"freshet/internal/types"
+)
+
+func wantLines(t *testing.T, got []string, want ...string) {
+	t.Helper()
+	if !slices.Equal(got, want) {
+		t.Fatalf("got\n%s\nwant\n%s", strings.Join(got, "\n"), strings.Join(want, "\n"))
+	}
+}
+
+func wantError(t *testing.T, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Fatalf("got error %v, want one with %q", err, part)
+		}
+	}
+}
+
+func TestJSONPublishesContentsThenTrueDifferences(t *testing.T) {
+	r := openRig(t, t.TempDir(), keyed(JSON, 1))
+	r.apply(item{2, "b", 1}, item{1, "a", 1}, item{3, "c", 1})
+	check(t, r.create())
+	r.flush()
+	r.apply(item{1, "a", -1}, item{1, "A", 1}, item{2, "b", -1})
+	r.flush()
+	r.write((*table.Write).Replace, r.batch([]item{{1, "A", 1}, {3, "c", 1}}))
+	r.flush()
+	r.write((*table.Write).Replace, r.batch([]item{{1, "A", 1}, {3, "c", 1}, {4, "d", 1}}))
+	r.flush()
+	wantLines(t, r.lines(),
+		`{"id":1} {"id":1,"name":"a"}`, `{"id":2} {"id":2,"name":"b"}`, `{"id":3} {"id":3,"name":"c"}`,
+		`{"id":1} {"id":1,"name":"A"}`, `{"id":2} `,
+		`{"id":4} {"id":4,"name":"d"}`)
+	r.verify()
+	if !must(kafka.IsCompacted(t.Context(), r.client, testTopic))(t) {
+		t.Error("the topic is not compacted")
+	}
+	if s := r.sinks.Status(sinkID); s.State != Running || s.Records != 6 || s.Version != r.table.Published() || s.PublishedAt.IsZero() {
+		t.Errorf("status: %+v", s)
+	}
+}
+
+func TestDebeziumEnvelope(t *testing.T) {
+	r := openRig(t, t.TempDir(), keyed(Debezium, 1))
+	r.apply(item{1, "a", 1}, item{2, "b", 1})
+	check(t, r.create())
+	r.flush()
+	r.apply(item{1, "a", -1}, item{1, "A", 1}, item{2, "b", -1}, item{3, "c", 1})
+	r.flush()
+	lines := r.lines()
+	source := regexp.MustCompile(`,"source":\{"connector":"freshet","db":"db","schema":"s","table":"t","table_version":\d+\},"ts_ms":\d{13}`)
+	for i := range lines {
+		lines[i] = source.ReplaceAllString(lines[i], "")
+	}
+	wantLines(t, lines,
+		`{"id":1} {"before":null,"after":{"id":1,"name":"a"},"op":"r"}`,
+		`{"id":2} {"before":null,"after":{"id":2,"name":"b"},"op":"r"}`,
+		`{"id":1} {"before":{"id":1,"name":"a"},"after":{"id":1,"name":"A"},"op":"u"}`,
+		`{"id":2} {"before":{"id":2,"name":"b"},"after":null,"op":"d"}`,
+		`{"id":3} {"before":null,"after":{"id":3,"name":"c"},"op":"c"}`)
+	if must(kafka.IsCompacted(t.Context(), r.client, testTopic))(t) {
+		t.Error("the topic is compacted")
+	}
+}
+
+func TestNamesAndValues(t *testing.T) {
+	o := keyed(JSON, 1)
+	o.columns = []types.Column{
+		{Name: "ID", Type: types.Integer()}, {Name: `Odd "name"`, Type: types.Of(types.Varchar)},
+		{Name: "BIG", Type: types.Decimal(38, 2)}, {Name: "F", Type: types.Of(types.Float)},
+		{Name: "AT", Type: types.Of(types.Timestamp)}, {Name: "V", Type: types.Of(types.Variant)},
+	}
+	r := newRig(t, o)
+	b := changelog.NewBatch(types.OfColumns(o.columns), 1)
+	b.Columns[0].AppendNull()
+	b.Columns[1].AppendString("a\n\"é")
+	b.Columns[2].AppendInt(math.MaxInt64)
+	b.Columns[3].AppendFloat(math.NaN())
+	b.Columns[4].AppendInt(1_500_000)
+	b.Columns[5].AppendString(`{"a":[1]}`)
+	b.Weights = []int64{1}
+	r.write((*table.Write).Apply, b)
+	r.flush()
+	wantLines(t, r.lines(),
+		`{"id":null} {"id":null,"Odd \"name\"":"a\n\"é","big":92233720368547758.07,"f":"NaN","at":"1970-01-01T00:00:01.5","v":{"a":[1]}}`)
+}
+
+func TestTableOfOneRowHasTheEmptyKey(t *testing.T) {
+	r := newRig(t, rigOptions{config: Config{Topic: testTopic, Format: JSON, Keyed: true}})
+	r.apply(item{1, "a", 1})
+	r.flush()
+	r.apply(item{1, "a", -1}, item{2, "b", 1})
+	r.flush()
+	wantLines(t, r.lines(), `{} {"id":1,"name":"a"}`, `{} {"id":2,"name":"b"}`)
+}
+
+func TestRandomChangesReplayToTheTable(t *testing.T) {
+	keyless := rigOptions{config: Config{Topic: testTopic, Format: Debezium, Partitions: 3}}
+	checked := keyed(JSON, 2)
+	checked.config.CheckKey = true
+	for name, o := range map[string]rigOptions{"json": keyed(JSON, 3), "debezium": keyed(Debezium, 2), "keyless": keyless, "checked": checked} {
+		t.Run(name, func(t *testing.T) {
+			const seed = 7
+			t.Log("seed", seed)
+			random := rand.New(rand.NewPCG(seed, 0))
+			r, rows := newRig(t, o), map[int64]item{}
+			for step := range 40 {
+				for range random.IntN(30) {
+					row := item{random.Int64N(60), strings.Repeat("x", random.IntN(3)*random.IntN(200)), 1}
+					if !o.config.Keyed {
+						row.weight += random.Int64N(3)
+					}
+					if rows[row.id] = row; random.IntN(3) == 0 {
+						delete(rows, row.id)
+					}
+				}
+				var contents []item
+				for _, row := range rows {
+					contents = append(contents, row)
+				}
+				how := (*table.Write).Overwrite
+				if random.IntN(4) == 0 {
+					how = (*table.Write).Replace
+				}
+				r.write(how, r.batch(contents))
+				if step%13 == 12 {
+					r.close()
+					r = openRig(t, r.dir, o)
+				} else if random.IntN(2) == 0 {
+					r.flush()
+				}
+			}
+			r.flush()
+			r.verify()
+		})
+	}
+}
+
+func TestDeclaredKeyIsChecked(t *testing.T) {
+	for name, others := range map[string]int64{"counted in memory": 10, "too many to count": 40_000} {
+		t.Run(name, func(t *testing.T) {
+			o := keyed(JSON, 1)
+			o.config.CheckKey, o.memoryBytes = true, 4<<20
+			r := openRig(t, t.TempDir(), o)
+			r.apply(append(items(0, others, "a", 1), item{5, "twin", 1})...)
+			wantError(t, r.create(), `KEY is not unique: 2 rows have the key {"id":5}`)
+
+			r.apply(item{5, "twin", -1})
+			check(t, r.create())
+			r.flush()
+			// The other row with this key is not part of the change.
+			r.apply(item{7, "twin", 1}, item{-1, "new", 1})
+			wantError(t, r.sinks.Flush(t.Context()), "sink DB.S.OUT", `the key {"id":7}`)
+			if s := r.sinks.Status(sinkID); s.State != Failing || s.Records != others || s.Lag == 0 {
+				t.Fatalf("status: %+v", s)
+			}
+			r.apply(item{7, "a", -1})
+			r.flush()
+			r.verify()
+		})
+	}
+}
+
+func TestOversizedRecordFailsUntilItsRowIsFixed(t *testing.T) {
+	r := newRig(t, keyed(JSON, 1))
+	huge := strings.Repeat("x", bufferedBytes+1)
+	r.apply(item{1, "a", 1}, item{2, huge, 1})
+	wantError(t, r.sinks.Flush(t.Context()), `key {"id":2}`, "shorten the row")
+	r.apply(item{2, huge, -1})
+	r.flush()
+	r.verify()
+}
+
+func TestDropEndsTheSinkAndItsMetrics(t *testing.T) {
+	r := newRig(t, keyed(JSON, 1))
+	r.apply(items(0, 3, "a", 1)...)
+	r.flush()
+	series := func() (lines []string) {
+		for _, family := range must(r.registry.Gather())(t) {
+			for _, m := range family.GetMetric() {
+				lines = append(lines, fmt.Sprint(family.GetName(), " ", m.GetLabel()[0].GetValue(), " ", m.GetCounter().GetValue()))
+			}
+		}
+		return lines
+	}
+	wantLines(t, series(), "freshet_sink_failing DB.S.OUT 0", "freshet_sink_lag_seconds DB.S.OUT 0", "freshet_sink_records_total DB.S.OUT 3")
+
+	txn := r.state.Begin()
+	r.sinks.Drop(txn, sinkID)
+	check(t, txn.Commit())
+	r.sinks.workers.Wait()
+	r.apply(item{9, "a", 1})
+	r.flush()
+	wantLines(t, series())
+	if len(r.records()) != 3 || r.hasCheckpoint() {
+		t.Errorf("%d records; checkpoint kept: %v", len(r.records()), r.hasCheckpoint())
+	}
+}
+
+func TestEncodingAllocatesByChunk(t *testing.T) {
+	r := newRig(t, keyed(Debezium, 4))
+	b := r.batch(items(0, roundChanges, "some name", 1))
+	changes, records := make([]change, b.Len()), make([]kgo.Record, b.Len())
+	for i := range changes {
+		changes[i].after = row{b, i}
+	}
+	e := newEncoder(r.definition(), r.columns, []int{0})
+	s := e.stamp(&checkpoint{Cursors: make([]cursor, 4)})
+	r.close()
+	if allocations := testing.AllocsPerRun(3, func() { e.encode(records, changes, s) }); allocations > roundChanges/100 {
+		t.Errorf("%v allocations for %d records", allocations, roundChanges)
+	}
+}
+
+func BenchmarkBulk(b *testing.B) {
+	const rows = 1 << 20
+	r := openRig(b, b.TempDir(), keyed(JSON, 1))
+	for from := int64(0); from < rows; from += changelog.BatchRows {
+		r.apply(items(from, from+changelog.BatchRows, "a name of an ordinary length", 1)...)
+	}
+	for b.Loop() {
+		check(b, r.create())
+		r.flush()
+		txn := r.state.Begin()
+		r.sinks.Drop(txn, sinkID)
+		check(b, txn.Commit())
+		r.sinks.workers.Wait()
+	}
+	b.ReportMetric(float64(b.N)*rows/b.Elapsed().Seconds(), "records/s")
+}
+
+func BenchmarkCommitAndPublish(b *testing.B) {
+	r := newRig(b, keyed(JSON, 1))
+	for id := int64(0); b.Loop(); id += 100 {
+		r.apply(items(id, id+100, "a", 1)...)
+		r.flush()
+	}
+}

@@ -1,0 +1,133 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/zeebo/xxh3"
+
+	"freshet/changelog"
+	"freshet/internal/table"
+	"freshet/internal/types"
+)
+
+// countBytes is about what one entry of uniqueKey.counts takes.
+const countBytes = 32
+
+// uniqueKey checks a key that only the user vouches for.
+//
+// State: hash of key -> count, in memory, built by one scan. While no count
+// exceeds one, the key is unique. Otherwise, and when the counts do not fit in
+// the memory budget, the table's keys are sorted to find out.
+// Cost: the change, or else the table.
+type uniqueKey struct {
+	memory  *changelog.Memory
+	columns []int
+	schema  []types.Type // of those columns
+	layout  changelog.Layout
+	text    object
+
+	counts   map[uint64]int64 // nil if not built
+	crowded  int              // how many counts exceed one
+	version  table.Version    // that counts describes
+	reserved int64
+
+	failed  table.Version // the last version found to repeat a key
+	failure error
+}
+
+func newUniqueKey(memory *changelog.Memory, all []types.Column, key []int) *uniqueKey {
+	columns, numbers := make([]types.Column, len(key)), table.AllColumns(len(key))
+	for i, column := range key {
+		columns[i] = all[column]
+	}
+	return &uniqueKey{
+		memory: memory, columns: key, schema: types.OfColumns(columns),
+		layout: changelog.Ascending(numbers...), text: newObject(columns, numbers),
+	}
+}
+
+// advance returns an error if to repeats a key. It is quickest when from is the
+// version that it last passed.
+func (u *uniqueKey) advance(ctx context.Context, from, to *table.Pin) error {
+	if u.failure != nil && u.failed == to.Version() {
+		return u.failure
+	}
+	if u.counts == nil || from == nil || from.Version() != u.version {
+		u.forget()
+		from = nil
+	}
+	if !u.reserve(to.Rows()) {
+		u.forget()
+		return u.prove(ctx, to)
+	}
+	if u.counts == nil {
+		u.counts = make(map[uint64]int64, to.Rows())
+	}
+	err := difference(from, to, u.columns)(changelog.Serial(func(b *changelog.Batch) error {
+		u.count(b)
+		return ctx.Err()
+	}))
+	if err != nil {
+		u.forget()
+		return err
+	}
+	if u.version = to.Version(); u.crowded == 0 {
+		return nil
+	}
+	return u.prove(ctx, to)
+}
+
+// reserve makes room to count this many rows, in a quarter of the budget at most.
+func (u *uniqueKey) reserve(rows int64) bool {
+	need := rows * countBytes
+	if need <= u.reserved {
+		return true
+	}
+	if need > u.memory.Budget()/4 || !u.memory.Reserve(need-u.reserved) {
+		return false
+	}
+	u.reserved = need
+	return true
+}
+
+func (u *uniqueKey) count(b *changelog.Batch) {
+	var key []byte
+	for i, weight := range b.Weights {
+		key = u.layout.Append(key[:0], b.Columns, i)
+		hash := xxh3.Hash(key)
+		before := u.counts[hash]
+		after := before + weight
+		if after == 0 {
+			delete(u.counts, hash)
+		} else {
+			u.counts[hash] = after
+		}
+		if before > 1 {
+			u.crowded--
+		}
+		if after > 1 {
+			u.crowded++
+		}
+	}
+}
+
+// prove sorts a version's keys, and returns an error that names the first to repeat.
+func (u *uniqueKey) prove(ctx context.Context, contents *table.Pin) error {
+	return changelog.Sort(u.memory, u.schema, u.layout, contents.Scan(u.columns))(func(b *changelog.Batch) error {
+		for i, weight := range b.Weights {
+			if weight > 1 {
+				u.failed = contents.Version()
+				u.failure = fmt.Errorf("KEY is not unique: %d rows have the key %s", weight, u.text.append(nil, row{b, i}))
+				return u.failure
+			}
+		}
+		return ctx.Err()
+	})
+}
+
+// forget drops the counts and returns their memory.
+func (u *uniqueKey) forget() {
+	u.memory.Release(u.reserved)
+	u.counts, u.crowded, u.reserved = nil, 0, 0
+}

@@ -1,0 +1,281 @@
+package sink
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"freshet/changelog"
+	"freshet/internal/table"
+	"freshet/internal/types"
+)
+
+const (
+	// A sink that has nothing to do for this long stores that it is up to date,
+	// which lets go of the version before. A busy one says so with its next
+	// checkpoint, and saves a sync.
+	settleAfter = time.Second
+
+	firstRetry = 100 * time.Millisecond
+	lastRetry  = 5 * time.Second
+)
+
+// worker is one sink. Once it runs, other goroutines use only its Definition,
+// progress, stop, dropped and done.
+type worker struct {
+	Definition
+	manager  *Manager
+	logger   *slog.Logger
+	progress *progress
+	stop     context.CancelFunc
+	dropped  atomic.Bool
+	done     chan struct{}
+
+	schema  []types.Type
+	key     []int
+	encoder *encoder
+	unique  *uniqueKey // nil unless the key has to be checked
+	startID string     // random; new in each process
+
+	point    checkpoint
+	unsaved  bool                         // point is ahead of the stored checkpoint
+	stored   [2]table.Version             // the stored checkpoint's From and To
+	pins     map[table.Version]*table.Pin // the versions that point or stored names
+	producer *producer                    // nil until the topic is accounted for
+}
+
+func newWorker(m *Manager, d Definition) (*worker, error) {
+	columns := d.Table.Columns()
+	key, err := d.Config.keyColumns(columns)
+	if err != nil {
+		return nil, err
+	}
+	w := &worker{
+		Definition: d, manager: m, logger: m.Logger.With("sink", d.Name, "topic", d.Config.Topic),
+		progress: newProgress(), done: make(chan struct{}),
+		schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
+		startID: randomName(), pins: map[table.Version]*table.Pin{},
+	}
+	if d.Config.CheckKey {
+		w.unique = newUniqueKey(m.Memory, columns, key)
+	}
+	return w, nil
+}
+
+// load reads the stored checkpoint and pins its versions.
+func (w *worker) load() (err error) {
+	if w.point, err = readCheckpoint(w.manager.State, w.ID); err != nil {
+		return err
+	}
+	w.stored = [2]table.Version{w.point.From, w.point.To}
+	for _, version := range w.stored {
+		if version != 0 {
+			w.pins[version] = w.Table.Pin(version)
+		}
+	}
+	w.progress.reached(w.point.From)
+	return nil
+}
+
+func (w *worker) ended() bool {
+	select {
+	case <-w.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// run publishes, once every gate is open, until ctx ends.
+func (w *worker) run(ctx context.Context, gates []<-chan struct{}) {
+	defer close(w.done)
+	defer w.shutDown()
+	for _, gate := range gates {
+		select {
+		case <-gate:
+		case <-w.manager.ctx.Done():
+			return
+		}
+	}
+	defer w.Table.Watch(w.progress.tableChanged)()
+	if w.Table.Published() > w.point.From {
+		w.progress.tableChanged()
+	}
+	for delay := firstRetry; ctx.Err() == nil; {
+		switch err := w.attempt(ctx); {
+		case err == nil:
+			delay = firstRetry
+			w.idle(ctx)
+		case halts(err):
+			<-ctx.Done()
+		default:
+			select {
+			case <-time.After(delay):
+			case <-w.progress.hurried:
+			case <-ctx.Done():
+			}
+			delay = min(2*delay, lastRetry)
+		}
+	}
+}
+
+// attempt tries to bring the topic up to the table, and reports how that went.
+func (w *worker) attempt(ctx context.Context) error {
+	w.progress.beginAttempt()
+	connected := w.producer != nil
+	err := w.catchUp(ctx)
+	if err != nil && connected && w.producer == nil && ctx.Err() == nil {
+		// A producer can go stale while it idles, which is no reason to fail.
+		w.logger.Info("sink is reconnecting", "error", err)
+		err = w.catchUp(ctx)
+	}
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	switch previous := w.progress.endAttempt(err); {
+	case halts(err):
+		w.logger.Error("sink has halted", "error", err)
+	case err != nil && (previous == nil || previous.Error() != err.Error()):
+		w.logger.Warn("sink is failing", "error", err)
+	case err == nil && previous != nil:
+		w.logger.Info("sink has recovered")
+	}
+	return err
+}
+
+// idle waits for the table to change.
+func (w *worker) idle(ctx context.Context) {
+	var settle <-chan time.Time
+	if w.unsaved {
+		settle = time.After(settleAfter)
+	}
+	for {
+		select {
+		case <-settle:
+			w.settle()
+		case <-w.progress.changed:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// catchUp finishes a change that was cut short, then publishes the newest.
+func (w *worker) catchUp(ctx context.Context) error {
+	if w.producer == nil {
+		if err := w.connect(ctx); err != nil {
+			return err
+		}
+	}
+	if w.point.To != 0 {
+		if err := w.publish(ctx); err != nil {
+			return err
+		}
+	}
+	w.progress.take()
+	to := w.manager.Tables.Pin(w.Table)[0]
+	if to.Version() <= w.point.From {
+		to.Release()
+		w.progress.reached(w.point.From)
+		return nil
+	}
+	if w.unique != nil {
+		if err := w.unique.advance(ctx, w.pins[w.point.From], to); err != nil {
+			to.Release()
+			return err
+		}
+	}
+	w.point.To = to.Version()
+	if w.pins[to.Version()] == nil {
+		w.pins[to.Version()] = to
+	} else {
+		to.Release()
+	}
+	return w.publish(ctx)
+}
+
+// publish sends what the topic lacks of the change from point.From to point.To.
+// If it fails, it gives up the producer.
+func (w *worker) publish(ctx context.Context) error {
+	rows := difference(w.pins[w.point.From], w.pins[w.point.To], table.AllColumns(len(w.schema)))
+	sorted := changelog.Sort(w.manager.Memory, w.schema, changelog.Ascending(w.key...), rows)
+	if err := newPublication(w).run(ctx, sorted); err != nil {
+		w.producer.close(ctx.Err() != nil)
+		w.producer = nil
+		return err
+	}
+	w.point.finish()
+	w.unsaved = true
+	w.releasePins()
+	w.progress.reached(w.point.From)
+	return nil
+}
+
+// difference returns the change between two versions. A nil from is the empty table.
+func difference(from, to *table.Pin, columns []int) changelog.Stream {
+	if from == nil {
+		return to.Scan(columns)
+	}
+	return to.Changes(from, columns)
+}
+
+// save makes the checkpoint durable.
+func (w *worker) save() error {
+	txn := w.manager.State.Begin()
+	defer txn.Abort()
+	if err := w.point.write(txn, w.ID); err != nil {
+		return err
+	}
+	if err := txn.Commit(); err != nil {
+		return fmt.Errorf("store a checkpoint: %w", err)
+	}
+	w.stored, w.unsaved = [2]table.Version{w.point.From, w.point.To}, false
+	w.releasePins()
+	return nil
+}
+
+// settle saves the checkpoint where nothing depends on success: the stored one
+// is still true.
+func (w *worker) settle() {
+	if err := w.save(); err != nil {
+		w.logger.Warn("cannot store the sink's position", "error", err)
+	}
+}
+
+func (w *worker) releasePins() {
+	for version, pin := range w.pins {
+		if version != w.point.From && version != w.point.To && version != w.stored[0] && version != w.stored[1] {
+			pin.Release()
+			delete(w.pins, version)
+		}
+	}
+}
+
+// shutDown ends the worker. Unless the sink is dropped, the versions that its
+// checkpoint names stay pinned, for the next process needs them.
+func (w *worker) shutDown() {
+	if w.producer != nil {
+		w.producer.close(false)
+	}
+	if w.unique != nil {
+		w.unique.forget()
+	}
+	if !w.dropped.Load() {
+		if w.unsaved {
+			w.settle()
+		}
+		return
+	}
+	for _, pin := range w.pins {
+		pin.Release()
+	}
+	// A save may have raced with the drop.
+	txn := w.manager.State.Begin()
+	txn.Delete(checkpointKey(w.ID))
+	if err := txn.Commit(); err != nil {
+		w.logger.Warn("cannot delete the dropped sink's checkpoint", "error", err)
+	}
+}
