@@ -45,6 +45,11 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
+	if o.Dir != "" {
+		if err := dropUnindexedBatches(o.Dir); err != nil {
+			return nil, fmt.Errorf("repair the embedded broker's logs: %w", err)
+		}
+	}
 	listener, err := listen(o.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
