@@ -1,0 +1,151 @@
+// Package operators runs plans. One implementation serves every purpose: given
+// changes and state it refreshes incrementally, given whole tables and empty
+// state it rebuilds, and given no state it answers a query.
+//
+// An operator is a function from its inputs' streams to its own. Batches are
+// pushed from the scans upward on as many goroutines as there are cores; an
+// operator with state first sorts its whole input, and then walks its index once.
+package operators
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+
+	"freshet/changelog"
+	"freshet/internal/expr"
+	"freshet/internal/plan"
+	"freshet/internal/types"
+	"freshet/state"
+)
+
+// StateLayout changes whenever state that is already stored would be misread.
+const StateLayout = "operators 1"
+
+// ErrInconsistent is wrapped by the error for a retraction that finds no row.
+// The state must then be rebuilt.
+var ErrInconsistent = state.ErrInconsistent
+
+// Input is what a scan reads.
+type Input struct {
+	Rows changelog.Stream
+	Size int64 // about how many rows; 0 only if there are none
+}
+
+// Options says how to run a plan.
+type Options struct {
+	Memory *changelog.Memory
+	Store  *state.Store // scratch space, for a stateless join that exceeds memory
+	Env    *expr.Env
+	// Input returns a scan's columns of a whole table or, if Incremental, of
+	// its changes.
+	Input func(*plan.Scan) Input
+	// State is nil to keep none, and must be empty unless Incremental.
+	State       *state.Space
+	Incremental bool
+}
+
+// Result describes a run. Its lists are in the order of plan.Walk.
+type Result struct {
+	Rows []int64 // what each node emitted: inserts plus retractions
+	Net  []int64 // inserts minus retractions
+	// Failure is an *ExpressionError that an incremental run left in the state.
+	// The state and the output must still be committed, but not published.
+	Failure error
+}
+
+// Run gives emit the plan's rows or, if Incremental, changes that add up to the
+// change in them. Under a Sort it calls emit in order, one batch at a time.
+func Run(ctx context.Context, p *plan.Plan, o Options, emit changelog.Emit) (Result, error) {
+	r := &run{Options: o, ctx: ctx, failures: changelog.NewSorter(o.Memory)}
+	defer r.failures.Close()
+	err := r.build(p.Root).Rows(emit)
+	var result Result
+	for _, c := range r.counts {
+		result.Rows, result.Net = append(result.Rows, c.rows.Load()), append(result.Net, c.net.Load())
+	}
+	if err == nil && o.Incremental {
+		result.Failure, err = r.settleFailures()
+	}
+	return result, err
+}
+
+// run is one execution of a plan.
+type run struct {
+	Options
+	ctx      context.Context
+	counts   []*count // by node number
+	failures *changelog.Sorter
+}
+
+type count struct{ rows, net atomic.Int64 }
+
+// index returns one of a node's two indexes, or nil when no state is kept.
+// Number 0 is the index of failures.
+func (r *run) index(node, which int) *state.Index {
+	if r.State == nil {
+		return nil
+	}
+	return r.State.Index(1 + 2*node + which)
+}
+
+// build returns a node's output. Its stream may be run only once.
+func (r *run) build(n plan.Node) Input {
+	number, counted := len(r.counts), &count{}
+	r.counts = append(r.counts, counted)
+	var inputs []Input
+	var size int64
+	for _, input := range n.Inputs() {
+		inputs = append(inputs, r.build(input))
+		size += inputs[len(inputs)-1].Size
+	}
+	out := Input{Size: size}
+	switch n := n.(type) {
+	case *plan.Scan:
+		out = r.Input(n)
+	case *plan.Values:
+		out = r.constant(changelog.Batches(n.Rows), int64(n.Rows.Len()))
+	case *plan.Generator:
+		out = r.constant(generate(n), n.Count)
+	case *plan.Filter:
+		out.Rows = r.filter(n, inputs[0].Rows)
+	case *plan.Project:
+		out.Rows = r.project(n, inputs[0].Rows)
+	case *plan.UnionAll:
+		out.Rows = unionAll(inputs)
+	case *plan.Join:
+		out.Rows = r.join(n, number, inputs[0], inputs[1])
+	case *plan.Aggregate:
+		out.Rows = r.aggregate(n, number, inputs[0].Rows)
+	case *plan.Dedup:
+		out.Rows = r.dedup(n, number, inputs[0].Rows)
+	case *plan.Sort:
+		out.Rows = r.sort(n, inputs[0].Rows)
+	default:
+		return Input{Rows: func(changelog.Emit) error { return fmt.Errorf("no operator runs %T", n) }, Size: 1}
+	}
+	if r.Incremental && out.Size == 0 {
+		return Input{Rows: changelog.Batches()}
+	}
+	return Input{Rows: counted.observe(out.Rows.Until(r.ctx)), Size: out.Size}
+}
+
+// observe counts a stream's rows, and drops its empty batches.
+func (c *count) observe(in changelog.Stream) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		return in(func(b *changelog.Batch) error {
+			if b.Len() == 0 {
+				return nil
+			}
+			var rows, net int64
+			for _, weight := range b.Weights {
+				rows, net = rows+max(weight, -weight), net+weight
+			}
+			c.rows.Add(rows)
+			c.net.Add(net)
+			return emit(b)
+		})
+	}
+}
+
+func schemaOf(n plan.Node) []types.Type { return types.OfColumns(n.Columns()) }

@@ -1,0 +1,52 @@
+package operators
+
+import (
+	"errors"
+	"math"
+
+	"freshet/changelog"
+	"freshet/internal/plan"
+)
+
+// sort orders whole rows and applies OFFSET and LIMIT. It is never incremental.
+func (r *run) sort(n *plan.Sort, in changelog.Stream) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		if r.State != nil {
+			return errors.New("ORDER BY and LIMIT cannot be maintained incrementally")
+		}
+		if len(n.OrderBy) > 0 {
+			in = changelog.Sort(r.Memory, schemaOf(n), n.OrderBy, in)
+		}
+		skip, left := n.Offset, n.Limit
+		if left < 0 {
+			left = math.MaxInt64
+		}
+		enough := errors.New("the limit is reached")
+		err := in(changelog.Serial(func(b *changelog.Batch) error {
+			if err := emit(window(b, &skip, &left)); err != nil || left > 0 {
+				return err
+			}
+			return enough
+		}))
+		if errors.Is(err, enough) {
+			return nil
+		}
+		return err
+	}
+}
+
+// window passes over skip rows of b and returns at most left of the rest,
+// counting both down.
+func window(b *changelog.Batch, skip, left *int64) *changelog.Batch {
+	weights := make([]int64, b.Len())
+	for i, weight := range b.Weights {
+		skipped := min(weight, *skip)
+		weights[i] = min(weight-skipped, *left)
+		*skip, *left = *skip-skipped, *left-weights[i]
+	}
+	kept, _ := (&changelog.Batch{Columns: b.Columns, Weights: weights}).Split()
+	if kept == nil {
+		return b.Take(nil)
+	}
+	return kept
+}
