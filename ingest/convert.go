@@ -3,7 +3,6 @@ package ingest
 import (
 	"errors"
 	"fmt"
-	"time"
 	"unicode/utf8"
 
 	"freshet/changelog"
@@ -161,95 +160,4 @@ func (c *converter) appendText(v *changelog.Vector, data []byte, t *token, e *en
 	}
 	v.Offsets = append(v.Offsets, int64(len(v.Data)))
 	return nil
-}
-
-func (c *converter) appendTemporal(v *changelog.Vector, data []byte, t *token, e *encoding) error {
-	kind := v.Type.Kind
-	if t.isString() {
-		x, err := parseTemporal(kind, unquote(data, t, &c.unquoted))
-		v.AppendInt(x)
-		return err
-	}
-	switch {
-	case !t.isNumber():
-		return types.ErrSyntax
-	case e.logical < logicalDate:
-		return fmt.Errorf("is the bare number %s; set TIMESTAMP_UNIT on the table", excerpt(t.text(data)))
-	case (kind == types.Time) != (e.logical == logicalTime):
-		return types.ErrSyntax
-	}
-	x, err := c.micros(data, t, e)
-	if kind == types.Date {
-		x, _ = types.SplitTimestamp(x)
-	}
-	v.AppendInt(x)
-	return err
-}
-
-func parseTemporal(kind types.Kind, text []byte) (int64, error) {
-	if n := len(text); n == len("2024-03-01Z") && text[n-1] == 'Z' && kind != types.Time {
-		text = text[:n-1] // Debezium's IsoDate
-	}
-	switch kind {
-	case types.Date:
-		return types.ParseDate(text)
-	case types.Time:
-		return types.ParseTime(text)
-	case types.Timestamp:
-		return types.ParseTimestamp(text)
-	default:
-		return types.ParseTimestampTZ(text)
-	}
-}
-
-// micros converts a count of days or of the encoding's unit to microseconds.
-func (c *converter) micros(data []byte, t *token, e *encoding) (int64, error) {
-	low, end := types.MinTimestamp, types.MaxTimestamp+1
-	if e.logical == logicalTime {
-		low, end = 0, types.Day
-	}
-	whole := t.kind == tokenSmall && t.scale == 0
-	var x int64
-	switch {
-	case e.logical == logicalDate:
-		if !whole || t.digits < types.MinDate || t.digits > types.MaxDate {
-			return 0, types.ErrRange
-		}
-		x = t.digits * types.Day
-	case whole && e.unit == time.Microsecond:
-		x = t.digits
-	case whole && e.unit > time.Microsecond && max(t.digits, -t.digits) < 1<<43:
-		x = t.digits * e.unit.Microseconds()
-	default:
-		scale := 0
-		for unit := e.unit; unit > time.Nanosecond; unit /= 10 {
-			scale++
-		}
-		nanos, err := types.ParseNumber(t.text(data), types.Decimal(21, scale))
-		if err != nil {
-			return 0, err
-		}
-		quotient, remainder := types.QuoRem(nanos, types.Widen(1000))
-		if x, _ = types.Narrow(quotient); remainder.Sign() < 0 {
-			x--
-		}
-	}
-	if x < low || x >= end {
-		return 0, types.ErrRange
-	}
-	return x, nil
-}
-
-// temporalText returns the ISO 8601 text of a number that stands for a time.
-func (c *converter) temporalText(data []byte, t *token, e *encoding) ([]byte, error) {
-	x, err := c.micros(data, t, e)
-	switch e.logical {
-	case logicalDate:
-		c.text = types.AppendDate(c.text[:0], x/types.Day)
-	case logicalTime:
-		c.text = types.AppendTime(c.text[:0], x)
-	default:
-		c.text = types.AppendTimestamp(c.text[:0], x, 'T')
-	}
-	return c.text, err
 }

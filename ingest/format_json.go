@@ -49,7 +49,7 @@ func (r *bareRows) read(data []byte) (bare *token, err error) {
 		return nil, err
 	}
 	w := r.schemas.rows
-	r.row = image{data, r.outer.tokens, w.defaults}
+	r.row.data, r.row.tokens, r.row.encodings = data, r.outer.tokens, w.defaults
 	schema, payload := &r.outer.tokens[r.schema], &r.outer.tokens[r.payload]
 	wrapped := r.outer.count == 2 && payload.kind != tokenAbsent && (schema.kind == tokenObject || schema.kind == tokenNull)
 	if !wrapped || max(r.schema, r.payload) < len(w.columns) {

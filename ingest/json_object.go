@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"bytes"
+	"encoding/binary"
 	"fmt"
 	"unicode"
 	"unicode/utf8"
@@ -39,6 +40,27 @@ type field struct {
 	lead  []byte // from the end of the previous value to the start of this one
 	slot  int    // -1 if it is not wanted
 	exact bool
+
+	words, masks [2]uint64 // a lead of up to 16 bytes, to compare without a call
+}
+
+func (f *field) setLead(lead []byte) {
+	f.lead = append(f.lead[:0], lead...)
+	var words, masks [16]byte
+	for i := range copy(words[:], lead) {
+		masks[i] = 0xFF
+	}
+	for i := range 2 {
+		f.words[i], f.masks[i] = binary.LittleEndian.Uint64(words[8*i:]), binary.LittleEndian.Uint64(masks[8*i:])
+	}
+}
+
+// leads reports whether text starts with the field's lead.
+func (f *field) leads(text []byte) bool {
+	if len(text) < 16 || len(f.lead) > 16 {
+		return len(text) >= len(f.lead) && string(text[:len(f.lead)]) == string(f.lead)
+	}
+	return binary.LittleEndian.Uint64(text)&f.masks[0] == f.words[0] && binary.LittleEndian.Uint64(text[8:])&f.masks[1] == f.words[1]
 }
 
 // newObject returns an object with a slot for each name, in order.
@@ -132,7 +154,7 @@ func (o *object) scan(data []byte, i, depth int) int {
 		case i < len(data) && data[i] == '}':
 			o.count = n
 			return i + 1
-		case n < len(o.predicted) && bytes.HasPrefix(data[i:], o.predicted[n].lead):
+		case n < len(o.predicted) && o.predicted[n].leads(data[i:]):
 			f = &o.predicted[n]
 			i += len(f.lead)
 		default:
@@ -144,17 +166,26 @@ func (o *object) scan(data []byte, i, depth int) int {
 				return i
 			}
 		}
-		if f.slot < 0 || (o.tokens[f.slot].exact && !f.exact) {
-			i = scanValue(data, i, depth+1, &o.unwanted)
-		} else {
-			t := &o.tokens[f.slot]
-			t.exact = f.exact
-			if i < len(data) && (data[i] == '{' || data[i] <= ' ') {
-				i = o.scanChild(data, skipSpace(data, i), depth+1, f.slot)
-			} else {
-				i = scanValue(data, i, depth+1, t)
-			}
+		if i >= len(data) {
+			return ^i
 		}
+		t := &o.unwanted
+		if f.slot >= 0 && (f.exact || !o.tokens[f.slot].exact) {
+			t = &o.tokens[f.slot]
+			t.exact = f.exact
+		}
+		t.start = int32(i)
+		switch c := data[i]; {
+		case c-'0' <= 9:
+			i = scanNumber(data, i, t)
+		case c == '"':
+			i, t.kind = scanString(data, i)
+		case (c == '{' || c <= ' ') && t != &o.unwanted:
+			i = o.scanChild(data, skipSpace(data, i), depth+1, f.slot)
+		default:
+			i = scanValue(data, i, depth+1, t)
+		}
+		t.end = int32(i)
 		if i < 0 {
 			return i
 		}
@@ -179,7 +210,7 @@ func (o *object) learn(data []byte, start, n int) (*field, int) {
 		o.predicted = append(o.predicted, field{})
 	}
 	f := &o.predicted[n]
-	f.lead = append(f.lead[:0], data[start:i]...)
+	f.setLead(data[start:i])
 	f.slot, f.exact = o.lookup(unquote(data, &t, &o.name))
 	return f, i
 }
@@ -201,7 +232,7 @@ func (o *object) scanChild(data []byte, i, depth, slot int) int {
 			o.constant = append(o.constant[:0], data[start:i]...)
 		}
 	}
-	t.kind, t.start, t.end = tokenObject, int32(start), int32(i)
+	t.kind, t.start = tokenObject, int32(start)
 	return i
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/changelog"
+	"freshet/internal/types"
 )
 
 // jsonMaker writes random JSON.
@@ -151,5 +152,23 @@ func TestDecoderAgreesWithEncodingJSON(t *testing.T) {
 		if len(counts) != 3 || counts["rows"] < 1000 {
 			t.Fatalf("seed %d covers too little: %v", seed, counts)
 		}
+	}
+}
+
+func TestShortCutForTimestampsAgreesWithTheFullParser(t *testing.T) {
+	m, taken := jsonMaker{rand.New(rand.NewPCG(1, 0))}, 0
+	for range 20_000 {
+		text := fmt.Sprintf("%04d-%02d-%02d", m.IntN(100)*m.IntN(100), m.IntN(14), m.IntN(33))
+		text += m.pick("", fmt.Sprintf("%s%02d:%02d:%02d%s", m.pick(" ", "T"), m.IntN(26), m.IntN(62), m.IntN(62), m.pick("", "Z")))
+		text = m.pick(text, m.damage(text))
+		if got, ok := parseISO([]byte(text)); ok {
+			taken++
+			if want, err := types.ParseTimestampTZ([]byte(text)); err != nil || got != want {
+				t.Fatalf("%q: got %d, want %d, %v", text, got, want, err)
+			}
+		}
+	}
+	if taken < 5000 {
+		t.Errorf("the short cut was taken only %d times", taken)
 	}
 }

@@ -14,6 +14,9 @@ import (
 // maxDepth bounds the nesting of arrays and objects, and so the stack.
 const maxDepth = 512
 
+// The lowest and the highest bit of each byte of a word.
+const ones, highs = 0x0101010101010101, 0x8080808080808080
+
 type tokenKind uint8
 
 const (
@@ -113,6 +116,15 @@ func scanNumber(data []byte, i int, t *token) int {
 	}
 	first := i
 	var digits int64
+	if i+8 <= len(data) {
+		// Up to eight digits at once, with no branch on how many there are.
+		w := binary.LittleEndian.Uint64(data[i:]) ^ ones*'0'
+		n := bits.TrailingZeros64((w|(w+ones*(0x80-10)))&highs) >> 3
+		w <<= 64 - 8*uint(n)
+		w = (w * (10<<8 + 1) >> 8) & 0x00FF00FF00FF00FF
+		w = (w * (100<<16 + 1) >> 16) & 0x0000FFFF0000FFFF
+		digits, i = int64(w*(10000<<32+1)>>32), i+n
+	}
 	for ; i < len(data) && data[i]-'0' <= 9; i++ {
 		digits = digits*10 + int64(data[i]-'0')
 	}
@@ -159,7 +171,6 @@ func skipExponent(data []byte, i int) int {
 
 // scanString reads the string whose opening quote is at i.
 func scanString(data []byte, i int) (int, tokenKind) {
-	const ones, highs = 0x0101010101010101, 0x8080808080808080
 	kind := tokenString
 	for i++; i < len(data); {
 		if i+8 <= len(data) {

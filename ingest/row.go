@@ -22,6 +22,7 @@ type rowWriter struct {
 	columns  []types.Column
 	key      []int
 	isKey    []bool
+	limits   []int64 // what a NUMBER column's unscaled values stay below, at most 10^18; else 0
 	defaults []encoding
 	values   converter
 
@@ -30,6 +31,12 @@ type rowWriter struct {
 
 func newRowWriter(d Definition) *rowWriter {
 	w := &rowWriter{columns: d.Columns, key: d.Key, isKey: make([]bool, len(d.Columns)), defaults: defaultEncodings(d), values: newConverter()}
+	w.limits = make([]int64, len(d.Columns))
+	for i, column := range d.Columns {
+		if column.Type.Kind == types.Number {
+			w.limits[i] = w.values.pow10[min(column.Type.Precision, 18)]
+		}
+	}
 	for _, column := range d.Key {
 		w.isKey[column] = true
 	}
@@ -47,8 +54,12 @@ func (w *rowWriter) newObject() *object {
 
 // appendRow appends every column of an image.
 func (w *rowWriter) appendRow(row *image, weight, position int64) error {
-	for i := range w.columns {
-		if err := w.appendColumn(row, i); err != nil {
+	for i, limit := range w.limits {
+		// Most values are numbers written with the column's own scale.
+		t, v := &row.tokens[i], w.batch.Columns[i]
+		if t.kind == tokenSmall && int(t.scale) == v.Type.Scale && max(t.digits, -t.digits) < limit {
+			v.AppendInt(t.digits)
+		} else if err := w.appendColumn(row, i); err != nil {
 			return err
 		}
 	}

@@ -307,3 +307,12 @@ func BenchmarkBacklog(b *testing.B) {
 	}
 	b.ReportMetric(float64(b.N*records)/b.Elapsed().Seconds(), "records/s")
 }
+
+// BenchmarkOneRecord times a record from its producer to a synced commit.
+func BenchmarkOneRecord(b *testing.B) {
+	r := newRig(b, keyed).create()
+	for id := 0; b.Loop(); id++ {
+		r.send(0, kv(id, 0))
+		r.check(r.catchUp())
+	}
+}

@@ -87,7 +87,7 @@ func (b *Broker) Close() { b.fake.Close() }
 
 // createRequestedTopics stands in for kfake's automatic topic creation, which
 // does not store the topic: a crash would lose it with its records.
-func (b *Broker) createRequestedTopics(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive,staticcheck // kfake's signature
+func (b *Broker) createRequestedTopics(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
 	metadata, ok := request.(*kmsg.MetadataRequest)
 	if !ok || !metadata.AllowAutoTopicCreation {
 		return nil, nil, false
