@@ -1,0 +1,283 @@
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"freshet/ingest"
+	"freshet/internal/catalog"
+	"freshet/internal/plan"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+	"freshet/sink"
+)
+
+// createContainer creates a database, with its PUBLIC schema, or a schema. As in
+// Snowflake, it becomes the session's current one.
+func (c *call) createContainer(kind sql.Kind, span sql.Span, s sql.Create) error {
+	object := &catalog.Object{Kind: kind, Text: span.Text}
+	if err := applyProperties(object, s.Properties, containerProperties()); err != nil {
+		return err
+	}
+	var r recipe
+	if kind == sql.Database {
+		r.build = func(n *creation) (err error) {
+			public := &catalog.Object{Kind: sql.Schema, Path: catalog.Path{object.Path.Name(), defaultSchema}, Created: c.now}
+			public.ID, err = c.catalog.NewID()
+			n.change.Put = append(n.change.Put, public)
+			return err
+		}
+	}
+	if err := c.create(s, object, r); err != nil {
+		return err
+	}
+	c.session.enter(object)
+	return nil
+}
+
+func (c *call) createWarehouse(s *sql.CreateWarehouse) error {
+	object := &catalog.Object{Kind: sql.Warehouse, Text: s.Text, Size: defaultSize}
+	if err := applyProperties(object, s.Properties, warehouseProperties()); err != nil {
+		return err
+	}
+	return c.create(s.Create, object, recipe{})
+}
+
+func (c *call) alterWarehouse(s *sql.AlterWarehouse) error {
+	var altered catalog.Object
+	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
+		object, err := c.find(c.catalog.View(), sql.Warehouse, s.Name)
+		if err != nil {
+			return err
+		}
+		// Claiming only a part of the warehouse avoids waiting for builds that use it.
+		claim.changes = append(claim.changes, append(slices.Clip(object.Path), "properties"))
+		altered = *object
+		return applyProperties(&altered, s.Properties, warehouseProperties())
+	})
+	if err != nil {
+		return c.forgiveAbsence(s.IfExists, err)
+	}
+	defer release()
+	txn := c.state.Begin()
+	defer txn.Abort()
+	if err := c.commit(txn, catalog.Change{Put: []*catalog.Object{&altered}}); err != nil {
+		return err
+	}
+	return c.activate(&altered)
+}
+
+func (c *call) createTable(s *sql.CreateTable) (err error) {
+	object := &catalog.Object{Kind: sql.Table, Text: s.Text, Columns: declaredColumns(s.Columns), Key: s.PrimaryKey, HasKey: len(s.PrimaryKey) > 0}
+	if err := applyProperties(object, s.Properties, tableProperties()); err != nil {
+		return err
+	}
+	for _, column := range s.Columns {
+		if column.Default != "" && s.With != nil {
+			return sql.Unsupported(column.Pos, "DEFAULT in a table fed by Kafka").WithHint("a missing field is NULL; use COALESCE in a dynamic table")
+		}
+		if err := plan.CheckDefault(column, c.options(c.catalog.View())); err != nil {
+			return err
+		}
+	}
+	if s.With != nil {
+		if s.Query != nil {
+			return sql.Errorf(s.Query.Pos, "a table fed by Kafka cannot be filled by a query").WithHint("to publish a query, create a dynamic table and a sink")
+		}
+		if object.With, err = sourceOptions(s); err != nil {
+			return err
+		}
+	}
+	return c.create(s.Create, object, recipe{build: func(n *creation) error {
+		if s.Query != nil {
+			return n.fill(s)
+		}
+		if err := n.rebind(); err != nil {
+			return err
+		}
+		if _, err := c.openStorage(object); err != nil || !object.FedByKafka() {
+			return err
+		}
+		source, err := sourceOf(object)
+		if err != nil {
+			return err
+		}
+		return c.sources.Create(c.ctx, n.txn, source)
+	}})
+}
+
+func sourceOptions(s *sql.CreateTable) (json.RawMessage, error) {
+	list := make([]ingest.Option, len(s.With))
+	for i, property := range s.With {
+		list[i] = ingest.Option{Name: property.Name, Value: property.Text}
+	}
+	options, err := ingest.ParseOptions(list)
+	if err != nil {
+		pos := s.Name.Pos
+		if refused, ok := errors.AsType[*ingest.OptionError](err); ok {
+			pos = s.With[refused.Index].Pos
+		}
+		return nil, errorAt(pos, codeBadOption, "%w", err)
+	}
+	return json.Marshal(options)
+}
+
+// fill gives a new table the columns and the rows of its query.
+func (n *creation) fill(s *sql.CreateTable) error {
+	r, err := n.read(func(o plan.Options) (*plan.Plan, error) { return plan.BindTable(s.Query, s.Columns, o) })
+	if err != nil {
+		return err
+	}
+	defer r.release()
+	n.object.Columns = plannedColumns(r.plan.Root.Columns(), s.Columns)
+	if err := n.rebind(); err != nil {
+		return err
+	}
+	rows, err := n.openStorage(n.object)
+	if err != nil {
+		return err
+	}
+	w, err := rows.Begin(n.ctx)
+	if err != nil {
+		return err
+	}
+	defer w.Abort()
+	_, err = n.write(w, n.object, n.pos, n.rows(r), edit{split: adding})
+	return err
+}
+
+func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
+	d := &catalog.Dynamic{Query: s.QueryText, Scope: c.session.scope, Declared: declaredColumns(s.Columns), RefreshMode: "AUTO"}
+	object := &catalog.Object{Kind: sql.DynamicTable, Text: s.Text, Dynamic: d}
+	if err := applyProperties(object, s.Properties, dynamicTableProperties()); err != nil {
+		return err
+	}
+	if d.TargetLagText == "" {
+		return errorAt(s.Name.Pos, codeBadOption, "a dynamic table needs a TARGET_LAG").
+			WithHint("write TARGET_LAG = '1 minute' or TARGET_LAG = DOWNSTREAM before AS")
+	}
+	var p *plan.Plan
+	return c.create(s.Create, object, recipe{
+		depend: func(n *creation, claim *claim) (err error) {
+			if err := n.claimWarehouses(s.Properties, claim); err != nil {
+				return err
+			}
+			p, object.Inputs, err = c.bindDynamic(n.view, object, s.Query, s.Columns)
+			return err
+		},
+		build: func(n *creation) error {
+			object.Columns, object.Key, object.HasKey = plannedColumns(p.Root.Columns(), s.Columns), p.Key, p.HasKey
+			if err := n.rebind(); err != nil {
+				return err
+			}
+			if _, err := c.openStorage(object); err != nil {
+				return err
+			}
+			return sql.At(s.Name.Pos, c.refreshes.Create(c.ctx, c.dynamicTableOf(object, p)))
+		},
+	})
+}
+
+// claimWarehouses claims the warehouses of a new dynamic table. Without a
+// WAREHOUSE it gets the session's.
+func (n *creation) claimWarehouses(properties []sql.Property, claim *claim) error {
+	d := n.object.Dynamic
+	d.Warehouse = choose(n.view.At(catalog.WarehousePath(n.session.warehouse)) != nil, n.session.warehouse, defaultWarehouse)
+	for _, property := range properties {
+		if property.Name != "WAREHOUSE" && property.Name != "INITIALIZATION_WAREHOUSE" {
+			continue
+		}
+		name := sql.Name{Parts: []string{property.Text}}
+		if parsed, err := sql.ParseName(property.Text); err == nil && property.Kind == sql.StringValue {
+			name = parsed
+		}
+		name.Pos = property.Pos
+		warehouse, err := n.find(n.view, sql.Warehouse, name)
+		if err != nil {
+			return err
+		}
+		*choose(property.Name == "WAREHOUSE", &d.Warehouse, &d.InitializationWarehouse) = warehouse.Path.Name()
+		claim.use(warehouse)
+	}
+	claim.uses = append(claim.uses, catalog.WarehousePath(d.Warehouse))
+	return nil
+}
+
+func (c *call) createSink(s *sql.CreateSink) error {
+	object := &catalog.Object{Kind: sql.Sink, Text: s.Text}
+	if err := applyProperties(object, s.Properties, properties{"COMMENT": setComment}); err != nil {
+		return err
+	}
+	return c.create(s.Create, object, recipe{
+		depend: func(n *creation, claim *claim) error {
+			from, err := findTableIn(n.view, c.session.scope, s.From)
+			if err != nil {
+				return err
+			}
+			config, err := sink.Configure(s.With, from.Schema(), choose(from.HasKey, [][]int{from.Key}, nil))
+			if err != nil {
+				return sql.At(s.Name.Pos, err)
+			}
+			object.Inputs = []uint64{from.ID}
+			if object.With, err = json.Marshal(config); err != nil {
+				return err
+			}
+			return n.claimTopic(config.Topic, claim)
+		},
+		build: func(n *creation) error {
+			d, err := c.sinkOf(n.view, object)
+			if err != nil {
+				return err
+			}
+			return sql.At(s.Name.Pos, c.sinks.Create(c.ctx, n.txn, d))
+		},
+	})
+}
+
+// claimTopic keeps a new sink off the topic of another sink, whose records it
+// would overwrite, and off a topic that feeds it, which would loop for ever.
+func (n *creation) claimTopic(topic string, claim *claim) error {
+	claim.changes = append(claim.changes, catalog.Path{"", "", topic}) // no object has such a path
+	for _, other := range n.view.Within(nil, sql.Sink) {
+		d, err := n.sinkOf(n.view, other)
+		if err != nil {
+			return err
+		}
+		if other != n.old && d.Config.Topic == topic {
+			return errorAt(n.pos, codeInUse, "%s already publishes to the topic %s", other, sql.QuoteString(topic)).
+				WithHint("give each sink a topic of its own")
+		}
+	}
+	for _, input := range n.view.Upstream(n.view.ByID(n.object.Inputs[0])) {
+		if !input.FedByKafka() {
+			continue
+		}
+		source, err := sourceOf(input)
+		if err != nil {
+			return err
+		}
+		if source.Options.Topic == topic {
+			return errorAt(n.pos, codeCycle, "the sink would feed itself, because %s reads the topic %s", input, sql.QuoteString(topic))
+		}
+	}
+	return nil
+}
+
+func declaredColumns(declared []sql.ColumnDef) []catalog.Column {
+	var columns []catalog.Column
+	for _, column := range declared {
+		columns = append(columns, catalog.Column{Column: column.Column, Default: column.Default, Comment: column.Comment})
+	}
+	return columns
+}
+
+// plannedColumns returns a query's columns with what was declared about them.
+func plannedColumns(planned []types.Column, declared []sql.ColumnDef) []catalog.Column {
+	columns := make([]catalog.Column, len(planned))
+	copy(columns, declaredColumns(declared))
+	for i, column := range planned {
+		columns[i].Column = column
+	}
+	return columns
+}

@@ -1,0 +1,223 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+
+	"freshet/internal/catalog"
+	"freshet/internal/plan"
+	"freshet/internal/sql"
+	"freshet/state"
+)
+
+// creation is a CREATE statement under way. It holds a claim on the new name,
+// on what the object reads, and on whatever reads the object that it replaces.
+type creation struct {
+	*call
+	pos    sql.Pos
+	object *catalog.Object
+	old    *catalog.Object // the one being replaced, or nil
+	view   *catalog.View   // as it was when the claim was granted
+	txn    *state.Txn      // commits with the catalog
+	change catalog.Change
+	// rebound holds the new plan of each dynamic table in change.Put that reads
+	// the object, directly or not.
+	rebound map[uint64]*plan.Plan
+}
+
+// recipe is what differs between the kinds of CREATE. Either step may be nil.
+type recipe struct {
+	// depend sets the object's Inputs and claims whatever else it needs. It may
+	// run several times, and must be quick.
+	depend func(*creation, *claim) error
+	// build completes the object and its data, out of sight. It may take long.
+	build func(*creation) error
+}
+
+// create runs a CREATE statement for an object that has its Kind and Text set.
+// It fills in the Path even if the name is taken.
+func (c *call) create(s sql.Create, object *catalog.Object, r recipe) (err error) {
+	if object.Path, err = qualify(c.session.scope, object.Kind, s.Name); err != nil {
+		return err
+	}
+	if object.ID, err = c.catalog.NewID(); err != nil {
+		return err
+	}
+	object.Created = c.now
+	n := &creation{call: c, pos: s.Name.Pos, object: object}
+	var keep bool
+	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
+		n.view = c.catalog.View()
+		n.old = n.view.At(object.Path)
+		if keep = s.IfNotExists && n.old != nil && n.old.Kind == object.Kind; keep {
+			return nil
+		}
+		if err := n.checkName(s.OrReplace); err != nil {
+			return err
+		}
+		if r.depend != nil {
+			if err := r.depend(n, claim); err != nil {
+				return err
+			}
+		}
+		return n.stake(claim)
+	})
+	if err != nil {
+		return err
+	}
+	defer release()
+	if keep {
+		c.out.Notice(fmt.Sprintf("%s already exists, and is left as it is", n.old))
+		return nil
+	}
+	return n.complete(r)
+}
+
+func (n *creation) checkName(orReplace bool) error {
+	path, kind := n.object.Path, n.object.Kind
+	if len(path) > 1 && kind != sql.Warehouse {
+		if path[1] == informationSchema || path[1] == postgresCatalog {
+			return errorAt(n.pos, codeReservedName, "the schema %s is the system's own", path[1])
+		}
+		if _, err := n.view.Find(choose(kind == sql.Schema, sql.Database, sql.Schema), path.Parent()); err != nil {
+			return notFoundAt(n.pos, err)
+		}
+	}
+	code := choose(len(path) == 3, codeDuplicateTable, codeDuplicateObject)
+	switch {
+	case n.old == nil:
+		return nil
+	case n.old.Kind != kind:
+		return errorAt(n.pos, code, "%s already exists", n.old).WithHint("drop it first, or choose another name")
+	case !orReplace:
+		return errorAt(n.pos, code, "%s already exists", n.old).WithHint("add OR REPLACE or IF NOT EXISTS")
+	case kind != sql.Warehouse:
+		return checkRemovable(n.pos, n.old)
+	}
+	return nil
+}
+
+// stake fills in the claim and the objects to drop, unless the object cannot
+// take the old one's place.
+func (n *creation) stake(claim *claim) error {
+	n.change = catalog.Change{Put: []*catalog.Object{n.object}}
+	claim.change(n.object)
+	for _, id := range n.object.Inputs {
+		upstream := n.view.Upstream(n.view.ByID(id))
+		if slices.Contains(upstream, n.old) {
+			return errorAt(n.pos, codeCycle, "%s would read itself, through %s", n.object, n.view.ByID(id).Path)
+		}
+		claim.use(upstream...)
+	}
+	if n.old == nil {
+		return nil
+	}
+	n.change.Drop = n.view.Within(n.old.Path)
+	readers := n.view.Downstream(n.change.Drop...)
+	if len(readers) > 0 && len(n.old.Path) < 3 {
+		return errorAt(n.pos, codeInUse, "%s cannot be replaced, because it holds inputs of %s", n.old, names(readers)).
+			WithHint("drop those first")
+	}
+	for _, reader := range readers {
+		if reader.Kind == sql.Sink && reader.Inputs[0] == n.old.ID {
+			return errorAt(n.pos, codeInUse, "%s cannot be replaced while %s publishes it", n.old, reader).
+				WithHint("drop the sink first")
+		}
+	}
+	claim.change(readers...)
+	return nil
+}
+
+func (n *creation) complete(r recipe) error {
+	n.txn = n.state.Begin()
+	defer n.txn.Abort()
+	defer func() {
+		if n.catalog.View().ByID(n.object.ID) == nil {
+			n.discard(n.object)
+		}
+	}()
+	n.dropSinks(n.txn, n.change.Drop) // first, so that an old sink stops before its successor starts
+	if r.build != nil {
+		if err := r.build(n); err != nil {
+			return err
+		}
+	}
+	if err := n.commit(n.txn, n.change); err != nil {
+		return err
+	}
+	n.log.Info("created", "kind", catalog.Noun(n.object.Kind), "name", n.object.Path.String(), "replaced", n.old != nil)
+
+	// The readers move over before their old input goes, so none sees it missing.
+	var failure error
+	for _, object := range n.change.Put {
+		if p := n.rebound[object.ID]; p != nil {
+			failure = firstError(failure, n.refreshes.Redefine(n.dynamicTableOf(object, p)))
+		}
+	}
+	for _, object := range n.change.Drop {
+		n.discard(object)
+	}
+	if failure = firstError(failure, n.activate(n.object)); failure != nil {
+		return fmt.Errorf("%s was created, but needs a restart of the server: %w", n.object, failure)
+	}
+	return nil
+}
+
+// rebind plans the readers of the table being replaced against the new one,
+// whose columns and key must be set. A reader keeps its columns, and keeps its
+// key only if that still holds: its rows stay as they are until it is next
+// refreshed, so it cannot be given a new one.
+func (n *creation) rebind() error {
+	if n.old == nil {
+		return nil
+	}
+	n.rebound = map[uint64]*plan.Plan{}
+	view := n.view.With(n.change)
+	refuse := func(reader *catalog.Object, why string) error {
+		return errorAt(n.pos, codeInUse, "replacing %s would break %s: %s", n.old, reader, why).
+			WithHint("drop that " + catalog.Noun(reader.Kind) + " first")
+	}
+	for _, reader := range n.view.Downstream(n.old) {
+		if reader.Kind == sql.Sink {
+			d, err := n.sinkOf(view, reader)
+			if err != nil {
+				return err
+			}
+			if from := view.ByID(reader.Inputs[0]); d.Config.Keyed && !d.Config.CheckKey && !from.HasKey {
+				return refuse(reader, from.Path.String()+" would lose its key")
+			}
+			continue
+		}
+		p, inputs, err := n.bindStored(view, reader)
+		if err != nil {
+			return refuse(reader, plainly(err))
+		}
+		if difference := compareColumns(reader, p); difference != "" {
+			return refuse(reader, difference)
+		}
+		moved := *reader
+		moved.Inputs = inputs
+		if !p.HasKey || slices.ContainsFunc(p.Key, func(i int) bool { return !slices.Contains(reader.Key, i) }) {
+			moved.Key, moved.HasKey = nil, false
+		}
+		n.change.Put, n.rebound[reader.ID] = append(n.change.Put, &moved), p
+		view = view.With(catalog.Change{Put: []*catalog.Object{&moved}})
+	}
+	return nil
+}
+
+// compareColumns says how a plan's columns differ from a table's, if they do.
+func compareColumns(object *catalog.Object, p *plan.Plan) string {
+	columns := p.Root.Columns()
+	if len(columns) != len(object.Columns) {
+		return fmt.Sprintf("it would have %d columns, not %d", len(columns), len(object.Columns))
+	}
+	for i, was := range object.Columns {
+		if now := columns[i]; now.Name != was.Name || now.Type != was.Type {
+			return fmt.Sprintf("its column %s %s would become %s %s", sql.Quote(was.Name), was.Type, sql.Quote(now.Name), now.Type)
+		}
+	}
+	return ""
+}
+
+func firstError(first, second error) error { return choose(first != nil, first, second) }

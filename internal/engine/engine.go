@@ -1,0 +1,200 @@
+// Package engine runs SQL statements. It owns the stores and the managers of
+// sources, refreshes and sinks, and keeps them in step with the catalog.
+//
+// The catalog decides what exists. A definition takes effect with one commit of
+// the catalog: a new table is filled under a new id before that commit, and an
+// old one is deleted after it. Whatever a crash strands on either side has an
+// id that the catalog does not name, and is swept at the next start.
+package engine
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/prometheus/client_golang/prometheus"
+
+	"freshet/changelog"
+	"freshet/ingest"
+	"freshet/internal/catalog"
+	"freshet/internal/kafka"
+	"freshet/internal/refresh"
+	"freshet/internal/sql"
+	"freshet/internal/table"
+	"freshet/sink"
+	"freshet/state"
+)
+
+// The objects that always exist.
+const (
+	defaultDatabase  = "FRESHET"
+	defaultSchema    = "PUBLIC"
+	defaultWarehouse = refresh.DefaultWarehouse
+)
+
+// The memory budget, and its shares. The rest is for batches in flight, Kafka
+// clients and the garbage collector's headroom.
+const (
+	defaultMemory  = 2 << 30
+	cachePercent   = 12
+	workingPercent = 40
+)
+
+// Options is what an engine works with.
+type Options struct {
+	Dir         string
+	Cluster     kafka.Cluster
+	MemoryBytes int64                 // 0 for 2 GiB
+	FS          vfs.FS                // holds all but spill files; nil is the disk
+	Registerer  prometheus.Registerer // nil for no metrics
+	Logger      *slog.Logger          // nil for no logging
+}
+
+// Engine is one Freshet database server, without its network. It is safe for
+// concurrent use.
+type Engine struct {
+	log       *slog.Logger
+	memory    *changelog.Memory
+	state     *state.Store
+	tables    *table.Store
+	catalog   *catalog.Catalog
+	sources   *ingest.Manager
+	refreshes *refresh.Manager
+	sinks     *sink.Manager
+	claims    claims
+
+	mu sync.RWMutex
+	// stored holds a table from before the catalog names it until after it stops.
+	stored map[uint64]*table.Table
+	// demands holds, by sink, the way to withdraw its demand for fresh data.
+	demands map[uint64]func()
+}
+
+// Open resumes whatever is stored in o.Dir. It does not wait for Kafka.
+func Open(o Options) (*Engine, error) {
+	budget, spill := cmp.Or(o.MemoryBytes, defaultMemory), filepath.Join(o.Dir, "spill")
+	e := &Engine{
+		log:    cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		memory: changelog.NewMemory(budget/100*workingPercent, spill),
+		stored: map[uint64]*table.Table{}, demands: map[uint64]func(){},
+	}
+	var err error
+	e.state, err = state.Open(filepath.Join(o.Dir, "state"), state.Options{FS: o.FS, CacheBytes: budget / 100 * cachePercent, Logger: e.log})
+	if err != nil {
+		return nil, err
+	}
+	if err = errors.Join(os.RemoveAll(spill), os.MkdirAll(spill, 0o750)); err == nil {
+		e.tables, err = table.Open(e.state, filepath.Join(o.Dir, "tables"), e.memory, e.log)
+	}
+	if err != nil {
+		return nil, errors.Join(err, e.state.Close())
+	}
+	e.sources = ingest.New(ingest.Config{
+		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registerer: o.Registerer, Logger: e.log,
+	})
+	e.refreshes = refresh.New(refresh.Options{
+		State: e.state, Tables: e.tables, Memory: e.memory, Metrics: o.Registerer, Logger: e.log,
+		Unread: func(id uint64) time.Duration {
+			status, _ := e.sources.Status(id)
+			return status.Lag
+		},
+	})
+	e.sinks = sink.NewManager(sink.Options{
+		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registerer: o.Registerer, Logger: e.log,
+	})
+	if err := e.resume(); err != nil {
+		return nil, errors.Join(err, e.Close())
+	}
+	return e, nil
+}
+
+// Close stops all work and closes the stores. No statement may be running.
+func (e *Engine) Close() error {
+	e.sources.Close()
+	e.refreshes.Close()
+	e.sinks.Close()
+	e.tables.Close()
+	return e.state.Close()
+}
+
+// resume loads every object, inputs first, and only then lets anything run:
+// each reader must pin its versions again before the table store tidies up.
+func (e *Engine) resume() (err error) {
+	if e.catalog, err = catalog.Open(e.state); err != nil {
+		return err
+	}
+	if err := e.createDefaults(); err != nil {
+		return err
+	}
+	view := e.catalog.View()
+	for _, object := range view.Upstream(view.Within(nil)...) {
+		if err := e.resumeObject(view, object); err != nil {
+			return fmt.Errorf("resume %s: %w", object, err)
+		}
+	}
+	if err := e.tables.Start(); err != nil {
+		return err
+	}
+	e.sources.Start()
+	e.refreshes.Start()
+	e.sinks.Start()
+	return nil
+}
+
+func (e *Engine) createDefaults() (err error) {
+	if e.catalog.View().At(catalog.Path{defaultDatabase}) != nil {
+		return nil
+	}
+	objects := []*catalog.Object{
+		{Kind: sql.Database, Path: catalog.Path{defaultDatabase}},
+		{Kind: sql.Schema, Path: catalog.Path{defaultDatabase, defaultSchema}},
+		{Kind: sql.Warehouse, Path: catalog.WarehousePath(defaultWarehouse), Size: defaultSize},
+	}
+	for _, object := range objects {
+		if object.ID, err = e.catalog.NewID(); err != nil {
+			return err
+		}
+		object.Created = time.Now()
+	}
+	txn := e.state.Begin()
+	defer txn.Abort()
+	return e.commit(txn, catalog.Change{Put: objects})
+}
+
+// commit makes a change of the catalog durable, together with the rest of txn.
+func (e *Engine) commit(txn *state.Txn, change catalog.Change) error {
+	if err := e.catalog.Stage(txn, change); err != nil {
+		return err
+	}
+	return txn.Commit()
+}
+
+// storage returns the rows of a table, or nil if it has been dropped.
+func (e *Engine) storage(id uint64) *table.Table {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	return e.stored[id]
+}
+
+// pin pins tables at one instant. It reports false if one has been dropped.
+func (e *Engine) pin(ids []uint64) (map[uint64]*table.Pin, bool) {
+	e.mu.RLock()
+	defer e.mu.RUnlock()
+	tables := make([]*table.Table, len(ids))
+	for i, id := range ids {
+		if tables[i] = e.stored[id]; tables[i] == nil {
+			return nil, false
+		}
+	}
+	pins := make(map[uint64]*table.Pin, len(ids))
+	for i, pin := range e.tables.Pin(tables...) {
+		pins[ids[i]] = pin
+	}
+	return pins, true
+}

@@ -1,0 +1,106 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"freshet/internal/catalog"
+	"freshet/internal/sql"
+	"freshet/operators"
+)
+
+// The SQLSTATEs that statements fail with.
+const (
+	codeNotSupported    = "0A000"
+	codeData            = "22000"
+	codeBadOption       = "22023"
+	codeNotNull         = "23502"
+	codeDuplicateKey    = "23505"
+	codeInUse           = "2BP01"
+	codeNoDatabase      = "3D000"
+	codeNoSchema        = "3F000"
+	codeBadStatement    = "42000"
+	codeNoObject        = "42704"
+	codeDuplicateObject = "42710"
+	codeWrongKind       = "42809"
+	codeNoTable         = "42P01"
+	codeDuplicateTable  = "42P07"
+	codeCycle           = "42P17"
+	codeReservedName    = "42939"
+	codeNotReady        = "55000"
+	codeCanceled        = "57014"
+	codeSystem          = "58000"
+	codeInternal        = "XX000"
+)
+
+// Error gives an error a Postgres SQLSTATE.
+type Error struct {
+	Code string
+	Err  error
+}
+
+func (e *Error) Error() string { return e.Err.Error() }
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// Code returns the SQLSTATE of an error from parsing or running a statement.
+func Code(err error) string {
+	if coded, ok := errors.AsType[*Error](err); ok {
+		return coded.Code
+	}
+	if _, ok := errors.AsType[*operators.ExpressionError](err); ok {
+		return codeData
+	}
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		return codeCanceled
+	}
+	if placed, ok := errors.AsType[*sql.Error](err); ok {
+		if strings.HasSuffix(placed.Message, "not supported") {
+			return codeNotSupported
+		}
+		return codeBadStatement
+	}
+	return codeSystem
+}
+
+// errorAt returns an error with a position and a SQLSTATE.
+func errorAt(pos sql.Pos, code, format string, args ...any) *sql.Error {
+	return sql.Errorf(pos, "%w", &Error{Code: code, Err: fmt.Errorf(format, args...)})
+}
+
+// notFoundAt turns the error of a catalog lookup into a statement's.
+func notFoundAt(pos sql.Pos, err error) error {
+	missing, ok := errors.AsType[*catalog.NotFoundError](err)
+	if !ok {
+		return err
+	}
+	code := codeNoObject
+	switch missing.Kind {
+	case sql.Database:
+		code = codeNoDatabase
+	case sql.Schema:
+		code = codeNoSchema
+	case sql.Table, sql.DynamicTable:
+		code = codeNoTable
+	}
+	return errorAt(pos, code, "%w", err).WithHint(missing.Hint)
+}
+
+// plainly returns an error's text without its position, for an error in some
+// other text than the running statement's.
+func plainly(err error) string {
+	if placed, ok := errors.AsType[*sql.Error](err); ok && placed.Error() == err.Error() {
+		return placed.Message
+	}
+	return err.Error()
+}
+
+// oneOf returns a hint for a word that is not among the choices.
+func oneOf(word string, choices []string) string {
+	if best := sql.Closest(word, choices); best != "" {
+		return "did you mean " + best + "?"
+	}
+	return "use one of " + strings.Join(choices, ", ")
+}

@@ -1,0 +1,176 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"freshet/changelog"
+	"freshet/internal/catalog"
+	"freshet/internal/expr"
+	"freshet/internal/plan"
+	"freshet/internal/refresh"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+const (
+	historyFunction     = "DYNAMIC_TABLE_REFRESH_HISTORY"
+	defaultHistoryLimit = 100
+	maxHistoryLimit     = 10_000
+)
+
+// historyFilter selects rows of the refresh history. Its zero value selects all.
+type historyFilter struct {
+	within    catalog.Path
+	name      []string // the last parts of a table's path
+	prefix    string   // of its qualified name, in upper case
+	from, to  time.Time
+	errorOnly bool
+	limit     int // keep only so many of the newest
+}
+
+// refreshHistory is the table function, which covers every database.
+func (r *resolver) refreshHistory(args []plan.Argument) (*plan.Relation, error) {
+	filter := historyFilter{limit: defaultHistoryLimit}
+	for _, arg := range args {
+		if err := filter.set(arg); err != nil {
+			return nil, sql.At(arg.Pos, err)
+		}
+	}
+	l, err := r.history(filter)
+	if err != nil {
+		return nil, err
+	}
+	return l.relation(historyFunction), nil
+}
+
+func (f *historyFilter) set(arg plan.Argument) error {
+	instant, text := types.Of(types.TimestampTZ), types.Of(types.Varchar)
+	wanted, known := map[string]types.Type{
+		"NAME": text, "NAME_PREFIX": text, "DATA_TIMESTAMP_START": instant, "DATA_TIMESTAMP_END": instant,
+		"ERROR_ONLY": types.Of(types.Boolean), "RESULT_LIMIT": types.Decimal(18, 0),
+	}[arg.Name]
+	if !known {
+		hint := oneOf(arg.Name, []string{"NAME", "NAME_PREFIX", "DATA_TIMESTAMP_START", "DATA_TIMESTAMP_END", "ERROR_ONLY", "RESULT_LIMIT"})
+		if arg.Name == "" {
+			return errorAt(arg.Pos, codeBadOption, "%s takes named arguments", historyFunction).WithHint("write NAME => 'my_table'")
+		}
+		return errorAt(arg.Pos, codeBadOption, "%s has no argument %s", historyFunction, arg.Name).WithHint(hint)
+	}
+	value, err := convert(arg.Value, wanted)
+	if err != nil || value.IsNull(0) {
+		return err
+	}
+	switch arg.Name {
+	case "NAME":
+		f.name = []string{string(value.Bytes(0))}
+		if name, err := sql.ParseName(f.name[0]); err == nil {
+			f.name = name.Parts
+		}
+	case "NAME_PREFIX":
+		f.prefix = strings.ToUpper(string(value.Bytes(0)))
+	case "DATA_TIMESTAMP_START":
+		f.from = time.UnixMicro(value.Ints[0])
+	case "DATA_TIMESTAMP_END":
+		f.to = time.UnixMicro(value.Ints[0])
+	case "ERROR_ONLY":
+		f.errorOnly = value.Ints[0] != 0
+	case "RESULT_LIMIT":
+		if f.limit = int(value.Int128(0).LowBits()); f.limit < 1 || f.limit > maxHistoryLimit {
+			return errorAt(arg.Pos, codeBadOption, "RESULT_LIMIT must be from 1 to %d", maxHistoryLimit)
+		}
+	}
+	return nil
+}
+
+// convert casts a vector of one value.
+func convert(value *changelog.Vector, to types.Type) (*changelog.Vector, error) {
+	cast, err := expr.Cast(expr.Constant(value, 0), to)
+	if err != nil {
+		return nil, err
+	}
+	converted, failures := cast.Eval(&expr.Env{}, &changelog.Batch{Weights: []int64{1}})
+	if len(failures) > 0 {
+		return nil, failures[0].Err
+	}
+	return converted, nil
+}
+
+func (f *historyFilter) coversTable(path catalog.Path) bool {
+	return slices.EqualFunc(path[max(len(path)-len(f.name), 0):], f.name, strings.EqualFold) &&
+		(strings.HasPrefix(strings.ToUpper(path.String()), f.prefix) || strings.HasPrefix(strings.ToUpper(path.Name()), f.prefix))
+}
+
+func (f *historyFilter) coversRefresh(r refresh.Record) bool {
+	at := r.DataTimestamp.Truncate(time.Microsecond)
+	failed := r.State == refresh.StateFailed || r.State == refresh.StateUpstreamFailed
+	return !at.Before(f.from) && (f.to.IsZero() || !at.After(f.to)) && (failed || !f.errorOnly)
+}
+
+func (r *resolver) history(f historyFilter) (*listing, error) {
+	type entry struct {
+		refresh.Record
+		table *catalog.Object
+	}
+	var entries []entry
+	for _, object := range r.view.Within(f.within, sql.DynamicTable) {
+		if !f.coversTable(object.Path) {
+			continue
+		}
+		records, err := r.engine.refreshes.History(object.ID)
+		if err != nil && r.engine.storage(object.ID) != nil {
+			return nil, fmt.Errorf("read the history of %s: %w", object, err)
+		}
+		for _, record := range records {
+			if f.coversRefresh(record) {
+				entries = append(entries, entry{record, object})
+			}
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b entry) int { return a.Start.Compare(b.Start) })
+	if f.limit > 0 {
+		entries = entries[max(len(entries)-f.limit, 0):]
+	}
+
+	l := newListing(`NAME SCHEMA_NAME DATABASE_NAME STATE STATE_CODE STATE_MESSAGE QUERY_ID DATA_TIMESTAMP:time
+		REFRESH_START_TIME:time REFRESH_END_TIME:time COMPLETION_TARGET:time QUALIFIED_NAME LAST_COMPLETED_DEPENDENCY:json
+		STATISTICS:json REFRESH_ACTION REINIT_REASON REFRESH_TRIGGER TARGET_LAG_SEC:float GRAPH_HISTORY_VALID_FROM:time
+		INPUTS_WITH_CHANGED_DATA:json`)
+	for _, e := range slices.Backward(entries) {
+		var dependency any
+		if e.LastDependency != "" {
+			dependency = map[string]any{"qualified_name": e.LastDependency, "data_timestamp": e.DataTimestamp.UTC()}
+		}
+		documents, err := variants(dependency, e.Statistics, choose[any](len(e.Changed) > 0, e.Changed, nil))
+		if err != nil {
+			return nil, fmt.Errorf("encode the history of %s: %w", e.table, err)
+		}
+		path := e.table.Path
+		l.add(path[2], path[1], path[0], e.State, orNull(e.StateCode), orNull(e.StateMessage), e.QueryID, e.DataTimestamp,
+			e.Start, e.End, e.CompletionTarget, path, documents[0],
+			documents[1], orNull(e.Action), orNull(e.ReinitReason), e.Trigger, orNull(e.TargetLag), e.table.Created,
+			documents[2])
+	}
+	return l, nil
+}
+
+// variants returns each value as canonical JSON, and nil for nil.
+func variants(values ...any) ([][]byte, error) {
+	documents := make([][]byte, len(values))
+	for i, value := range values {
+		if value == nil {
+			continue
+		}
+		text, err := json.Marshal(value)
+		if err != nil {
+			return nil, err
+		}
+		if documents[i], err = types.AppendCanonicalJSON(nil, text); err != nil {
+			return nil, err
+		}
+	}
+	return documents, nil
+}

@@ -1,0 +1,164 @@
+package engine
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"freshet/ingest"
+	"freshet/internal/catalog"
+	"freshet/internal/plan"
+	"freshet/internal/refresh"
+	"freshet/internal/sql"
+	"freshet/internal/table"
+	"freshet/sink"
+)
+
+// resumeObject hands a stored object to whoever runs it.
+func (e *Engine) resumeObject(view *catalog.View, object *catalog.Object) error {
+	var err error
+	switch object.Kind {
+	case sql.Table:
+		_, err = e.openStorage(object)
+	case sql.DynamicTable:
+		if _, err = e.openStorage(object); err == nil {
+			p, _, bindErr := e.bindStored(view, object)
+			d := e.dynamicTableOf(object, p)
+			if bindErr != nil {
+				d.Broken = errors.New(plainly(bindErr))
+				e.log.Error("cannot bind a dynamic table's query", "table", d.Name, "error", bindErr)
+			}
+			err = e.refreshes.Resume(d)
+		}
+	case sql.Sink:
+		var d sink.Definition
+		if d, err = e.sinkOf(view, object); err == nil {
+			err = e.sinks.Resume(d)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return e.activate(object)
+}
+
+// activate does what has to wait until the catalog names an object.
+func (e *Engine) activate(object *catalog.Object) error {
+	switch {
+	case object.FedByKafka():
+		source, err := sourceOf(object)
+		if err != nil {
+			return err
+		}
+		return e.sources.Add(source)
+	case object.Kind == sql.Warehouse:
+		workers, err := refresh.Workers(object.Size)
+		if err != nil {
+			return err
+		}
+		e.refreshes.SetWarehouse(object.Path.Name(), workers)
+	case object.Kind == sql.Sink:
+		withdraw := e.refreshes.AddSink(object.Inputs[0])
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		e.demands[object.ID] = withdraw
+	}
+	return nil
+}
+
+// discard stops an object that the catalog does not name, and deletes its data.
+// What it fails to delete is swept at the next start.
+func (e *Engine) discard(object *catalog.Object) {
+	e.mu.Lock()
+	rows, withdraw := e.stored[object.ID], e.demands[object.ID]
+	delete(e.stored, object.ID)
+	delete(e.demands, object.ID)
+	e.mu.Unlock()
+	if withdraw != nil {
+		withdraw()
+	}
+	if rows == nil {
+		return
+	}
+	txn := e.state.Begin()
+	e.sources.Drop(txn, object.ID)
+	e.refreshes.Drop(txn, object.ID)
+	e.tables.Drop(txn, rows)
+	if err := txn.Commit(); err != nil {
+		e.log.Error("cannot delete a dropped table's data", "table", object.Path.String(), "error", err)
+	}
+}
+
+// openStorage loads the rows of a table or a dynamic table, or starts it empty.
+func (e *Engine) openStorage(object *catalog.Object) (*table.Table, error) {
+	spec := table.Spec{Columns: object.Schema()}
+	if object.FedByKafka() {
+		source, err := sourceOf(object)
+		if err != nil {
+			return nil, err
+		}
+		spec = source.Spec()
+	} else if object.Kind == sql.Table {
+		spec.Key = object.Key
+	}
+	rows, err := e.tables.Table(object.ID, spec)
+	if err != nil {
+		return nil, err
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stored[object.ID] = rows
+	return rows, nil
+}
+
+func sourceOf(object *catalog.Object) (ingest.Definition, error) {
+	d := ingest.Definition{ID: object.ID, Name: object.Path.String(), Columns: object.Schema(), Key: object.Key}
+	if err := json.Unmarshal(object.With, &d.Options); err != nil {
+		return d, fmt.Errorf("read the options of %s: %w", object, err)
+	}
+	return d, nil
+}
+
+func (e *Engine) sinkOf(view *catalog.View, object *catalog.Object) (sink.Definition, error) {
+	from := view.ByID(object.Inputs[0])
+	d := sink.Definition{
+		ID: object.ID, Name: object.Path.String(), Table: e.storage(from.ID),
+		Source: sink.Source{Database: from.Path[0], Schema: from.Path[1], Table: from.Path[2]},
+	}
+	if err := json.Unmarshal(object.With, &d.Config); err != nil {
+		return d, fmt.Errorf("read the options of %s: %w", object, err)
+	}
+	return d, nil
+}
+
+func (e *Engine) dynamicTableOf(object *catalog.Object, p *plan.Plan) refresh.Definition {
+	d := refresh.Definition{
+		Name: object.Path.String(), Table: e.storage(object.ID), Plan: p,
+		Mode: refresh.Mode(object.Dynamic.RefreshMode), Lag: object.Dynamic.TargetLag,
+		Warehouse: object.Dynamic.Warehouse, InitializationWarehouse: object.Dynamic.InitializationWarehouse,
+	}
+	for _, id := range object.Inputs {
+		d.Inputs = append(d.Inputs, e.storage(id))
+	}
+	return d
+}
+
+// bindStored plans a dynamic table's query against a view, and returns the ids
+// of its inputs there.
+func (e *Engine) bindStored(view *catalog.View, object *catalog.Object) (*plan.Plan, []uint64, error) {
+	query, err := sql.ParseQuery(object.Dynamic.Query)
+	if err != nil {
+		return nil, nil, err
+	}
+	var declared []sql.ColumnDef
+	for _, column := range object.Dynamic.Declared {
+		declared = append(declared, sql.ColumnDef{Column: column.Column})
+	}
+	return e.bindDynamic(view, object, query, declared)
+}
+
+func (e *Engine) bindDynamic(view *catalog.View, object *catalog.Object, query *sql.Query, declared []sql.ColumnDef) (*plan.Plan, []uint64, error) {
+	names := &resolver{engine: e, view: view, scope: object.Dynamic.Scope}
+	p, err := plan.BindTable(query, declared, plan.Options{Resolver: names, Now: object.Created, Dynamic: true})
+	return p, names.inputs(), err
+}

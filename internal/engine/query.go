@@ -1,0 +1,132 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"freshet/changelog"
+	"freshet/internal/catalog"
+	"freshet/internal/expr"
+	"freshet/internal/plan"
+	"freshet/internal/sql"
+	"freshet/internal/table"
+	"freshet/internal/types"
+	"freshet/operators"
+)
+
+// binder plans a statement.
+type binder func(plan.Options) (*plan.Plan, error)
+
+// reading is a plan and the versions of the tables that it scans, all taken at
+// one instant. It must be released.
+type reading struct {
+	plan *plan.Plan
+	pins map[uint64]*table.Pin
+}
+
+// options returns what binding needs, for a statement of this session.
+func (c *call) options(view *catalog.View) plan.Options {
+	s := c.session
+	return plan.Options{
+		Resolver:   &resolver{engine: c.Engine, view: view, scope: s.scope},
+		Parameters: c.parameters,
+		Now:        c.now,
+		Session: map[string]expr.Expr{
+			"CURRENT_DATABASE":  expr.String(s.scope[0]),
+			"CURRENT_SCHEMA":    expr.String(s.scope[1]),
+			"CURRENT_WAREHOUSE": expr.String(s.warehouse),
+			"CURRENT_USER":      expr.String(s.user),
+		},
+	}
+}
+
+// read binds a statement and pins what it scans.
+func (c *call) read(bind binder) (*reading, error) {
+	for {
+		p, err := bind(c.options(c.catalog.View()))
+		if err != nil {
+			return nil, err
+		}
+		var ids []uint64
+		plan.Walk(p.Root, func(node plan.Node) {
+			if scan, ok := node.(*plan.Scan); ok && !slices.Contains(ids, scan.Table) {
+				ids = append(ids, scan.Table)
+			}
+		})
+		// No pins means that a table was dropped or replaced just now.
+		if pins, ok := c.pin(ids); ok {
+			return &reading{plan: p, pins: pins}, nil
+		}
+		if err := c.ctx.Err(); err != nil {
+			return nil, err
+		}
+	}
+}
+
+func (r *reading) release() {
+	for _, pin := range r.pins {
+		pin.Release()
+	}
+}
+
+// rows runs the plan. Its batches arrive as operators.Run emits them.
+func (c *call) rows(r *reading) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		_, err := operators.Run(c.ctx, r.plan, operators.Options{
+			Memory: c.memory, Store: c.state, Env: &expr.Env{Now: c.now},
+			Input: func(scan *plan.Scan) operators.Input {
+				pin := r.pins[scan.Table]
+				return operators.Input{Rows: pin.Scan(scan.Select), Size: pin.Rows()}
+			},
+		}, func(b *changelog.Batch) (err error) {
+			defer c.containPanic(&err) // this may not be the statement's goroutine
+			return emit(b)
+		})
+		return err
+	}
+}
+
+func (c *call) query(s *sql.Select) (tag string, err error) {
+	r, err := c.read(func(o plan.Options) (*plan.Plan, error) { return plan.Bind(s.Query, o) })
+	if err != nil {
+		return "", err
+	}
+	defer r.release()
+	if err := c.out.Columns(r.plan.Root.Columns()); err != nil {
+		return "", err
+	}
+	var count int64
+	err = c.rows(r)(changelog.Serial(func(b *changelog.Batch) error {
+		count += totalWeight(b)
+		return c.out.Rows(b)
+	}))
+	return fmt.Sprint("SELECT ", count), err
+}
+
+func (c *call) queryColumns(s *sql.Select) ([]types.Column, error) {
+	p, err := plan.Bind(s.Query, c.options(c.catalog.View()))
+	if err != nil {
+		return nil, err
+	}
+	return p.Root.Columns(), nil
+}
+
+func (c *call) explain(s *sql.Explain) (*listing, error) {
+	p, err := plan.Bind(s.Query, c.options(c.catalog.View()))
+	if err != nil {
+		return nil, err
+	}
+	l := newListing("plan")
+	for line := range strings.Lines(plan.Explain(p)) {
+		l.add(strings.TrimSuffix(line, "\n"))
+	}
+	return l, nil
+}
+
+func totalWeight(b *changelog.Batch) (total int64) {
+	for _, weight := range b.Weights {
+		total += weight
+	}
+	return total
+}

@@ -1,0 +1,230 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"runtime/debug"
+	"strings"
+	"time"
+
+	"freshet/changelog"
+	"freshet/internal/catalog"
+	"freshet/internal/expr"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// Output receives what a statement has to say, one call at a time.
+type Output interface {
+	// Columns is called once, before Rows, by a statement that returns rows.
+	Columns([]types.Column) error
+	// Rows receives the next rows. Each counts as many times as its weight.
+	Rows(*changelog.Batch) error
+	Notice(text string)
+}
+
+// Session is one client's current database, schema and warehouse. It runs one
+// statement at a time, except that others may run while a SELECT is held up in
+// Output.Rows.
+type Session struct {
+	engine    *Engine
+	user      string
+	scope     catalog.Path // a database and a schema, which may have been dropped
+	warehouse string
+}
+
+// NewSession starts a session in the PUBLIC schema of a database, named exactly
+// or in lower case. If there is no such database it starts in FRESHET.
+func (e *Engine) NewSession(user, database string) *Session {
+	s := &Session{engine: e, user: user, scope: catalog.Path{defaultDatabase, defaultSchema}, warehouse: defaultWarehouse}
+	for _, name := range []string{strings.ToUpper(database), database} {
+		if e.catalog.View().At(catalog.Path{name}) != nil {
+			s.scope[0] = name
+		}
+	}
+	return s
+}
+
+// call is one run of one statement.
+type call struct {
+	*Engine
+	session    *Session
+	ctx        context.Context
+	out        Output
+	now        time.Time
+	parameters []expr.Expr
+}
+
+// Execute runs a statement, which takes effect entirely or not at all, and
+// returns its Postgres command tag. If ctx ends first, the error is its cause.
+func (s *Session) Execute(ctx context.Context, statement sql.Statement, parameters []Parameter, out Output) (tag string, err error) {
+	err = s.run(ctx, parameters, out, func(c *call) error {
+		tag, err = c.execute(statement)
+		return err
+	})
+	return tag, err
+}
+
+// Describe returns the columns that a statement would return, or nil if it
+// returns no rows. It changes nothing.
+func (s *Session) Describe(statement sql.Statement, parameters []Parameter) (columns []types.Column, err error) {
+	err = s.run(context.Background(), parameters, nil, func(c *call) error {
+		columns, err = c.resultColumns(statement)
+		return err
+	})
+	return columns, err
+}
+
+func (s *Session) run(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) (err error) {
+	defer s.engine.containPanic(&err)
+	c := &call{Engine: s.engine, session: s, ctx: ctx, out: out, now: time.Now()}
+	if c.parameters, err = constants(parameters); err != nil {
+		return err
+	}
+	if err = ctx.Err(); err == nil {
+		err = work(c)
+	}
+	if err != nil && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+// containPanic, when deferred, turns a panic into an error.
+func (e *Engine) containPanic(err *error) {
+	if cause := recover(); cause != nil {
+		e.log.Error("a statement panicked", "panic", cause, "stack", string(debug.Stack()))
+		*err = &Error{Code: codeInternal, Err: fmt.Errorf("internal error: %v; the server's log has the details", cause)}
+	}
+}
+
+func (c *call) execute(statement sql.Statement) (tag string, err error) {
+	switch s := statement.(type) {
+	case *sql.Select:
+		return c.query(s)
+	case *sql.Insert:
+		return c.insert(s)
+	case *sql.Update:
+		return c.update(s)
+	case *sql.Delete:
+		return c.delete(s)
+	case *sql.Truncate:
+		return "TRUNCATE TABLE", c.truncate(s)
+	case *sql.CreateDatabase:
+		return "CREATE DATABASE", c.createContainer(sql.Database, s.Span, s.Create)
+	case *sql.CreateSchema:
+		return "CREATE SCHEMA", c.createContainer(sql.Schema, s.Span, s.Create)
+	case *sql.CreateWarehouse:
+		return "CREATE WAREHOUSE", c.createWarehouse(s)
+	case *sql.AlterWarehouse:
+		return "ALTER WAREHOUSE", c.alterWarehouse(s)
+	case *sql.CreateTable:
+		return "CREATE TABLE", c.createTable(s)
+	case *sql.CreateDynamicTable:
+		return "CREATE DYNAMIC TABLE", c.createDynamicTable(s)
+	case *sql.CreateSink:
+		return "CREATE SINK", c.createSink(s)
+	case *sql.Drop:
+		return "DROP " + string(s.Kind), c.drop(s)
+	case *sql.Use:
+		return "USE", c.use(s)
+	case *sql.Set:
+		return "SET", c.set(s)
+	case *sql.Refresh:
+		return "ALTER DYNAMIC TABLE", c.refreshTables(s)
+	case *sql.Flush:
+		return "FLUSH", c.flush()
+	case *sql.Verify:
+		return "VERIFY", c.send(c.verify(s))
+	case *sql.Explain:
+		return "EXPLAIN", c.send(c.explain(s))
+	case *sql.Describe:
+		return "DESCRIBE", c.send(c.describe(s))
+	case *sql.Show:
+		return "SHOW", c.send(c.show(s))
+	}
+	return "", sql.Unsupported(statement.Source().Pos, "this statement")
+}
+
+func (c *call) resultColumns(statement sql.Statement) ([]types.Column, error) {
+	var l *listing
+	var err error
+	switch s := statement.(type) {
+	case *sql.Select:
+		return c.queryColumns(s)
+	case *sql.Verify:
+		l = newVerification()
+	case *sql.Explain:
+		l, err = c.explain(s)
+	case *sql.Describe:
+		l, err = c.describe(s)
+	case *sql.Show:
+		l, err = c.show(s)
+	}
+	if l == nil || err != nil {
+		return nil, err
+	}
+	return l.columns, nil
+}
+
+func (c *call) send(l *listing, err error) error {
+	if err != nil {
+		return err
+	}
+	if err := c.out.Columns(l.columns); err != nil {
+		return err
+	}
+	return c.out.Rows(l.rows)
+}
+
+func (c *call) use(s *sql.Use) error {
+	if s.Kind == sql.Role {
+		c.out.Notice("roles are not enforced: every session may do everything")
+		return nil
+	}
+	object, err := c.find(c.catalog.View(), s.Kind, s.Name)
+	if err != nil {
+		return err
+	}
+	c.session.enter(object)
+	return nil
+}
+
+// enter makes a warehouse, database or schema the current one.
+func (s *Session) enter(object *catalog.Object) {
+	switch object.Kind {
+	case sql.Warehouse:
+		s.warehouse = object.Path.Name()
+	case sql.Database:
+		s.scope = catalog.Path{object.Path.Name(), defaultSchema}
+	case sql.Schema:
+		s.scope = object.Path
+	}
+}
+
+// set accepts the settings that Postgres drivers send, where they ask for what
+// Freshet does anyway.
+func (c *call) set(s *sql.Set) error {
+	value := strings.ToUpper(s.Value)
+	var allowed bool
+	switch strings.ToUpper(s.Name.Name) {
+	case "APPLICATION_NAME", "EXTRA_FLOAT_DIGITS", "CLIENT_MIN_MESSAGES", "INTERVALSTYLE", "BYTEA_OUTPUT":
+		allowed = true
+	case "CLIENT_ENCODING":
+		allowed = value == "UTF8" || value == "UTF-8" || value == "UNICODE"
+	case "DATESTYLE":
+		allowed = strings.HasPrefix(value, "ISO")
+	case "TIMEZONE":
+		allowed = value == "UTC" || value == "ETC/UTC" || value == "GMT"
+	case "STANDARD_CONFORMING_STRINGS":
+		allowed = value == "ON"
+	case "STATEMENT_TIMEOUT", "LOCK_TIMEOUT":
+		allowed = value == "0"
+	case "SEARCH_PATH":
+		return sql.Unsupported(s.Name.Pos, "SET search_path").WithHint("write USE SCHEMA name")
+	}
+	if !allowed {
+		return sql.Unsupported(s.Name.Pos, fmt.Sprintf("setting %s to %s", sql.Quote(s.Name.Name), sql.QuoteString(s.Value)))
+	}
+	return nil
+}

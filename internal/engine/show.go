@@ -1,0 +1,191 @@
+package engine
+
+import (
+	"cmp"
+	"regexp"
+	"slices"
+	"strings"
+
+	"freshet/internal/catalog"
+	"freshet/internal/refresh"
+	"freshet/internal/sql"
+)
+
+// The names of the keys that SHOW lists.
+const (
+	declaredKeyName = "SYS_CONSTRAINT_PK"
+	derivedKeyName  = "SYS_CONSTRAINT_DERIVED_PK"
+)
+
+func (c *call) show(s *sql.Show) (*listing, error) {
+	view := c.catalog.View()
+	scope, err := c.showScope(view, s)
+	if err != nil {
+		return nil, err
+	}
+	pattern, err := likePattern(s.Like)
+	if err != nil {
+		return nil, sql.At(s.Pos, err)
+	}
+	matching := func(kinds ...sql.Kind) []*catalog.Object {
+		return slices.DeleteFunc(view.Within(scope, kinds...), func(o *catalog.Object) bool { return !pattern.MatchString(o.Path.Name()) })
+	}
+	switch s.Listing {
+	case sql.ShowDatabases:
+		return c.showDatabases(matching(sql.Database)), nil
+	case sql.ShowSchemas:
+		return c.showSchemas(matching(sql.Schema)), nil
+	case sql.ShowWarehouses:
+		return c.showWarehouses(matching(sql.Warehouse))
+	case sql.ShowTables:
+		return c.showTables(matching(sql.Table, sql.DynamicTable))
+	case sql.ShowDynamicTables:
+		return c.showDynamicTables(matching(sql.DynamicTable)), nil
+	case sql.ShowSinks:
+		return c.showSinks(view, matching(sql.Sink))
+	case sql.ShowPrimaryKeys:
+		return showKeys(matching(sql.Table)), nil
+	case sql.ShowUniqueKeys:
+		return showKeys(matching(sql.Table, sql.DynamicTable)), nil
+	}
+	return nil, sql.Unsupported(s.Pos, "SHOW "+string(s.Listing))
+}
+
+// showScope returns the path within which SHOW looks.
+func (c *call) showScope(view *catalog.View, s *sql.Show) (catalog.Path, error) {
+	if s.In == sql.Account || s.Listing == sql.ShowDatabases || s.Listing == sql.ShowWarehouses {
+		return nil, nil
+	}
+	if len(s.Name.Parts) == 0 {
+		return c.session.scope[:choose(s.In == sql.Database || s.Listing == sql.ShowSchemas, 1, 2)], nil
+	}
+	object, err := findIn(view, c.session.scope, s.In, s.Name)
+	if err != nil {
+		return nil, err
+	}
+	return object.Path, nil
+}
+
+// likePattern compiles the pattern of SHOW ... LIKE, which ignores case.
+func likePattern(like string) (*regexp.Regexp, error) {
+	wildcards := strings.NewReplacer(`\\%`, "%", `\\_`, "_", "%", ".*", "_", ".")
+	return regexp.Compile("(?is)^" + wildcards.Replace(regexp.QuoteMeta(like)) + "$")
+}
+
+func (c *call) showDatabases(objects []*catalog.Object) *listing {
+	l := newListing("created_on:time name is_current comment")
+	for _, o := range objects {
+		l.add(o.Created, o.Path.Name(), yesNo(o.Path.Contains(c.session.scope)), orNull(o.Comment))
+	}
+	return l
+}
+
+func (c *call) showSchemas(objects []*catalog.Object) *listing {
+	l := newListing("created_on:time name is_current database_name comment")
+	for _, o := range objects {
+		l.add(o.Created, o.Path.Name(), yesNo(o.Path.Contains(c.session.scope)), o.Path[0], orNull(o.Comment))
+	}
+	return l
+}
+
+func (c *call) showWarehouses(objects []*catalog.Object) (*listing, error) {
+	l := newListing("name size workers:int is_current created_on:time comment")
+	for _, o := range objects {
+		workers, err := refresh.Workers(o.Size)
+		if err != nil {
+			return nil, err
+		}
+		l.add(o.Path.Name(), o.Size, workers, yesNo(o.Path.Name() == c.session.warehouse), o.Created, orNull(o.Comment))
+	}
+	return l, nil
+}
+
+func (c *call) showTables(objects []*catalog.Object) (*listing, error) {
+	l := newListing("created_on:time name database_name schema_name kind comment rows:int bytes:int is_dynamic topic")
+	for _, o := range objects {
+		var topic any
+		if o.FedByKafka() {
+			source, err := sourceOf(o)
+			if err != nil {
+				return nil, err
+			}
+			topic = source.Options.Topic
+		}
+		rows, bytes := c.size(o)
+		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], "TABLE", orNull(o.Comment), rows, bytes, yesNo(o.Dynamic != nil), topic)
+	}
+	return l, nil
+}
+
+// size returns how large a table is, or zeros if it has just been dropped.
+func (e *Engine) size(object *catalog.Object) (rows, bytes int64) {
+	if stored := e.storage(object.ID); stored != nil {
+		return stored.Rows(), stored.Bytes()
+	}
+	return 0, 0
+}
+
+func (c *call) showDynamicTables(objects []*catalog.Object) *listing {
+	l := newListing(`created_on:time name database_name schema_name cluster_by rows:int bytes:int owner target_lag
+		scheduler refresh_mode refresh_mode_reason warehouse comment text automatic_clustering
+		scheduling_state last_suspended_on:time is_clone:bool is_replica:bool is_iceberg:bool data_timestamp:time
+		owner_role_type immutable_where execute_as_user initialization_warehouse lag_seconds:float state_bytes:int error`)
+	for _, o := range objects {
+		status, _ := c.refreshes.Status(o.ID)
+		d := o.Dynamic
+		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], nil, status.Rows, status.Bytes, nil, d.TargetLagText,
+			"ENABLE", status.Mode, orNull(status.ModeReason), d.Warehouse, orNull(o.Comment), o.Text, "OFF",
+			"RUNNING", nil, false, false, false, status.DataTimestamp,
+			nil, nil, nil, orNull(d.InitializationWarehouse), status.Lag, status.StateBytes, status.Failure)
+	}
+	return l
+}
+
+func (c *call) showSinks(view *catalog.View, objects []*catalog.Object) (*listing, error) {
+	l := newListing(`created_on:time name database_name schema_name source topic format key
+		state records:int lag_seconds:float published_on:time error comment`)
+	for _, o := range objects {
+		d, err := c.sinkOf(view, o)
+		if err != nil {
+			return nil, err
+		}
+		var key []string
+		for _, name := range d.Config.Key {
+			key = append(key, sql.Quote(name))
+		}
+		status := c.sinks.Status(o.ID)
+		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], view.ByID(o.Inputs[0]).Path, d.Config.Topic, d.Config.Format,
+			orNull(strings.Join(key, ", ")), status.State, status.Records, status.Lag, status.PublishedAt, status.Err, orNull(o.Comment))
+	}
+	return l, nil
+}
+
+func showKeys(objects []*catalog.Object) *listing {
+	l := newListing("created_on:time database_name schema_name table_name column_name key_sequence:int constraint_name rely comment")
+	for _, o := range objects {
+		for i, column := range o.Key {
+			l.add(o.Created, o.Path[0], o.Path[1], o.Path.Name(), o.Columns[column].Name, i+1,
+				choose(o.Dynamic != nil, derivedKeyName, declaredKeyName), "true", nil)
+		}
+	}
+	return l
+}
+
+func (c *call) describe(s *sql.Describe) (*listing, error) {
+	names := &resolver{engine: c.Engine, view: c.catalog.View(), scope: c.session.scope}
+	relation, err := names.Table(s.Table)
+	if err != nil {
+		return nil, err
+	}
+	object := cmp.Or(names.view.ByID(relation.ID), &catalog.Object{Columns: plannedColumns(relation.Columns, nil)})
+	l := newListing("name type kind null? default primary_key unique_key comment")
+	l.columns[5].Name, l.columns[6].Name = "primary key", "unique key"
+	for i, column := range object.Columns {
+		inKey := slices.Contains(object.Key, i)
+		l.add(column.Name, column.Type, "COLUMN", yesNo(!column.NotNull), orNull(column.Default),
+			yesNo(inKey && object.Dynamic == nil), yesNo(inKey && object.Dynamic != nil), orNull(column.Comment))
+	}
+	return l, nil
+}
+
+func yesNo(yes bool) string { return choose(yes, "Y", "N") }

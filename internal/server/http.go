@@ -1,0 +1,76 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/pprof"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+const headerTimeout = 10 * time.Second
+
+// HTTPOptions says what the HTTP server shows.
+type HTTPOptions struct {
+	Metrics prometheus.Gatherer
+	Pprof   bool // serve Go's profiles under /debug/pprof/
+	Logger  *slog.Logger
+}
+
+// HTTP serves /healthz, /readyz and /metrics.
+type HTTP struct {
+	server *http.Server
+	ready  atomic.Bool
+	ended  chan error
+}
+
+// ServeHTTP serves requests from listener, which it takes over, until Close.
+// It starts out healthy but not ready.
+func ServeHTTP(listener net.Listener, o HTTPOptions) *HTTP {
+	h := &HTTP{ended: make(chan error, 1)}
+	errorLog := slog.NewLogLogger(o.Logger.Handler(), slog.LevelWarn)
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.HandleFunc("GET /readyz", h.serveReadiness)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Metrics, promhttp.HandlerOpts{ErrorLog: errorLog, ErrorHandling: promhttp.ContinueOnError}))
+	if o.Pprof {
+		mux.HandleFunc("/debug/pprof/", pprof.Index)
+		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
+		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
+		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
+	}
+	h.server = &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, ErrorLog: errorLog}
+	go func() { h.ended <- h.server.Serve(listener) }()
+	return h
+}
+
+// SetReady says whether SQL is being served.
+func (h *HTTP) SetReady(ready bool) { h.ready.Store(ready) }
+
+func (h *HTTP) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if !h.ready.Load() {
+		http.Error(w, "SQL is not being served", http.StatusServiceUnavailable)
+		return
+	}
+	_, _ = io.WriteString(w, "ready\n")
+}
+
+// Close gives requests a moment to finish, and then drops them.
+func (h *HTTP) Close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), farewellTimeout)
+	defer cancel()
+	if h.server.Shutdown(ctx) != nil {
+		_ = h.server.Close()
+	}
+	if err := <-h.ended; !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

@@ -1,0 +1,98 @@
+// Package server owns Freshet's network faces: the Postgres protocol, which
+// carries statements to the engine, and HTTP, for health checks and metrics.
+package server
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/subtle"
+	"errors"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"freshet/internal/engine"
+)
+
+// acceptRetry is the pause after a failure to accept, such as running out of
+// file descriptors.
+const acceptRetry = 100 * time.Millisecond
+
+var errShutdown = errors.New("the server is shutting down")
+
+// Postgres serves an engine over the Postgres protocol, without TLS or passwords.
+type Postgres struct {
+	engine   *engine.Engine
+	listener net.Listener
+	log      *slog.Logger
+	stop     context.CancelCauseFunc
+	running  sync.WaitGroup
+
+	mu          sync.Mutex
+	lastID      uint32
+	connections map[uint32]*connection // by the id that cancel requests carry
+}
+
+// ServePostgres serves connections from listener, which it takes over, until Close.
+func ServePostgres(listener net.Listener, e *engine.Engine, log *slog.Logger) *Postgres {
+	ctx, stop := context.WithCancelCause(context.Background())
+	p := &Postgres{engine: e, listener: listener, log: log, stop: stop, connections: map[uint32]*connection{}}
+	p.running.Go(func() { p.accept(ctx) })
+	return p
+}
+
+// Close stops listening, cancels running statements, tells each client why, and
+// returns once no connection uses the engine.
+func (p *Postgres) Close() error {
+	p.stop(errShutdown)
+	err := p.listener.Close()
+	p.running.Wait()
+	return err
+}
+
+func (p *Postgres) accept(ctx context.Context) {
+	for {
+		socket, err := p.listener.Accept()
+		if err == nil {
+			p.running.Go(func() { p.serve(ctx, socket) })
+			continue
+		}
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		p.log.Warn("cannot accept a SQL connection", "error", err)
+		select {
+		case <-ctx.Done():
+		case <-time.After(acceptRetry):
+		}
+	}
+}
+
+// register makes c reachable by cancel requests, until it is unregistered.
+func (p *Postgres) register(c *connection) {
+	c.key.SecretKey = make([]byte, 4)
+	_, _ = rand.Read(c.key.SecretKey) // never fails
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.lastID++
+	c.key.ProcessID = p.lastID
+	p.connections[p.lastID] = c
+}
+
+func (p *Postgres) unregister(c *connection) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	delete(p.connections, c.key.ProcessID)
+}
+
+func (p *Postgres) cancel(request *pgproto3.CancelRequest) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	c := p.connections[request.ProcessID]
+	if c != nil && subtle.ConstantTimeCompare(c.key.SecretKey, request.SecretKey) == 1 {
+		c.interrupt()
+	}
+}

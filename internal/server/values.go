@@ -1,0 +1,199 @@
+package server
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+	"github.com/jackc/pgx/v5/pgtype"
+
+	"freshet/changelog"
+	"freshet/internal/engine"
+	"freshet/internal/expr"
+	"freshet/internal/types"
+)
+
+// Postgres counts dates and timestamps from 2000-01-01.
+const (
+	epochDays   = 10957
+	epochMicros = epochDays * 86400 * 1_000_000
+)
+
+// int8Digits is the most digits that always fit Postgres's bigint.
+const int8Digits = 18
+
+// oidOf returns the Postgres type that a SQL type is served as.
+func oidOf(t types.Type) uint32 {
+	if t.Kind == types.Number && t.Scale == 0 && t.Precision <= int8Digits {
+		return pgtype.Int8OID
+	}
+	return [...]uint32{
+		types.Null: pgtype.TextOID, types.Boolean: pgtype.BoolOID, types.Number: pgtype.NumericOID,
+		types.Float: pgtype.Float8OID, types.Varchar: pgtype.TextOID, types.Date: pgtype.DateOID,
+		types.Time: pgtype.TimeOID, types.Timestamp: pgtype.TimestampOID, types.TimestampTZ: pgtype.TimestamptzOID,
+		types.Variant: pgtype.JSONOID,
+	}[t.Kind]
+}
+
+// kindOf returns the kind of a parameter that a client declared as a Postgres
+// type. Whatever has no counterpart is text.
+func kindOf(oid uint32) types.Kind {
+	switch oid {
+	case 0, pgtype.UnknownOID:
+		return types.Null
+	case pgtype.BoolOID:
+		return types.Boolean
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID:
+		return types.Number
+	case pgtype.Float4OID, pgtype.Float8OID:
+		return types.Float
+	case pgtype.DateOID:
+		return types.Date
+	case pgtype.TimeOID:
+		return types.Time
+	case pgtype.TimestampOID:
+		return types.Timestamp
+	case pgtype.TimestamptzOID:
+		return types.TimestampTZ
+	case pgtype.JSONOID, pgtype.JSONBOID:
+		return types.Variant
+	}
+	return types.Varchar
+}
+
+func describeColumn(column types.Column, format int16) pgproto3.FieldDescription {
+	field := pgproto3.FieldDescription{
+		Name: []byte(cString(column.Name)), DataTypeOID: oidOf(column.Type), DataTypeSize: 8, TypeModifier: -1, Format: format,
+	}
+	switch field.DataTypeOID {
+	case pgtype.BoolOID:
+		field.DataTypeSize = 1
+	case pgtype.DateOID:
+		field.DataTypeSize = 4
+	case pgtype.TextOID, pgtype.JSONOID:
+		field.DataTypeSize = -1
+	case pgtype.NumericOID:
+		field.DataTypeSize, field.TypeModifier = -1, int32(column.Type.Precision<<16|column.Type.Scale)+4
+	}
+	return field
+}
+
+func decodeParameter(codecs *pgtype.Map, oid uint32, format int16, value []byte) (p engine.Parameter, err error) {
+	p = engine.Parameter{Kind: kindOf(oid), Null: value == nil}
+	if format == pgtype.BinaryFormatCode && !p.Null {
+		if p.Kind == types.Null {
+			return p, errors.New("a value in binary format needs a declared type")
+		}
+		if value, err = transcode(codecs, []byte{}, oid, value, format, pgtype.TextFormatCode); err != nil {
+			return p, err
+		}
+	}
+	if !utf8.Valid(value) {
+		return p, errors.New("the value is not valid UTF-8")
+	}
+	p.Text = string(value)
+	return p, nil
+}
+
+// transcode appends a value of a Postgres type in its other format.
+func transcode(codecs *pgtype.Map, dst []byte, oid uint32, value []byte, from, to int16) ([]byte, error) {
+	t, known := codecs.TypeForOID(oid)
+	if !known {
+		return nil, fmt.Errorf("the Postgres type with OID %d is not supported", oid)
+	}
+	if oid == pgtype.JSONOID || oid == pgtype.JSONBOID { // as text, since decoding would round numbers
+		var text string
+		err := codecs.Scan(oid, from, value, &text)
+		return append(dst, text...), err
+	}
+	decoded, err := t.Codec.DecodeValue(codecs, oid, from, value)
+	if err != nil {
+		return nil, err
+	}
+	return codecs.Encode(oid, to, decoded, dst)
+}
+
+// encoder appends value i of a vector, which is not NULL.
+type encoder func(dst []byte, v *changelog.Vector, i int) ([]byte, error)
+
+// newEncoder returns the way to send values of type t as the Postgres type oid.
+func newEncoder(codecs *pgtype.Map, t types.Type, oid uint32, format int16) encoder {
+	switch {
+	case format == pgtype.TextFormatCode || oid == pgtype.TextOID:
+		return appendText
+	case oid == pgtype.NumericOID && t.Kind == types.Number:
+		return appendNumeric
+	case oid != oidOf(t):
+		return func(dst []byte, v *changelog.Vector, i int) ([]byte, error) {
+			return transcode(codecs, dst, oid, expr.AppendText([]byte{}, v, i), pgtype.TextFormatCode, format)
+		}
+	case t.Kind == types.Variant:
+		return appendText
+	}
+	return appendFixed
+}
+
+func appendText(dst []byte, v *changelog.Vector, i int) ([]byte, error) {
+	return expr.AppendText(dst, v, i), nil
+}
+
+// appendFixed appends the binary form of a value that fits 64 bits.
+func appendFixed(dst []byte, v *changelog.Vector, i int) ([]byte, error) {
+	bits := v.Int128(i).LowBits()
+	switch v.Type.Kind {
+	case types.Boolean:
+		return append(dst, byte(bits)), nil
+	case types.Date:
+		return binary.BigEndian.AppendUint32(dst, uint32(bits-epochDays)), nil
+	case types.Timestamp, types.TimestampTZ:
+		bits -= epochMicros
+	}
+	return binary.BigEndian.AppendUint64(dst, bits), nil
+}
+
+// appendNumeric appends the binary form of a numeric: the number of base-10000
+// digits, the weight of the first, the sign, the scale, and the digits.
+func appendNumeric(dst []byte, v *changelog.Vector, i int) ([]byte, error) {
+	const negative = 0x4000
+	var buffer [types.MaxPrecision + 8]byte
+	text := expr.AppendText(buffer[:0], v, i)
+	var sign uint16
+	if text[0] == '-' {
+		sign, text = negative, text[1:]
+	}
+	whole := len(text)
+	if point := slices.Index(text, '.'); point >= 0 {
+		whole, text = point, slices.Delete(text, point, point+1)
+	}
+	var groupBuffer [types.MaxPrecision/4 + 3]uint16
+	groups := groupBuffer[:0]
+	for at := -(4 - whole%4) % 4; at < len(text); at += 4 {
+		var group uint16
+		for d := at; d < at+4; d++ {
+			if group *= 10; d >= 0 && d < len(text) {
+				group += uint16(text[d] - '0')
+			}
+		}
+		groups = append(groups, group)
+	}
+	weight := (whole+3)/4 - 1
+	for len(groups) > 1 && groups[0] == 0 {
+		groups, weight = groups[1:], weight-1
+	}
+	for len(groups) > 0 && groups[len(groups)-1] == 0 {
+		groups = groups[:len(groups)-1]
+	}
+	if len(groups) == 0 {
+		weight = 0
+	}
+	for _, field := range [...]uint16{uint16(len(groups)), uint16(weight), sign, uint16(v.Type.Scale)} {
+		dst = binary.BigEndian.AppendUint16(dst, field)
+	}
+	for _, group := range groups {
+		dst = binary.BigEndian.AppendUint16(dst, group)
+	}
+	return dst, nil
+}
