@@ -1,0 +1,188 @@
+package plan
+
+import (
+	"errors"
+	"maps"
+	"math"
+	"slices"
+
+	"freshet/internal/expr"
+	"freshet/internal/sql"
+)
+
+// bind type-checks an expression over the block's rows. Every error has a position.
+func (k *block) bind(e sql.Expr) (expr.Expr, error) {
+	k.exprDepth++
+	defer func() { k.exprDepth-- }()
+	if k.aliasDepth > 0 {
+		k.aliasNodes++
+	}
+	if k.exprDepth > maxExprDepth || k.aliasNodes > maxAliasNodes {
+		return nil, sql.Errorf(e.Position(), "the query is too large once its aliases are spelled out").
+			WithHint("compute some of them in a subquery")
+	}
+	if k.groups != nil {
+		if grouped := k.groups.find(e); grouped != nil {
+			return grouped, nil
+		}
+	}
+	bound, err := k.construct(e)
+	if err != nil {
+		return nil, sql.At(e.Position(), err)
+	}
+	return bound, nil
+}
+
+// bindAll binds a list in which an absent expression stays nil.
+func (k *block) bindAll(list []sql.Expr) ([]expr.Expr, error) {
+	bound := make([]expr.Expr, len(list))
+	for i, e := range list {
+		if e == nil {
+			continue
+		}
+		var err error
+		if bound[i], err = k.bind(e); err != nil {
+			return nil, err
+		}
+	}
+	return bound, nil
+}
+
+func (k *block) construct(e sql.Expr) (expr.Expr, error) {
+	switch e := e.(type) {
+	case *sql.Literal:
+		return bindLiteral(e)
+	case *sql.Parameter:
+		return k.bindParameter(e)
+	case *sql.ColumnName:
+		return k.bindName(e.Name)
+	case starColumn:
+		return k.bindColumn(e.Pos, e.scopeColumn)
+	case *sql.Call:
+		return k.bindCall(e)
+	case *sql.Cast:
+		return k.bindCast(e)
+	case *sql.Case:
+		parts, err := k.bindAll(slices.Concat([]sql.Expr{e.Operand}, e.When, e.Then, []sql.Expr{e.Else}))
+		if err != nil {
+			return nil, err
+		}
+		n := len(e.When)
+		return expr.Case(parts[0], parts[1:1+n:1+n], parts[1+n:1+2*n:1+2*n], parts[1+2*n])
+	case *sql.Interval:
+		return nil, errors.New("an INTERVAL can only be added to or subtracted from a date or a time")
+	case *sql.Default:
+		return nil, errors.New("DEFAULT is only for the VALUES of an INSERT and the SET of an UPDATE")
+	}
+	return nil, errors.New("* is only for the select list and COUNT(*)")
+}
+
+func bindLiteral(e *sql.Literal) (expr.Expr, error) {
+	switch e.Kind {
+	case sql.BoolLiteral:
+		return expr.Bool(e.Text == "TRUE"), nil
+	case sql.NumberLiteral:
+		return expr.Number(e.Text)
+	case sql.StringLiteral:
+		return expr.String(e.Text), nil
+	}
+	return expr.Null(), nil
+}
+
+func (k *block) bindParameter(e *sql.Parameter) (expr.Expr, error) {
+	switch {
+	case k.Dynamic:
+		return nil, errors.New("a dynamic table cannot use parameters")
+	case e.Number > len(k.Parameters):
+		return nil, sql.Errorf(e.Pos, "no value was given for $%d", e.Number)
+	}
+	return k.Parameters[e.Number-1], nil
+}
+
+func (k *block) bindCast(e *sql.Cast) (expr.Expr, error) {
+	value, err := k.bind(e.Value)
+	switch {
+	case err != nil:
+		return nil, err
+	case e.Try:
+		return expr.TryCast(value, e.Type)
+	}
+	return expr.Cast(value, e.Type)
+}
+
+func (k *block) bindCall(call *sql.Call) (expr.Expr, error) {
+	switch {
+	case call.Over != nil:
+		return k.bindWindow(call)
+	case isAggregate(call), isUnsupportedAggregate(call.Name):
+		return nil, sql.Errorf(call.Pos, "%s is not allowed in %s", call.Name, k.clause)
+	case call.Name == "ROW_NUMBER":
+		return nil, sql.Errorf(call.Pos, "ROW_NUMBER needs OVER").WithHint(dedupHint)
+	case call.Distinct:
+		return nil, sql.Errorf(call.Pos, "DISTINCT is only for aggregates, and %s is not one", call.Name)
+	case call.Name == "SEQ4" || call.Name == "SEQ8":
+		return k.bindSequence(call)
+	case k.Session[call.Name] != nil && len(call.Args) == 0:
+		if k.Dynamic {
+			return nil, sql.Errorf(call.Pos, "a dynamic table cannot use %s, which depends on the session", call.Name)
+		}
+		return k.Session[call.Name], nil
+	}
+	if len(call.Args) == 2 && (call.Name == "+" || call.Name == "-") {
+		if interval, ok := call.Args[1].(*sql.Interval); ok {
+			return k.bindShift(call.Args[0], interval, call.Name == "-")
+		}
+		if interval, ok := call.Args[0].(*sql.Interval); ok && call.Name == "+" {
+			return k.bindShift(call.Args[1], interval, false)
+		}
+	}
+	args, err := k.bindAll(call.Args)
+	if err != nil {
+		return nil, err
+	}
+	bound, err := expr.Call(call.Name, args...)
+	if errors.Is(err, expr.ErrUnknownFunction) {
+		return nil, k.unknownFunction(call)
+	}
+	return bound, err
+}
+
+func (k *block) unknownFunction(call *sql.Call) error {
+	known := slices.Concat(aggregateNames(), expr.Functions(), []string{"ROW_NUMBER", "SEQ4", "SEQ8"}, slices.Sorted(maps.Keys(k.Session)))
+	err := sql.Errorf(call.Pos, "no function %s", sql.Quote(call.Name))
+	if closest := sql.Closest(call.Name, known); closest != "" {
+		return err.WithHint("did you mean " + closest + "?")
+	}
+	return err
+}
+
+// bindSequence reads the generator's counter, so every call in a row agrees.
+func (k *block) bindSequence(call *sql.Call) (expr.Expr, error) {
+	switch {
+	case len(call.Args) > 0:
+		return nil, sql.Unsupported(call.Pos, "an argument of "+call.Name)
+	case k.groups != nil && k.groups.rows.generated:
+		return nil, notGrouped(call.Pos, call.Name+"()")
+	case !k.generated:
+		return nil, sql.Errorf(call.Pos, "%s needs a GENERATOR alone in FROM", call.Name).
+			WithHint("to join, number the rows in a subquery")
+	}
+	return reference(k.node, 0), nil
+}
+
+// bindShift moves a date or a time by each step of an interval in turn.
+func (k *block) bindShift(start sql.Expr, interval *sql.Interval, back bool) (expr.Expr, error) {
+	e, err := k.bind(start)
+	if err != nil {
+		return nil, err
+	}
+	for _, step := range interval.Steps {
+		if back {
+			step.Count = -max(step.Count, -math.MaxInt64)
+		}
+		if e, err = expr.Call("DATEADD", expr.String(step.Part), expr.Int(step.Count), e); err != nil {
+			return nil, sql.At(interval.Pos, err)
+		}
+	}
+	return e, nil
+}

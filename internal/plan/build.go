@@ -1,0 +1,159 @@
+package plan
+
+import (
+	"slices"
+
+	"freshet/internal/expr"
+	"freshet/internal/types"
+)
+
+// computedName names a column that only the plan needs.
+const computedName = "EXPR"
+
+// sequence returns 0 to n-1.
+func sequence(n int) []int {
+	list := make([]int, n)
+	for i := range list {
+		list[i] = i
+	}
+	return list
+}
+
+// elements returns the entries of list at the given positions.
+func elements[T any](list []T, positions []int) []T {
+	out := make([]T, len(positions))
+	for i, position := range positions {
+		out[i] = list[position]
+	}
+	return out
+}
+
+// sortedSet returns the distinct members of the lists in ascending order.
+func sortedSet(lists ...[]int) []int {
+	set := slices.Concat(lists...)
+	slices.Sort(set)
+	return slices.Compact(set)
+}
+
+func width(n Node) int { return len(n.Columns()) }
+
+func reference(n Node, column int) expr.Expr { return expr.Column(column, n.Columns()[column].Type) }
+
+func references(n Node) []expr.Expr {
+	exprs := make([]expr.Expr, width(n))
+	for i := range exprs {
+		exprs[i] = reference(n, i)
+	}
+	return exprs
+}
+
+// isRandom reports whether e may give one row different values within a single
+// statement. The clock is volatile but not random: it is read once.
+func isRandom(e expr.Expr) bool {
+	if !expr.Volatile(e) {
+		return false
+	}
+	random := false
+	expr.Rewrite(e, func(part expr.Expr) expr.Expr {
+		switch expr.VolatileFunction(part) {
+		case "":
+			return part
+		case "CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "SYSDATE":
+			return nil
+		}
+		random = true
+		return part
+	})
+	return random
+}
+
+// project computes exprs. A column that is passed through keeps its name.
+func project(input Node, exprs []expr.Expr) *Project {
+	schema := make([]types.Column, len(exprs))
+	for i, e := range exprs {
+		schema[i] = types.Column{Name: computedName, Type: e.Type()}
+		if column, ok := expr.AsColumn(e); ok {
+			schema[i].Name = input.Columns()[column].Name
+		}
+	}
+	return &Project{Output: Output{schema}, Input: input, Exprs: exprs}
+}
+
+// pick returns a node that yields the given columns of n.
+func pick(n Node, columns []int) Node {
+	if slices.Equal(columns, sequence(width(n))) {
+		return n
+	}
+	return project(n, elements(references(n), columns))
+}
+
+// extend returns n with a column added for each of exprs that is not one
+// already, and the column that holds each.
+func extend(n Node, exprs []expr.Expr) (Node, []int) {
+	all, columns := references(n), make([]int, len(exprs))
+	added := map[string]int{}
+	for i, e := range exprs {
+		column, ok := expr.AsColumn(e)
+		if !ok && !isRandom(e) {
+			column, ok = added[e.String()]
+		}
+		if !ok {
+			column, all = len(all), append(all, e)
+			added[e.String()] = column
+		}
+		columns[i] = column
+	}
+	if len(all) == width(n) {
+		return n, columns
+	}
+	return project(n, all), columns
+}
+
+// filter keeps the rows that pass all the BOOLEAN conditions, tested in order.
+func filter(input Node, conditions ...expr.Expr) Node {
+	if len(conditions) == 0 {
+		return input
+	}
+	if below, ok := input.(*Filter); ok {
+		input, conditions = below.Input, append(expr.Conjuncts(below.Condition), conditions...)
+	}
+	all, _ := expr.And(conditions...) // fails only for what is not yet a BOOLEAN
+	return &Filter{Output: Output{input.Columns()}, Input: input, Condition: all}
+}
+
+// join yields every column of both sides.
+func join(left, right Node, leftKeys, rightKeys []int) *Join {
+	schema := slices.Concat(left.Columns(), right.Columns())
+	return &Join{
+		Output: Output{schema}, Left: left, Right: right,
+		LeftKeys: leftKeys, RightKeys: rightKeys, Select: sequence(len(schema)),
+	}
+}
+
+func distinct(input Node) Node {
+	return &Aggregate{Output: Output{input.Columns()}, Input: input, GroupBy: sequence(width(input))}
+}
+
+// rewriteInputs replaces each input of n by rewrite's result, and returns n. No
+// node has two parents, so rules may change nodes in place.
+func rewriteInputs(n Node, rewrite func(Node) Node) Node {
+	switch n := n.(type) {
+	case *Filter:
+		n.Input = rewrite(n.Input)
+	case *Project:
+		n.Input = rewrite(n.Input)
+	case *Aggregate:
+		n.Input = rewrite(n.Input)
+	case *Dedup:
+		n.Input = rewrite(n.Input)
+	case *Sort:
+		n.Input = rewrite(n.Input)
+	case *Join:
+		n.Left, n.Right = rewrite(n.Left), rewrite(n.Right)
+	case *UnionAll:
+		for i, branch := range n.Branches {
+			n.Branches[i] = rewrite(branch)
+		}
+	}
+	return n
+}

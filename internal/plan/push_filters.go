@@ -1,0 +1,76 @@
+package plan
+
+import (
+	"slices"
+
+	"freshet/internal/expr"
+)
+
+// pushFilters returns n filtered by the conditions, with every condition as
+// near the scans as it may go.
+//
+// Conditions are in the order that the query tests them, and each guards those
+// after it. So one that can fail never overtakes another, and one that is
+// random stays where it was written.
+func pushFilters(n Node, conditions []expr.Expr) Node {
+	switch n := n.(type) {
+	case *Filter:
+		return pushFilters(n.Input, slices.Concat(expr.Conjuncts(n.Condition), conditions))
+	case *Join:
+		below, above := divide(conditions, references(n))
+		return filter(orderJoins(n, below), above...)
+	case *UnionAll:
+		return rewriteInputs(n, func(branch Node) Node { return pushFilters(branch, conditions) })
+	}
+	below, above := divide(conditions, origins(n))
+	return filter(rewriteInputs(n, func(input Node) Node { return pushFilters(input, below) }), above...)
+}
+
+// origins gives, for each column of n, what a condition on it may test in n's
+// input instead, or nil. It is nil altogether if no condition may pass n.
+func origins(n Node) []expr.Expr {
+	list := make([]expr.Expr, width(n))
+	switch n := n.(type) {
+	case *Project:
+		for i, e := range n.Exprs {
+			if isTrivial(e) {
+				list[i] = e
+			}
+		}
+	case *Aggregate:
+		if len(n.GroupBy) == 0 {
+			return nil
+		}
+		for i, column := range n.GroupBy {
+			list[i] = reference(n.Input, column)
+		}
+	case *Dedup:
+		for _, column := range n.PartitionBy {
+			list[column] = reference(n.Input, column)
+		}
+	default:
+		return nil
+	}
+	return list
+}
+
+// divide separates the conditions that can go below a node, which it rewrites
+// to the node's input, from those that must stay above it.
+func divide(conditions, origins []expr.Expr) (below, above []expr.Expr) {
+	for _, condition := range conditions {
+		stays := origins == nil || isRandom(condition) || expr.CanFail(condition) && len(above) > 0 ||
+			slices.ContainsFunc(expr.Columns(condition), func(column int) bool { return origins[column] == nil })
+		if stays {
+			above = append(above, condition)
+		} else {
+			below = append(below, expr.Substitute(condition, origins))
+		}
+	}
+	return below, above
+}
+
+// isTrivial reports whether e may be repeated at no cost: a column or a constant.
+func isTrivial(e expr.Expr) bool {
+	_, column := expr.AsColumn(e)
+	return column || expr.AsConstant(e) != nil
+}
