@@ -1,0 +1,79 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"freshet/internal/client"
+)
+
+func sqlCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "sql",
+		Short: "Run SQL, or open a shell",
+		Long: `Run each -c and -f in the order given, in one session, up to the first error.
+With neither, read standard input, or open a shell if that is a terminal.`,
+		Args: cobra.NoArgs,
+	}
+	var scripts []client.Script
+	add := func(script client.Script, err error) error {
+		scripts = append(scripts, script)
+		return err
+	}
+	cmd.Flags().FuncP("command", "c", "run this `SQL`", func(text string) error { return add(client.Script{Text: text}, nil) })
+	cmd.Flags().FuncP("file", "f", "run this `file`, or - for standard input", func(name string) error { return add(readScript(name)) })
+	format := cmd.Flags().String("format", "table", "print results as a table, csv or json")
+	server := serverFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		output, err := client.NewPrinter(cmd.OutOrStdout(), *format)
+		if err != nil {
+			return err
+		}
+		conn, err := client.Connect(cmd.Context(), *server, func(notice string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", notice) })
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		if len(scripts) == 0 {
+			if term.IsTerminal(int(os.Stdin.Fd())) {
+				shell := client.Shell{Conn: conn, Output: output, Terminal: os.Stdin, Screen: cmd.ErrOrStderr(), HistoryFile: historyFile()}
+				return shell.Run(cmd.Context())
+			}
+			if err := add(readScript("-")); err != nil {
+				return err
+			}
+		}
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		for _, script := range scripts {
+			if err := conn.Run(ctx, script, output); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	return cmd
+}
+
+func readScript(name string) (client.Script, error) {
+	if name == "-" {
+		text, err := io.ReadAll(os.Stdin)
+		return client.Script{Name: "<stdin>", Text: string(text)}, err
+	}
+	text, err := os.ReadFile(name)
+	return client.Script{Name: name, Text: string(text)}, err
+}
+
+func historyFile() string {
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, ".freshet_history")
+}

@@ -1,0 +1,179 @@
+// Package client owns the SQL client: the connection, the output formats and
+// the interactive shell.
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgconn/ctxwatch"
+)
+
+const (
+	connectTimeout = 10 * time.Second
+	// cancelGrace is how long a canceled statement may take to stop before the
+	// connection is dropped.
+	cancelGrace = 10 * time.Second
+)
+
+// Script is SQL text, with the name that its errors begin with.
+type Script struct {
+	Name string // a file's; may be empty
+	Text string
+}
+
+// Output receives the results of a script's statements.
+type Output interface {
+	// Begin starts a result that has columns. Row and End follow.
+	Begin(columns []pgconn.FieldDescription) error
+	// Row takes values as text, nil for NULL. They are valid only during the call.
+	Row(values [][]byte) error
+	// End ends a result, or reports a statement that has none.
+	End(tag string) error
+}
+
+// Conn is one SQL session. It is not safe for concurrent use.
+type Conn struct{ pg *pgconn.PgConn }
+
+// Connect opens a session with the server at host:port. Unless notice is nil, it
+// is called with each notice that the server sends.
+func Connect(ctx context.Context, server string, notice func(string)) (*Conn, error) {
+	if _, _, err := net.SplitHostPort(server); err != nil {
+		return nil, fmt.Errorf("the server's address is HOST:PORT, not %q", server)
+	}
+	address := url.URL{Scheme: "postgres", User: url.User("freshet"), Host: server, Path: "freshet", RawQuery: "sslmode=disable"}
+	config, err := pgconn.ParseConfig(address.String())
+	if err != nil {
+		return nil, fmt.Errorf("read the address %s: %w", server, err)
+	}
+	config.ConnectTimeout = connectTimeout
+	config.BuildContextWatcherHandler = func(pg *pgconn.PgConn) ctxwatch.Handler {
+		return &pgconn.CancelRequestContextWatcherHandler{Conn: pg, DeadlineDelay: cancelGrace}
+	}
+	if notice != nil {
+		config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { notice(n.Message) }
+	}
+	pg, err := pgconn.ConnectConfig(ctx, config)
+	if dial, ok := errors.AsType[*net.OpError](err); ok {
+		return nil, fmt.Errorf("cannot reach Freshet at %s: %w; start it with `freshet serve`, or give --server", server, dial.Err)
+	} else if err != nil {
+		return nil, fmt.Errorf("connect to %s: %w", server, err)
+	}
+	return &Conn{pg: pg}, nil
+}
+
+// Close ends the session.
+func (c *Conn) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
+	defer cancel()
+	_ = c.pg.Close(ctx) // the server needs no farewell
+}
+
+// Run runs a script up to its first error, which reads
+// "name:line:column: message; hint". When ctx ends, the server is asked to cancel.
+func (c *Conn) Run(ctx context.Context, script Script, out Output) error {
+	if i := strings.IndexByte(script.Text, 0); i >= 0 {
+		return fmt.Errorf("%sSQL cannot hold a zero byte", script.place(utf8.RuneCountInString(script.Text[:i])+1))
+	}
+	results := c.pg.Exec(ctx, script.Text)
+	var err error
+	for err == nil && results.NextResult() {
+		err = copyResult(results.ResultReader(), out)
+	}
+	if closeErr := results.Close(); err == nil {
+		err = closeErr
+	}
+	refusal, ok := errors.AsType[*pgconn.PgError](err)
+	if !ok {
+		return err
+	}
+	message := script.place(int(refusal.Position)) + refusal.Message
+	if refusal.Hint != "" {
+		message += "; " + refusal.Hint
+	}
+	return errors.New(message)
+}
+
+func copyResult(result *pgconn.ResultReader, out Output) error {
+	if columns := result.FieldDescriptions(); len(columns) > 0 {
+		if err := out.Begin(columns); err != nil {
+			return err
+		}
+	}
+	for result.NextRow() {
+		if err := out.Row(result.Values()); err != nil {
+			return err
+		}
+	}
+	tag, err := result.Close()
+	if err != nil {
+		return err
+	}
+	return out.End(tag.String())
+}
+
+// place returns the start of a message about a character, counted from 1. Zero
+// stands for the script as a whole.
+func (s Script) place(position int) string {
+	var parts []string
+	if s.Name != "" {
+		parts = append(parts, s.Name)
+	}
+	if position > 0 {
+		line, column := 1, 1
+		for _, r := range s.Text {
+			if position--; position == 0 {
+				break
+			}
+			if column++; r == '\n' {
+				line, column = line+1, 1
+			}
+		}
+		parts = append(parts, fmt.Sprintf("%d:%d", line, column))
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return strings.Join(parts, ":") + ": "
+}
+
+// Null is how Query, and a printed table, spell NULL.
+const Null = "NULL"
+
+// Query runs a script and returns the rows of its last result, as text.
+func (c *Conn) Query(ctx context.Context, text string) ([][]string, error) {
+	var last lastResult
+	err := c.Run(ctx, Script{Text: text}, &last)
+	return last.rows, err
+}
+
+type lastResult struct{ rows [][]string }
+
+func (l *lastResult) Begin([]pgconn.FieldDescription) error {
+	l.rows = nil
+	return nil
+}
+
+func (l *lastResult) Row(values [][]byte) error {
+	l.rows = append(l.rows, texts(values))
+	return nil
+}
+
+func (l *lastResult) End(string) error { return nil }
+
+func texts(values [][]byte) []string {
+	row := make([]string, len(values))
+	for i, value := range values {
+		if row[i] = string(value); value == nil {
+			row[i] = Null
+		}
+	}
+	return row
+}

@@ -1,0 +1,126 @@
+// Package config owns the settings of `freshet serve`, and the order in which
+// flags, variables and the file give them.
+//
+// Each setting is declared once, as a flag. The flag --data-dir is also the
+// variable FRESHET_DATA_DIR and the file's key data_dir.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"strings"
+
+	"github.com/spf13/pflag"
+)
+
+// DefaultSQLAddr is where the server listens, and clients connect, by default.
+const DefaultSQLAddr = "127.0.0.1:5454"
+
+// fileFlag names the file, so the file cannot set it.
+const fileFlag = "config"
+
+// Settings is what `freshet serve` can be told.
+type Settings struct {
+	DataDir     string
+	Brokers     []string
+	KafkaListen string
+	SQLListen   string
+	HTTPListen  string
+	Memory      int64 // bytes
+	Pipeline    string
+	Pprof       bool
+
+	logLevel  slog.Level
+	logFormat string
+	file      string
+	flags     *pflag.FlagSet
+}
+
+// Declare adds the settings' flags to a set. Parse the set, then call Load.
+func Declare(set *pflag.FlagSet) *Settings {
+	s := &Settings{
+		KafkaListen: "127.0.0.1:9092", SQLListen: DefaultSQLAddr, HTTPListen: "127.0.0.1:8454",
+		Memory: 2 << 30, logFormat: "text", flags: pflag.NewFlagSet("settings", pflag.ContinueOnError),
+	}
+	f := s.flags
+	f.StringVar(&s.DataDir, "data-dir", "./freshet-data", "`directory` for all of Freshet's data")
+	f.Func("brokers", "Kafka brokers, as `HOST:PORT,...` (default: start the embedded broker)", s.setBrokers)
+	f.Var((*address)(&s.KafkaListen), "kafka-listen", "where the embedded broker listens")
+	f.Var((*address)(&s.SQLListen), "sql-listen", "where to serve the Postgres protocol")
+	f.Var((*address)(&s.HTTPListen), "http-listen", "where to serve metrics and health checks")
+	f.Var((*size)(&s.Memory), "memory", "memory budget, such as 512MiB")
+	f.StringVar(&s.Pipeline, "pipeline", "", "`path` of a SQL file, or a directory of them, to apply at start")
+	f.BoolVar(&s.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/")
+	f.Func("log-level", "lowest `level` to log: debug, info, warn or error (default info)", s.setLogLevel)
+	f.Func("log-format", "log `format`: text or json (default text)", s.setLogFormat)
+	f.StringVar(&s.file, fileFlag, "", "YAML `file` of settings")
+	set.AddFlagSet(f)
+	return s
+}
+
+// Load gives each setting that no flag has set its value from a variable, or
+// else from the file. An empty variable counts as unset.
+func (s *Settings) Load(getenv func(string) string) error {
+	var err error
+	s.flags.VisitAll(func(flag *pflag.Flag) {
+		variable := "FRESHET_" + strings.ToUpper(keyOf(flag))
+		if text := getenv(variable); text != "" && !flag.Changed {
+			err, flag.Changed = errors.Join(err, set(flag, variable, text)), true
+		}
+	})
+	if err != nil || s.file == "" {
+		return err
+	}
+	return s.loadFile()
+}
+
+func keyOf(flag *pflag.Flag) string { return strings.ReplaceAll(flag.Name, "-", "_") }
+
+func set(flag *pflag.Flag, origin, text string) error {
+	err := flag.Value.Set(text)
+	if err == nil {
+		return nil
+	}
+	if flag.Value.Type() == "bool" {
+		err = errors.New("use true or false")
+	}
+	return fmt.Errorf("%s cannot be %q: %w", origin, text, err)
+}
+
+func (s *Settings) setBrokers(list string) error {
+	s.Brokers = nil
+	for _, broker := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }) {
+		if host, _, err := net.SplitHostPort(broker); err != nil || host == "" {
+			return errors.New("give each broker as HOST:PORT")
+		}
+		s.Brokers = append(s.Brokers, broker)
+	}
+	return nil
+}
+
+func (s *Settings) setLogLevel(name string) error {
+	if s.logLevel.UnmarshalText([]byte(name)) != nil {
+		return errors.New("use debug, info, warn or error")
+	}
+	return nil
+}
+
+func (s *Settings) setLogFormat(name string) error {
+	if name != "text" && name != "json" {
+		return errors.New("use text or json")
+	}
+	s.logFormat = name
+	return nil
+}
+
+// Logger returns a logger with the chosen level and format.
+func (s *Settings) Logger(w io.Writer) *slog.Logger {
+	options := &slog.HandlerOptions{Level: s.logLevel}
+	if s.logFormat == "json" {
+		return slog.New(slog.NewJSONHandler(w, options))
+	}
+	return slog.New(slog.NewTextHandler(w, options))
+}

@@ -1,0 +1,54 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"net"
+	"strconv"
+	"strings"
+	"unicode"
+)
+
+// Bounds on --memory. The lower one also catches a forgotten unit.
+const (
+	leastMemory = 64 << 20
+	mostMemory  = 1 << 50
+)
+
+// address is a flag that holds a place to listen.
+type address string
+
+func (a *address) Set(text string) error {
+	_, port, err := net.SplitHostPort(text)
+	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+		return errors.New("use HOST:PORT, or :PORT for every interface")
+	}
+	*a = address(text)
+	return nil
+}
+
+func (a *address) String() string { return string(*a) }
+func (*address) Type() string     { return "HOST:PORT" }
+
+// size is a flag that holds a memory budget in bytes.
+type size int64
+
+func (s *size) Set(text string) error {
+	digits := strings.TrimRightFunc(text, unicode.IsLetter)
+	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
+	unit, known := map[string]float64{
+		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9, "tb": 1e12,
+		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
+	}[strings.ToLower(text[len(digits):])]
+	if err != nil || !known {
+		return errors.New("use a size such as 512MiB or 2GiB")
+	}
+	if number *= unit; number < leastMemory || number > mostMemory {
+		return fmt.Errorf("use a size from %dMiB to %dTiB", leastMemory>>20, mostMemory>>40)
+	}
+	*s = size(number)
+	return nil
+}
+
+func (s *size) String() string { return strconv.FormatFloat(float64(*s)/(1<<30), 'f', -1, 64) + "GiB" }
+func (*size) Type() string     { return "size" }
