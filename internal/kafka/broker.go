@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -60,7 +61,10 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 		kfake.DefaultNumPartitions(1),
 		kfake.ListenFn(func(_, _ string) (net.Listener, error) { return listener, nil }),
 		kfake.WithLogger(brokerLogger{o.Logger}),
-		kfake.BrokerConfigs(map[string]string{"message.max.bytes": strconv.Itoa(maxBatchBytes)}),
+		kfake.BrokerConfigs(map[string]string{
+			"message.max.bytes": strconv.Itoa(maxBatchBytes),
+			"log.retention.ms":  "-1", // kfake would expire the live keys of a compacted topic too
+		}),
 	}
 	if o.Dir != "" {
 		options = append(options, kfake.DataDir(o.Dir), kfake.SyncWrites())
@@ -147,6 +151,9 @@ func (a hostPort) String() string { return string(a) }
 type brokerLogger struct{ logger *slog.Logger }
 
 func (l brokerLogger) Logf(level kfake.LogLevel, format string, args ...any) {
+	if strings.HasPrefix(format, "txn: EndTxn slow") {
+		return // over 5 ms, which one sync can take
+	}
 	switch level {
 	case kfake.LogLevelError:
 		l.logger.Error("embedded broker: " + fmt.Sprintf(format, args...))
