@@ -111,6 +111,10 @@ func extend(n Node, exprs []expr.Expr) (Node, []int) {
 
 // filter keeps the rows that pass all the BOOLEAN conditions, tested in order.
 func filter(input Node, conditions ...expr.Expr) Node {
+	conditions = slices.DeleteFunc(slices.Clone(conditions), func(condition expr.Expr) bool {
+		value := expr.AsConstant(condition)
+		return value != nil && value.Ints[0] == 1
+	})
 	if len(conditions) == 0 {
 		return input
 	}
