@@ -148,12 +148,12 @@ func (p *parser) match(left Expr, op token) Expr {
 		return call(op.Pos, "BETWEEN", left, low, p.exprAbove(matchLevel))
 	case "IN":
 		return call(op.Pos, "IN", append([]Expr{left}, parenList(p, p.expr)...)...)
+	case "RLIKE", "REGEXP":
+		p.fail(Unsupported(op.Pos, op.text))
 	}
 	p.refuse(op.text+" %s", "ANY", "ALL")
 	like := call(op.Pos, op.text, left, p.exprAbove(matchLevel))
-	if op.is("RLIKE", "REGEXP") {
-		like.Name = "REGEXP_LIKE"
-	} else if p.accept("ESCAPE") {
+	if p.accept("ESCAPE") {
 		like.Args = append(like.Args, p.exprAbove(matchLevel))
 	}
 	return like
