@@ -99,12 +99,30 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 		if _, err := c.openStorage(object); err != nil || !object.FedByKafka() {
 			return err
 		}
-		source, err := sourceOf(object)
-		if err != nil {
-			return err
-		}
-		return c.sources.Create(c.ctx, n.txn, source)
+		return sql.At(s.Name.Pos, n.subscribe())
 	}})
+}
+
+// subscribe sets a new table reading its topic. If it is to replace a table that
+// has readers it catches up first; otherwise they would see it empty, and their
+// sinks would publish the deletion of every row.
+func (n *creation) subscribe() error {
+	source, err := sourceOf(n.object)
+	if err != nil {
+		return err
+	}
+	txn := n.state.Begin()
+	defer txn.Abort()
+	if err := n.sources.Create(n.ctx, txn, source); err != nil {
+		return err
+	}
+	if err := txn.Commit(); err != nil {
+		return err
+	}
+	if err := n.sources.Add(source); err != nil || len(n.rebound) == 0 {
+		return err
+	}
+	return notReady(n.sources.CatchUp(n.ctx, source.ID))
 }
 
 func sourceOptions(s *sql.CreateTable) (json.RawMessage, error) {

@@ -19,7 +19,12 @@ func (e *Engine) resumeObject(view *catalog.View, object *catalog.Object) error 
 	var err error
 	switch object.Kind {
 	case sql.Table:
-		_, err = e.openStorage(object)
+		if _, err = e.openStorage(object); err == nil && object.FedByKafka() {
+			var source ingest.Definition
+			if source, err = sourceOf(object); err == nil {
+				err = e.sources.Add(source)
+			}
+		}
 	case sql.DynamicTable:
 		if _, err = e.openStorage(object); err == nil {
 			p, _, bindErr := e.bindStored(view, object)
@@ -44,20 +49,14 @@ func (e *Engine) resumeObject(view *catalog.View, object *catalog.Object) error 
 
 // activate does what has to wait until the catalog names an object.
 func (e *Engine) activate(object *catalog.Object) error {
-	switch {
-	case object.FedByKafka():
-		source, err := sourceOf(object)
-		if err != nil {
-			return err
-		}
-		return e.sources.Add(source)
-	case object.Kind == sql.Warehouse:
+	switch object.Kind {
+	case sql.Warehouse:
 		workers, err := refresh.Workers(object.Size)
 		if err != nil {
 			return err
 		}
 		e.refreshes.SetWarehouse(object.Path.Name(), workers)
-	case object.Kind == sql.Sink:
+	case sql.Sink:
 		withdraw := e.refreshes.AddSink(object.Inputs[0])
 		e.mu.Lock()
 		defer e.mu.Unlock()

@@ -77,13 +77,21 @@ func (c *call) rows(r *reading) changelog.Stream {
 			Memory: c.memory, Store: c.state, Env: &expr.Env{Now: c.now},
 			Input: func(scan *plan.Scan) operators.Input {
 				pin := r.pins[scan.Table]
-				return operators.Input{Rows: pin.Scan(scan.Select), Size: pin.Rows()}
+				return operators.Input{Size: pin.Rows(), Rows: func(emit changelog.Emit) error {
+					return pin.Scan(scan.Select)(c.guard(emit))
+				}}
 			},
-		}, func(b *changelog.Batch) (err error) {
-			defer c.containPanic(&err) // this may not be the statement's goroutine
-			return emit(b)
-		})
+		}, c.guard(emit))
 		return err
+	}
+}
+
+// guard contains the panics of an emit, which runs on other goroutines than the
+// statement's.
+func (c *call) guard(emit changelog.Emit) changelog.Emit {
+	return func(b *changelog.Batch) (err error) {
+		defer c.containPanic(&err)
+		return emit(b)
 	}
 }
 

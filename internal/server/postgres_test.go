@@ -53,13 +53,13 @@ func connect(t *testing.T, url, script string) *pgx.Conn {
 	return conn
 }
 
-func expectCode(t *testing.T, err error, code string) *pgconn.PgError {
+func expectCode(t *testing.T, err error, code string) (hint string, position int) {
 	t.Helper()
 	failure, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok || failure.Code != code {
 		t.Fatalf("got %v, want SQLSTATE %s", err, code)
 	}
-	return failure
+	return failure.Hint, int(failure.Position)
 }
 
 func TestEveryTypeMakesTheRoundTrip(t *testing.T) {
@@ -123,8 +123,8 @@ func TestAScriptStopsAtItsFirstError(t *testing.T) {
 	conn := connect(t, url, "CREATE TABLE orders (id INT PRIMARY KEY)")
 	const before = "INSERT INTO orders VALUES (1); SELECT 'é' FROM "
 	_, err := conn.Exec(t.Context(), before+"ordres; INSERT INTO orders VALUES (2)")
-	if failure := expectCode(t, err, "42P01"); failure.Hint != "did you mean ORDERS?" || int(failure.Position) != len([]rune(before))+1 {
-		t.Errorf("got hint %q at %d", failure.Hint, failure.Position)
+	if hint, position := expectCode(t, err, "42P01"); hint != "did you mean ORDERS?" || position != len([]rune(before))+1 {
+		t.Errorf("got hint %q at %d", hint, position)
 	}
 	_, err = conn.Exec(t.Context(), "INSERT INTO orders VALUES ($1)", 1)
 	expectCode(t, err, "23505")
