@@ -1,0 +1,179 @@
+package refresh
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/zeebo/xxh3"
+
+	"freshet/internal/plan"
+	"freshet/internal/table"
+	"freshet/internal/types"
+	"freshet/operators"
+)
+
+// Mode is a table's REFRESH_MODE.
+type Mode string
+
+// The modes.
+const (
+	ModeAuto        Mode = "AUTO"
+	ModeAdaptive    Mode = "ADAPTIVE"
+	ModeIncremental Mode = "INCREMENTAL"
+	ModeFull        Mode = "FULL"
+)
+
+// Downstream is the lag of a table that refreshes only for its consumers.
+const Downstream time.Duration = 0
+
+// MinLag is the shortest TARGET_LAG.
+const MinLag = 10 * time.Millisecond
+
+// Definition describes a dynamic table.
+type Definition struct {
+	Name string // qualified; for messages and metric labels
+	// Table holds the contents, and its id is the dynamic table's. It has no
+	// key and the plan's column types. The caller creates and drops it.
+	Table *table.Table
+	Plan  *plan.Plan
+	// Inputs holds every table that the plan scans, in any order.
+	Inputs []*table.Table
+	// Broken says why the query cannot be bound, as when an input was dropped.
+	// Plan and Inputs are then ignored: the table keeps its contents, and its
+	// refreshes fail with this error until it is redefined.
+	Broken error
+
+	Mode Mode          // empty means ModeAuto
+	Lag  time.Duration // Downstream, or at least MinLag
+	// Warehouse defaults to DefaultWarehouse, and InitializationWarehouse to
+	// Warehouse.
+	Warehouse, InitializationWarehouse string
+}
+
+// definition is a checked Definition: its defaults are filled in, its Mode is
+// resolved and its Inputs are distinct and in id order. It is immutable.
+type definition struct {
+	Definition
+	modeReason  string
+	inputIDs    []uint64
+	fingerprint string // of everything that operator state depends on
+	dropped     bool
+}
+
+// compile checks d. Whatever is wrong with it becomes the result's Broken.
+func compile(d Definition) *definition {
+	def := &definition{Definition: d}
+	def.Mode = cmp.Or(d.Mode, ModeAuto)
+	def.Warehouse = cmp.Or(d.Warehouse, DefaultWarehouse)
+	def.InitializationWarehouse = cmp.Or(d.InitializationWarehouse, def.Warehouse)
+	if d.Broken != nil {
+		return def.broken(d.Broken)
+	}
+	for _, check := range []func() error{def.checkLag, def.checkColumns, def.resolveMode, def.resolveInputs} {
+		if err := check(); err != nil {
+			return def.broken(err)
+		}
+	}
+	layout := operators.StateLayout
+	if def.Mode == ModeFull {
+		layout = "stateless"
+	}
+	def.fingerprint = fmt.Sprintf("%s/%x", layout, xxh3.HashString128(plan.Explain(d.Plan)).Bytes())
+	return def
+}
+
+// broken returns a copy of d that reads nothing and fails with err.
+func (d *definition) broken(err error) *definition {
+	out := &definition{Definition: d.Definition, modeReason: d.modeReason}
+	out.Broken, out.Plan, out.Inputs = err, nil, nil
+	return out
+}
+
+func (d *definition) checkLag() error {
+	if d.Lag != Downstream && d.Lag < MinLag {
+		return fmt.Errorf("TARGET_LAG %v is too short; the shortest is '10 milliseconds'", d.Lag)
+	}
+	return nil
+}
+
+func (d *definition) checkColumns() error {
+	stored, computed := d.Table.Columns(), d.Plan.Root.Columns()
+	if len(stored) != len(computed) {
+		return fmt.Errorf("its query now yields %d columns, not %d; create the table again", len(computed), len(stored))
+	}
+	for i, column := range stored {
+		got := computed[i].Type
+		if got.Kind != types.Null && (got.Kind != column.Type.Kind || got.Scale != column.Type.Scale) {
+			return fmt.Errorf("its query now yields %s for column %s, not %s; create the table again", got, column.Name, column.Type)
+		}
+	}
+	return nil
+}
+
+func (d *definition) resolveMode() error {
+	obstacle := d.Plan.NotIncremental
+	if obstacle == "" && d.Plan.Volatile {
+		obstacle = "a volatile function"
+	}
+	switch d.Mode {
+	case ModeFull:
+	case ModeAuto:
+		d.Mode = ModeAdaptive
+		if obstacle != "" {
+			d.Mode, d.modeReason = ModeFull, obstacle+" cannot be maintained incrementally"
+		}
+	case ModeAdaptive, ModeIncremental:
+		if obstacle != "" {
+			return fmt.Errorf("%s cannot be maintained incrementally; use REFRESH_MODE = FULL or AUTO", obstacle)
+		}
+	default:
+		return fmt.Errorf("no refresh mode %s; use AUTO, ADAPTIVE, INCREMENTAL or FULL", d.Mode)
+	}
+	return nil
+}
+
+func (d *definition) resolveInputs() error {
+	for _, scan := range scans(d.Plan) {
+		d.inputIDs = append(d.inputIDs, scan.Table)
+	}
+	slices.Sort(d.inputIDs)
+	d.inputIDs = slices.Compact(d.inputIDs)
+	given := d.Inputs
+	d.Inputs = nil
+	for _, id := range d.inputIDs {
+		at := slices.IndexFunc(given, func(t *table.Table) bool { return t.ID() == id })
+		if at < 0 {
+			return fmt.Errorf("its input %s is missing", d.inputName(id))
+		}
+		d.Inputs = append(d.Inputs, given[at])
+	}
+	return nil
+}
+
+// input returns the position in Inputs of the table that scan reads.
+func (d *definition) input(scan *plan.Scan) int { return slices.Index(d.inputIDs, scan.Table) }
+
+func (d *definition) inputName(id uint64) string {
+	all := scans(d.Plan)
+	return all[slices.IndexFunc(all, func(scan *plan.Scan) bool { return scan.Table == id })].Name
+}
+
+// computes reports whether d is the given plan over the given inputs.
+func (d *definition) computes(fingerprint string, inputs []uint64) bool {
+	return d.Broken == nil && d.fingerprint == fingerprint && slices.Equal(d.inputIDs, inputs)
+}
+
+// wrap names the table in err.
+func (d *definition) wrap(err error) error { return fmt.Errorf("dynamic table %s: %w", d.Name, err) }
+
+func scans(p *plan.Plan) []*plan.Scan {
+	var found []*plan.Scan
+	plan.Walk(p.Root, func(n plan.Node) {
+		if scan, ok := n.(*plan.Scan); ok {
+			found = append(found, scan)
+		}
+	})
+	return found
+}

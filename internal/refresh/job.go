@@ -1,0 +1,216 @@
+package refresh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"freshet/internal/table"
+)
+
+// request is a wish that some tables be brought up to the present.
+type request struct {
+	trigger Trigger
+	// asked says that a statement waits, so even a hopeless refresh is tried.
+	asked bool
+	// These two apply to the tables named, not to those upstream.
+	full, recordNoData bool
+}
+
+// job brings one table to one version.
+type job struct {
+	request
+	node *node
+	def  *definition
+	ctx  context.Context
+	// barrier marks a job that refreshes nothing, but follows a change of plan.
+	barrier bool
+
+	version       table.Version
+	dataTimestamp time.Time
+	pins          []*table.Pin // def.Inputs at version, until the table takes them
+	upstream      []*job       // at the same version; nil for a base table
+	queued        time.Time
+	since         time.Time // of the oldest change that it covers, if any
+	targetLag     time.Duration
+	readers       int
+
+	// Valid once done is closed.
+	done   chan struct{}
+	ended  time.Time
+	record Record
+	err    error
+}
+
+// upstreamError is the failure of a table that another one reads.
+type upstreamError struct {
+	name  string
+	cause error
+}
+
+func (e *upstreamError) Error() string {
+	return fmt.Sprintf("upstream table %s failed: %v", e.name, e.cause)
+}
+
+func (e *upstreamError) Unwrap() error { return e.cause }
+
+// await submits a request and waits for the jobs of the tables named.
+func (m *Manager) await(ctx context.Context, r request, targets func() ([]*node, error)) ([]*job, error) {
+	for ctx.Err() == nil {
+		jobs, err := m.submit(r, targets)
+		if err != nil {
+			return nil, err
+		}
+		for _, j := range jobs {
+			select {
+			case <-j.done:
+			case <-ctx.Done():
+				return nil, ctx.Err()
+			}
+		}
+		if !slices.ContainsFunc(jobs, func(j *job) bool { return errors.Is(j.err, errInterrupted) }) {
+			return jobs, nil
+		}
+	}
+	return nil, ctx.Err()
+}
+
+// submit takes one fresh version and queues jobs for it on the targets and on
+// everything upstream. It calls targets with m.mu held, and returns their jobs.
+func (m *Manager) submit(r request, targets func() ([]*node, error)) (jobs []*job, err error) {
+	m.freezing.Lock()
+	defer m.freezing.Unlock()
+	frozen := m.options.Tables.Freeze(func(version table.Version) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.ctx.Err() != nil {
+			err = errClosed
+			return
+		}
+		var nodes []*node
+		if nodes, err = targets(); err != nil {
+			return
+		}
+		m.absorb()
+		like := job{request: r, version: version, dataTimestamp: m.options.Now(), queued: time.Now()}
+		registered := map[*node]*job{}
+		for _, n := range nodes {
+			jobs = append(jobs, m.register(n, like, registered))
+		}
+		for _, j := range registered {
+			if !slices.Contains(jobs, j) {
+				j.full, j.recordNoData = false, false
+			}
+			m.enqueue(j)
+		}
+	})
+	if frozen != nil {
+		return nil, fmt.Errorf("take a data version: %w", frozen)
+	}
+	return jobs, err
+}
+
+// register makes n's job, and those upstream, unless they are already in
+// registered. It requires m.mu.
+func (m *Manager) register(n *node, like job, registered map[*node]*job) *job {
+	if j := registered[n]; j != nil {
+		return j
+	}
+	j := new(like)
+	registered[n] = j
+	j.node, j.def, j.ctx, j.done = n, n.def, n.ctx, make(chan struct{})
+	j.targetLag, j.readers = m.targetLag(n), m.changeReaders(n.id)
+	j.pins = pinAll(n.def.Inputs, j.version)
+	j.upstream = make([]*job, len(n.def.Inputs))
+	n.volatile = n.def.Broken == nil && n.def.Plan.Volatile
+	for i, id := range n.def.inputIDs {
+		if upstream := m.nodes[id]; upstream != nil {
+			j.upstream[i] = m.register(upstream, like, registered)
+			n.volatile = n.volatile || upstream.volatile
+		}
+	}
+	j.since, n.pending, n.retry = n.pending, time.Time{}, time.Time{}
+	n.requested, n.requestedAt = j.version, j.queued
+	if n.volatile {
+		n.pending = j.queued
+	}
+	return j
+}
+
+// enqueue requires m.mu.
+func (m *Manager) enqueue(j *job) {
+	n := j.node
+	if len(n.queue) == 0 {
+		if m.ctx.Err() != nil {
+			j.err = errClosed
+			close(j.done)
+			return
+		}
+		m.running.Go(func() { m.serve(n) })
+	}
+	n.queue = append(n.queue, j)
+}
+
+// serve runs a table's jobs in order until there are none.
+func (m *Manager) serve(n *node) {
+	for more := true; more; {
+		m.mu.Lock()
+		j := n.queue[0]
+		r := &run{job: j, m: m, lastFailure: n.failure, lastTimestamp: n.dataTimestamp}
+		m.mu.Unlock()
+
+		err := r.execute()
+		release(j.pins)
+
+		m.mu.Lock()
+		j.err, j.ended, j.pins, j.upstream = err, time.Now(), nil, nil
+		if !j.barrier {
+			n.settle(j)
+		}
+		n.queue = slices.Delete(n.queue, 0, 1)
+		more = len(n.queue) > 0
+		pending := !n.pending.IsZero()
+		m.mu.Unlock()
+
+		close(j.done)
+		if pending {
+			m.inbox.wake()
+		}
+	}
+}
+
+// settle updates a table's timing with the outcome of a job. It requires m.mu.
+func (n *node) settle(j *job) {
+	n.executing = nil
+	switch {
+	case j.err == nil:
+		n.failure, n.dataTimestamp = nil, j.dataTimestamp
+		n.behind, n.retry, n.backoff = time.Time{}, time.Time{}, 0
+		n.took = max(j.ended.Sub(j.queued), n.took-n.took/4)
+	case stopped(j.err):
+		n.pending = earliest(n.pending, earliest(j.since, j.queued))
+	default:
+		n.failure = j.err
+		n.behind = earliest(n.behind, earliest(j.since, j.queued))
+		if !lasting(j.err) {
+			n.backoff = min(max(firstRetry, 2*n.backoff), lastRetry)
+			n.pending, n.retry = earliest(n.pending, n.behind), j.ended.Add(n.backoff)
+		}
+	}
+}
+
+func pinAll(tables []*table.Table, version table.Version) []*table.Pin {
+	pins := make([]*table.Pin, len(tables))
+	for i, t := range tables {
+		pins[i] = t.Pin(version)
+	}
+	return pins
+}
+
+func release(pins []*table.Pin) {
+	for _, pin := range pins {
+		pin.Release()
+	}
+}

@@ -1,0 +1,285 @@
+// Package refresh keeps dynamic tables fresh. It decides when each one
+// refreshes and at which version, chooses between an incremental refresh and a
+// rebuild, runs it, and records what happened.
+//
+// A dynamic table always equals its query at one data version. A request takes
+// one fresh version, pins it on every input, and queues a job for it on the
+// table and on every dynamic table upstream. Each table serves its jobs in
+// order, so both arms of a diamond are read at exactly that version.
+package refresh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"freshet/changelog"
+	"freshet/internal/table"
+	"freshet/state"
+)
+
+var (
+	errClosed  = errors.New("the server is shutting down")
+	errDropped = errors.New("it was dropped")
+	// errInterrupted ends a job whose table, or one upstream, was redefined.
+	// Whoever wanted the job asks again.
+	errInterrupted = errors.New("the refresh was interrupted")
+)
+
+// Options is what a Manager works with. State, Tables and Memory are required.
+type Options struct {
+	State   *state.Store
+	Tables  *table.Store
+	Memory  *changelog.Memory
+	Metrics prometheus.Registerer
+	Logger  *slog.Logger
+	// Now gives timestamps and the clock that queries see. Delays and durations
+	// follow the real clock.
+	Now func() time.Time
+	// Unread returns how long the oldest record that a base table has yet to
+	// read has waited in Kafka, or 0. It is called with no lock held.
+	Unread func(table uint64) time.Duration
+}
+
+// Manager refreshes dynamic tables. At start-up, Resume each stored table, in
+// any order, before table.Store.Start; then call Start. Its methods are safe
+// for concurrent use.
+type Manager struct {
+	options Options
+	metrics *metrics
+	inbox   *inbox
+
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	running sync.WaitGroup
+
+	// freezing makes requests queue their jobs in version order. It is taken
+	// before the table store's locks and before mu.
+	freezing sync.Mutex
+
+	mu         sync.Mutex
+	nodes      map[uint64]*node
+	inputs     map[uint64]*input
+	sinks      map[uint64]int
+	warehouses map[string]*warehouse
+}
+
+// New returns a manager with no tables.
+func New(o Options) *Manager {
+	if o.Logger == nil {
+		o.Logger = slog.New(slog.DiscardHandler)
+	}
+	if o.Now == nil {
+		o.Now = time.Now
+	}
+	if o.Unread == nil {
+		o.Unread = func(uint64) time.Duration { return 0 }
+	}
+	m := &Manager{
+		options: o, inbox: newInbox(),
+		nodes: map[uint64]*node{}, inputs: map[uint64]*input{},
+		sinks: map[uint64]int{}, warehouses: map[string]*warehouse{},
+	}
+	m.ctx, m.cancel = context.WithCancelCause(context.Background())
+	m.metrics = newMetrics(o.Metrics, m)
+	return m
+}
+
+// Start begins scheduled refreshes.
+func (m *Manager) Start() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// Tables were resumed in any order, so only now can staleness spread.
+	for _, n := range m.nodes {
+		if !n.pending.IsZero() {
+			m.walkDown(n.id, func(reader *node) { reader.pending = earliest(reader.pending, n.pending) })
+		}
+	}
+	m.running.Go(m.schedule)
+}
+
+// Close cancels every refresh and waits for them. Stored versions stay pinned,
+// because the next process needs them.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	m.cancel(errClosed)
+	for _, in := range m.inputs {
+		in.unwatch()
+	}
+	clear(m.inputs)
+	m.mu.Unlock()
+	m.running.Wait()
+}
+
+// Create adds a table and builds it, refreshing whatever is upstream. It refuses
+// a lag or a mode that the table cannot have. After any error the manager has
+// forgotten the table, and the caller drops d.Table.
+func (m *Manager) Create(ctx context.Context, d Definition) error {
+	def := compile(d)
+	if def.Broken != nil {
+		return def.wrap(def.Broken)
+	}
+	n := &node{id: d.Table.ID(), creating: true}
+	if err := m.add(n, def); err != nil {
+		return err
+	}
+	if _, err := m.refreshOne(ctx, n.id, request{trigger: TriggerCreation, asked: true}); err != nil {
+		m.halt(n)
+		m.forget(n)
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	n.creating = false
+	m.inbox.wake()
+	return nil
+}
+
+// Resume adds a table that an earlier process created, and pins its inputs where
+// it left them. If its plan or inputs have changed since, it will reinitialize.
+func (m *Manager) Resume(d Definition) error {
+	def := compile(d)
+	n := &node{id: d.Table.ID()}
+	if err := m.load(n, def); err != nil {
+		return def.wrap(err)
+	}
+	if err := m.add(n, def); err != nil {
+		return err
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// Whatever changed while the table was away did so after its data timestamp.
+	since := time.Now()
+	if !n.dataTimestamp.IsZero() {
+		since = since.Add(-max(0, m.options.Now().Sub(n.dataTimestamp)))
+	}
+	if n.requested == 0 || def.Broken != nil || def.Plan.Volatile {
+		n.pending = since
+	}
+	for _, id := range def.inputIDs {
+		m.inbox.post(id, since)
+	}
+	m.inbox.wake()
+	return nil
+}
+
+// Redefine swaps the definition of the table d.Table. With the same plan and
+// inputs it is cheap and disturbs nothing. Otherwise it cancels a running
+// refresh and waits for it, and the table's next refresh reinitializes it. A
+// definition that cannot be served leaves the table broken, as d.Broken does.
+func (m *Manager) Redefine(d Definition) error {
+	def := compile(d)
+	m.mu.Lock()
+	n, err := m.find(d.Table.ID())
+	if err != nil {
+		m.mu.Unlock()
+		return err
+	}
+	if m.closesCycle(def) {
+		def = def.broken(errCycle)
+	}
+	if def.computes(n.def.fingerprint, n.def.inputIDs) {
+		m.define(n, def)
+		m.mu.Unlock()
+		m.inbox.wake()
+		return nil
+	}
+	barrier := m.interrupt(n, def)
+	m.mu.Unlock()
+	<-barrier.done
+	if barrier.err != nil {
+		return def.wrap(barrier.err)
+	}
+	return nil
+}
+
+// Drop cancels a table's refreshes and waits for them. The table is forgotten
+// when txn commits, in which the caller also drops its table.Table; tables that
+// read it are then broken until redefined. If txn never commits, Redefine
+// revives the table. An unknown id is ignored.
+func (m *Manager) Drop(txn *state.Txn, id uint64) {
+	m.mu.Lock()
+	n := m.nodes[id]
+	m.mu.Unlock()
+	if n != nil {
+		m.halt(n)
+		txn.OnCommit(func() { m.forget(n) })
+	}
+}
+
+// AddSink counts a sink as a consumer of a table, of any kind, until remove is
+// called. A sink wants a lag of one second from a DOWNSTREAM table, and adds the
+// price of a diff to a rebuild.
+func (m *Manager) AddSink(id uint64) (remove func()) {
+	count := func(change int) {
+		m.mu.Lock()
+		defer m.mu.Unlock()
+		if m.sinks[id] += change; m.sinks[id] == 0 {
+			delete(m.sinks, id)
+		}
+		m.inbox.wake()
+	}
+	count(1)
+	return sync.OnceFunc(func() { count(-1) })
+}
+
+// Refresh brings a table, and every table upstream, up to the present, and
+// returns the history row that it adds. With full, the table itself is rebuilt.
+// If ctx ends first, the refresh goes on unattended.
+func (m *Manager) Refresh(ctx context.Context, id uint64, full bool) (Record, error) {
+	return m.refreshOne(ctx, id, request{trigger: TriggerManual, asked: true, full: full, recordNoData: true})
+}
+
+// RefreshAll brings every table up to one present version. It waits for them
+// all, and its error names a table that failed of its own accord. Tables whose
+// inputs have not changed get no history row.
+func (m *Manager) RefreshAll(ctx context.Context) error {
+	jobs, err := m.await(ctx, request{trigger: TriggerManual, asked: true}, func() ([]*node, error) {
+		return m.created(), nil
+	})
+	if err != nil {
+		return err
+	}
+	for _, j := range jobs {
+		if j.err == nil || j.def.dropped {
+			continue
+		}
+		if !errors.As(j.err, new(*upstreamError)) {
+			return j.def.wrap(j.err)
+		}
+		err = j.def.wrap(j.err)
+	}
+	return err
+}
+
+func (m *Manager) refreshOne(ctx context.Context, id uint64, r request) (Record, error) {
+	jobs, err := m.await(ctx, r, func() ([]*node, error) {
+		n, err := m.find(id)
+		return []*node{n}, err
+	})
+	if err != nil {
+		return Record{}, err
+	}
+	j := jobs[0]
+	if j.err != nil {
+		return j.record, j.def.wrap(j.err)
+	}
+	return j.record, nil
+}
+
+// find requires m.mu.
+func (m *Manager) find(id uint64) (*node, error) {
+	if m.ctx.Err() != nil {
+		return nil, errClosed
+	}
+	n := m.nodes[id]
+	if n == nil {
+		return nil, fmt.Errorf("no dynamic table has id %d", id)
+	}
+	return n, nil
+}

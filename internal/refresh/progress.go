@@ -1,0 +1,107 @@
+package refresh
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"freshet/internal/table"
+	"freshet/state"
+)
+
+const progressFormat = 1
+
+// progress says where a table stands. It is stored as JSON under the key 'p' in
+// the table's refresh area, in the same commit as the contents and the operator
+// state that it describes.
+type progress struct {
+	Format int `json:"format"`
+	// The contents are the plan with this Fingerprint over these Inputs at this
+	// Version. With no Fingerprint, nothing is pinned and a rebuild comes next.
+	Fingerprint string        `json:"fingerprint,omitempty"`
+	Inputs      []uint64      `json:"inputs,omitempty"`
+	Version     table.Version `json:"version"`
+	// Failure is the expression error for which that version was withheld.
+	Failure string `json:"failure,omitempty"`
+	// Inconsistent says that the operator state is not to be trusted again.
+	Inconsistent bool `json:"inconsistent,omitempty"`
+	// DataTimestamp is that of the last version published.
+	DataTimestamp time.Time `json:"data_timestamp,omitzero"`
+	Model         model     `json:"model"`
+	Records       [2]uint64 `json:"records"` // rows ever added to each history ring
+}
+
+// sequence returns the number of the last history row.
+func (p *progress) sequence() uint64 { return p.Records[routineRing] + p.Records[notableRing] }
+
+func progressKey(id uint64) []byte { return state.TableKey(id, state.AreaRefresh, []byte{'p'}) }
+
+// load reads a table's progress and pins what it names.
+func (m *Manager) load(n *node, def *definition) error {
+	value, found, err := m.options.State.Get(progressKey(n.id))
+	if err != nil {
+		return fmt.Errorf("read refresh progress: %w", err)
+	}
+	if !found {
+		return nil
+	}
+	p := &n.progress
+	if err := json.Unmarshal(value, p); err != nil {
+		return fmt.Errorf("decode refresh progress: %w", err)
+	}
+	if p.Format != progressFormat {
+		return fmt.Errorf("refresh progress has format %d, and this build reads %d", p.Format, progressFormat)
+	}
+	n.dataTimestamp = p.DataTimestamp
+	if !def.computes(p.Fingerprint, p.Inputs) {
+		return m.discardOutdated(n, def)
+	}
+	n.pins, n.requested = pinAll(def.Inputs, p.Version), p.Version
+	if p.Failure != "" {
+		n.failure = withheldError{errors.New(p.Failure)}
+		n.behind = time.Now().Add(-max(0, m.options.Now().Sub(p.DataTimestamp)))
+	}
+	return nil
+}
+
+// discardOutdated lets go of progress made under another plan or other inputs.
+// It is erased before its pins are released: if the old definition came back
+// after a crash, it would otherwise name a version that nobody had kept.
+func (m *Manager) discardOutdated(n *node, def *definition) error {
+	p := n.progress
+	if p.Fingerprint == "" || def.computes(p.Fingerprint, p.Inputs) {
+		return nil
+	}
+	p.Fingerprint, p.Inputs, p.Failure, p.Model = "", nil, "", model{}
+	txn := m.options.State.Begin()
+	defer txn.Abort()
+	return m.commit(n, txn, p, nil)
+}
+
+// commit stores p along with txn and writes, and makes it the table's progress.
+// On success the table holds exactly pins, which may be those it already has.
+func (m *Manager) commit(n *node, txn *state.Txn, p progress, pins []*table.Pin, writes ...*table.Write) error {
+	p.Format = progressFormat
+	value, err := json.Marshal(p)
+	if err != nil {
+		return fmt.Errorf("encode refresh progress: %w", err)
+	}
+	txn.Set(progressKey(n.id), value)
+
+	n.committing.Lock()
+	defer n.committing.Unlock()
+	if len(writes) > 0 {
+		err = m.options.Tables.Commit(txn, writes...)
+	} else {
+		err = txn.Commit()
+	}
+	if err != nil {
+		return fmt.Errorf("commit: %w", err)
+	}
+	if p.Version != n.progress.Version || p.Fingerprint == "" {
+		release(n.pins)
+	}
+	n.progress, n.pins = p, pins
+	return nil
+}

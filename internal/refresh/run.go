@@ -1,0 +1,268 @@
+package refresh
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"freshet/internal/table"
+	"freshet/operators"
+)
+
+const reasonInconsistent = "its operator state was inconsistent"
+
+// run is the execution of a job, by the goroutine that serves its table.
+type run struct {
+	*job
+	m *Manager
+	// What the table's previous jobs left.
+	lastFailure   error
+	lastTimestamp time.Time
+
+	started   time.Time
+	deltas    []table.Delta // by input; nil if there is nothing to start from
+	estimate  estimate      // zero if the model was not consulted
+	abandoned time.Duration // spent on an incremental run that was given up
+	recorded  bool          // its history row is committed
+}
+
+// execute runs the job and records its outcome.
+func (r *run) execute() error {
+	if r.def.dropped {
+		if r.barrier {
+			return nil
+		}
+		return brokenError{errDropped}
+	}
+	if r.barrier {
+		return r.m.discardOutdated(r.node, r.def)
+	}
+	r.record = Record{
+		QueryID: fmt.Sprintf("%d-%d", r.node.id, r.version), DataTimestamp: r.dataTimestamp,
+		Trigger: r.trigger, TargetLag: r.targetLag,
+	}
+	if r.targetLag != Downstream && !r.lastTimestamp.IsZero() {
+		r.record.CompletionTarget = r.lastTimestamp.Add(r.targetLag)
+	}
+	r.start()
+
+	err := r.refresh()
+	switch {
+	case err == nil:
+		if r.lastFailure != nil {
+			r.m.options.Logger.Info("refresh recovered", "table", r.def.Name)
+		}
+	case stopped(err):
+	case r.ctx.Err() != nil:
+		err = context.Cause(r.ctx)
+	default:
+		r.fail(err)
+	}
+	return err
+}
+
+func (r *run) refresh() (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v", cause)
+			r.m.options.Logger.Error("refresh panicked", "table", r.def.Name, "panic", cause, "stack", string(debug.Stack()))
+		}
+	}()
+	if err := r.awaitUpstream(); err != nil {
+		return err
+	}
+	if r.def.Broken != nil {
+		return brokenError{r.def.Broken}
+	}
+	hopeless := badRow(r.lastFailure) && !errors.As(r.lastFailure, new(*upstreamError))
+	if hopeless && r.since.IsZero() && !r.asked {
+		return r.lastFailure
+	}
+	if err := r.m.discardOutdated(r.node, r.def); err != nil {
+		return err
+	}
+
+	changed := r.measure()
+	switch {
+	case !changed && !r.full:
+		return r.noData()
+	case r.def.Mode == ModeFull:
+		return r.rebuild("")
+	case r.node.progress.Inconsistent:
+		return r.rebuild(reasonInconsistent)
+	case r.deltas == nil && r.node.progress.Version == 0:
+		return r.rebuild("first build")
+	case r.deltas == nil:
+		return r.rebuild("its query or an input was replaced")
+	}
+	r.estimate = r.node.progress.Model.estimate(r.workload())
+	r.record.Statistics.EstimatedIncrementalMs = milliseconds(r.estimate.incremental)
+	r.record.Statistics.EstimatedRebuildMs = milliseconds(r.estimate.rebuild)
+	switch {
+	case r.full:
+		return r.rebuild("REFRESH FULL")
+	case r.def.Mode == ModeAdaptive && r.estimate.prefersRebuild():
+		return r.rebuild("a rebuild is cheaper")
+	}
+	return r.incrementalOrRebuild()
+}
+
+// incrementalOrRebuild refreshes incrementally, unless that proves impossible or
+// far dearer than expected.
+func (r *run) incrementalOrRebuild() error {
+	err := r.incremental()
+	switch {
+	case errors.Is(err, errNoState):
+		return r.rebuild(errNoState.Error())
+	case errors.Is(err, errAbandoned):
+		return r.rebuild(fmt.Sprintf("%v after %v", errAbandoned, time.Since(r.started).Round(time.Millisecond)))
+	case errors.Is(err, operators.ErrInconsistent):
+		r.fail(err)
+		r.recorded, r.lastFailure = false, err
+		return r.rebuild(reasonInconsistent)
+	}
+	return err
+}
+
+// awaitUpstream waits until every dynamic input has reached the job's version.
+func (r *run) awaitUpstream() error {
+	var last *job
+	for _, upstream := range r.upstream {
+		if upstream == nil {
+			continue
+		}
+		select {
+		case <-upstream.done:
+		case <-r.ctx.Done():
+			return context.Cause(r.ctx)
+		}
+		switch err := upstream.err; {
+		case stopped(err), errors.As(err, new(*upstreamError)):
+			return err
+		case err != nil:
+			return &upstreamError{name: upstream.def.Name, cause: err}
+		}
+		if last == nil || upstream.ended.After(last.ended) {
+			last = upstream
+			r.record.LastDependency = last.def.Name
+		}
+	}
+	return context.Cause(r.ctx)
+}
+
+// measure sizes the change in each input, and reports whether there is work.
+func (r *run) measure() bool {
+	if r.node.progress.Fingerprint == "" {
+		return true
+	}
+	r.deltas = make([]table.Delta, len(r.pins))
+	for i, pin := range r.pins {
+		delta := pin.Delta(r.node.pins[i])
+		r.deltas[i] = delta
+		if delta.Inserted == 0 && delta.Deleted == 0 {
+			continue
+		}
+		change := InputChange{Kind: "TABLE", Name: r.def.inputName(r.def.inputIDs[i])}
+		if r.upstream[i] != nil {
+			change.Kind = "DYNAMIC_TABLE"
+		}
+		change.Statistics.Inserted, change.Statistics.Deleted = delta.Inserted, delta.Deleted
+		r.record.Changed = append(r.record.Changed, change)
+	}
+	return len(r.record.Changed) > 0 || r.def.Plan.Volatile
+}
+
+// noData ends a refresh whose inputs have not changed. The table keeps its old
+// version and pins, which mean the same, so there is nothing to commit.
+func (r *run) noData() error {
+	if failure := r.node.progress.Failure; failure != "" {
+		return withheldError{errors.New(failure)}
+	}
+	r.record.Action = ActionNoData
+	r.end(nil)
+	if r.recordNoData {
+		return r.commitRecord()
+	}
+	return nil
+}
+
+// fail records a failure. A scheduled refresh that fails as the last one did
+// adds no history row and no log line.
+func (r *run) fail(err error) {
+	repeated := r.lastFailure != nil && r.lastFailure.Error() == err.Error()
+	if !repeated {
+		log := r.m.options.Logger.Error
+		if lasting(err) {
+			log = r.m.options.Logger.Warn
+		}
+		log("refresh failed", "table", r.def.Name, "error", err)
+	}
+	if r.recorded {
+		return
+	}
+	r.end(err)
+	r.record.Statistics.InsertedRows, r.record.Statistics.DeletedRows = 0, 0
+	if repeated && !r.asked {
+		r.m.metrics.observe(r.def.Name, &r.record)
+	} else if err := r.commitRecord(); err != nil {
+		r.m.options.Logger.Error("cannot record a failed refresh", "table", r.def.Name, "error", err)
+	}
+}
+
+// start notes that the job's waiting is over.
+func (r *run) start() {
+	r.started = time.Now()
+	r.record.Start = r.m.options.Now()
+	r.record.Statistics.QueuedMs = milliseconds(r.started.Sub(r.queued))
+}
+
+// end completes the history row.
+func (r *run) end(err error) {
+	r.record.End = r.m.options.Now()
+	r.record.Statistics.ExecutionMs = milliseconds(time.Since(r.started))
+	r.record.State, r.record.StateCode, r.record.StateMessage = StateSucceeded, "", ""
+	if err != nil {
+		r.record.State, r.record.StateCode = describe(err)
+		r.record.StateMessage = err.Error()
+	}
+}
+
+// commitRecord commits the history row alone.
+func (r *run) commitRecord() error {
+	txn := r.m.options.State.Begin()
+	defer txn.Abort()
+	p := r.node.progress
+	p.Inconsistent = p.Inconsistent || r.record.StateCode == codeInconsistent
+	if err := appendRecord(txn, r.node.id, &p, &r.record); err != nil {
+		return err
+	}
+	if err := r.m.commit(r.node, txn, p, r.node.pins); err != nil {
+		return err
+	}
+	r.committed()
+	return nil
+}
+
+// committed reports a history row that is now durable.
+func (r *run) committed() {
+	r.recorded = true
+	r.m.metrics.observe(r.def.Name, &r.record)
+	if r.record.State != StateSucceeded {
+		return
+	}
+	log, stats := r.m.options.Logger.Debug, r.record.Statistics
+	attributes := []any{
+		"table", r.def.Name, "action", r.record.Action,
+		"inserted", stats.InsertedRows, "deleted", stats.DeletedRows, "ms", stats.ExecutionMs,
+	}
+	if r.record.Action == ActionReinitialize {
+		attributes = append(attributes, "reason", r.record.ReinitReason)
+		// A table that ADAPTIVE rebuilds time after time is no longer news.
+		if r.node.progress.Model.Streak <= 1 {
+			log = r.m.options.Logger.Info
+		}
+	}
+	log("refreshed", attributes...)
+}

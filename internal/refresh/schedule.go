@@ -1,0 +1,191 @@
+package refresh
+
+import (
+	"sync"
+	"time"
+
+	"freshet/internal/table"
+)
+
+const (
+	// Under a lag of at most shortLag, a change that follows a quiet spell is
+	// refreshed at once. Under a longer one it waits for company.
+	shortLag = time.Second
+	// sinkLag is what a sink wants of a DOWNSTREAM table.
+	sinkLag = time.Second
+
+	firstRetry = 250 * time.Millisecond
+	lastRetry  = 30 * time.Second
+)
+
+// timing is what decides when a table next refreshes. Zero times mean "none".
+type timing struct {
+	requested   table.Version // of its newest job
+	requestedAt time.Time
+	// pending is the time of the oldest change, anywhere upstream, that no job
+	// covers, and behind that of the oldest one that a failed job covered.
+	pending, behind time.Time
+	// took is a slowly falling maximum of the time from request to commit.
+	took     time.Duration
+	volatile bool // it, or a table upstream, changes with no new input
+	retry    time.Time
+	backoff  time.Duration
+}
+
+// due returns when a table with pending changes should ask for a refresh. It
+// leaves room for a refresh twice as slow as recent ones, and a quarter of the
+// lag besides.
+func (t *timing) due(lag time.Duration) time.Time {
+	wait := max(0, lag-lag/4-2*t.took)
+	switch {
+	case !t.retry.IsZero():
+		return t.retry
+	case lag <= shortLag:
+		return t.requestedAt.Add(wait)
+	}
+	return t.pending.Add(wait)
+}
+
+// inbox collects the tables that have changed. It has a lock of its own, so a
+// commit never waits for the scheduler.
+type inbox struct {
+	mu      sync.Mutex
+	changed map[uint64]time.Time
+	signal  chan struct{}
+}
+
+func newInbox() *inbox {
+	return &inbox{changed: map[uint64]time.Time{}, signal: make(chan struct{}, 1)}
+}
+
+func (b *inbox) post(id uint64, at time.Time) {
+	b.mu.Lock()
+	b.changed[id] = earliest(b.changed[id], at)
+	b.mu.Unlock()
+	b.wake()
+}
+
+// wake makes the scheduler look again.
+func (b *inbox) wake() {
+	select {
+	case b.signal <- struct{}{}:
+	default:
+	}
+}
+
+func (b *inbox) take() map[uint64]time.Time {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.changed) == 0 {
+		return nil
+	}
+	changed := b.changed
+	b.changed = map[uint64]time.Time{}
+	return changed
+}
+
+// schedule requests refreshes as they fall due. With nothing pending it sleeps
+// until a commit wakes it.
+func (m *Manager) schedule() {
+	for {
+		m.mu.Lock()
+		due, next := m.dueTables()
+		m.mu.Unlock()
+		if len(due) > 0 {
+			_, err := m.submit(request{trigger: TriggerScheduled}, func() ([]*node, error) {
+				due, _ := m.dueTables()
+				return due, nil
+			})
+			if err == nil {
+				continue
+			}
+			if m.ctx.Err() == nil {
+				m.options.Logger.Error("cannot schedule refreshes", "error", err)
+			}
+			next = time.Now().Add(time.Second)
+		}
+		var alarm <-chan time.Time
+		if !next.IsZero() {
+			alarm = time.After(time.Until(next))
+		}
+		select {
+		case <-m.ctx.Done():
+			return
+		case <-m.inbox.signal:
+		case <-alarm:
+		}
+	}
+}
+
+// The rest of this file's methods require m.mu.
+
+// dueTables returns the tables that should ask for a refresh now, and when the
+// next of the others will. A table with a job in its queue does not ask, so a
+// queue holds at most one scheduled job for the table and one for each table
+// downstream.
+func (m *Manager) dueTables() (due []*node, next time.Time) {
+	m.absorb()
+	now := time.Now()
+	for _, n := range m.nodes {
+		if n.pending.IsZero() || len(n.queue) > 0 || n.creating || n.def.dropped {
+			continue
+		}
+		lag := n.def.Lag
+		if lag == Downstream {
+			if m.sinks[n.id] == 0 {
+				continue // readers bring it along when they refresh
+			}
+			lag = sinkLag
+		}
+		if at := n.due(lag); at.After(now) {
+			next = earliest(next, at)
+		} else {
+			due = append(due, n)
+		}
+	}
+	return due, next
+}
+
+// absorb marks as pending every table below a change that its jobs do not cover.
+func (m *Manager) absorb() {
+	for id, at := range m.inbox.take() {
+		in := m.inputs[id]
+		if in == nil {
+			continue
+		}
+		version := in.table.Published()
+		m.walkDown(id, func(n *node) {
+			if n.requested < version {
+				n.pending = earliest(n.pending, at)
+			}
+		})
+	}
+}
+
+// targetLag resolves DOWNSTREAM to the shortest lag that a consumer wants.
+func (m *Manager) targetLag(n *node) time.Duration {
+	lag := n.def.Lag
+	if lag != Downstream {
+		return lag
+	}
+	consider := func(consumer *node) {
+		wanted := consumer.def.Lag
+		if wanted == Downstream && m.sinks[consumer.id] > 0 {
+			wanted = sinkLag
+		}
+		if wanted != Downstream && (lag == Downstream || wanted < lag) {
+			lag = wanted
+		}
+	}
+	consider(n)
+	m.walkDown(n.id, consider)
+	return lag
+}
+
+// earliest returns the earlier of two times, ignoring one that is zero.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || (!b.IsZero() && b.Before(a)) {
+		return b
+	}
+	return a
+}
