@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"reflect"
 	"slices"
 
 	"freshet/internal/expr"
@@ -172,7 +173,7 @@ func (a *aggregation) addKey(key expr.Expr) expr.Expr {
 
 // addCall returns the column that holds a call, which is computed only once.
 func (a *aggregation) addCall(call Call, t types.Type) expr.Expr {
-	i := slices.Index(a.node.Calls, call)
+	i := slices.IndexFunc(a.node.Calls, func(other Call) bool { return reflect.DeepEqual(other, call) })
 	if i < 0 {
 		i, a.node.Calls = len(a.node.Calls), append(a.node.Calls, call)
 		a.node.Schema = append(a.node.Schema, types.Column{Name: string(call.Func), Type: t})

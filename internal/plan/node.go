@@ -56,6 +56,11 @@ type Generator struct {
 	Count int64
 }
 
+// Clock yields one row, whose one TIMESTAMP_LTZ column is the time of the
+// statement or the refresh. Its change is the step from one refresh's time to
+// the next's.
+type Clock struct{ Output }
+
 // Filter keeps the rows for which Condition is true.
 type Filter struct {
 	Output
@@ -70,53 +75,21 @@ type Project struct {
 	Exprs []expr.Expr
 }
 
-// Join is an inner join on equal key columns; a NULL matches nothing. Paired
-// keys have the same kind and scale. With no keys it is a cross product.
-type Join struct {
+// Expand is a Project that yields one row for each list of expressions.
+type Expand struct {
 	Output
-	Left, Right         Node
-	LeftKeys, RightKeys []int
-	// Select picks the output from Left's columns followed by Right's.
-	Select []int
+	Input Node
+	Rows  [][]expr.Expr
 }
 
-// AggregateFunc is an aggregate that operators compute. AVG is planned as SUM
-// over COUNT.
-type AggregateFunc string
-
-// The aggregates.
-const (
-	CountRows AggregateFunc = "COUNT(*)"
-	Count     AggregateFunc = "COUNT"
-	Sum       AggregateFunc = "SUM" // of a NUMBER, keeping its scale, or of a FLOAT
-	Min       AggregateFunc = "MIN"
-	Max       AggregateFunc = "MAX"
-)
-
-// Call is one aggregate of one input column.
-type Call struct {
-	Func     AggregateFunc
-	Arg      int  // unused by CountRows
-	Distinct bool // only for Count and Sum
-}
-
-// Aggregate yields the GroupBy columns and then one column for each call.
-// With no GroupBy it always yields one row. DISTINCT is an Aggregate with no
-// calls.
-type Aggregate struct {
+// Flatten yields a row for each element of an array or an object. The row has
+// the input's columns, then FLATTEN's KEY, PATH, INDEX, VALUE and THIS.
+type Flatten struct {
 	Output
-	Input   Node
-	GroupBy []int
-	Calls   []Call
-}
-
-// Dedup keeps the first row of each partition, with all its columns. Ties are
-// broken by the columns that OrderBy leaves out, ascending, from the left.
-type Dedup struct {
-	Output
-	Input       Node
-	PartitionBy []int
-	OrderBy     []changelog.Field
+	Input  Node
+	Column int   // the VARIANT to flatten
+	Select []int // picks the output from that row
+	expr.FlattenOptions
 }
 
 // UnionAll yields the rows of all its branches, which have its column types.
@@ -152,19 +125,19 @@ func (n *Filter) Inputs() []Node { return []Node{n.Input} }
 func (n *Project) Inputs() []Node { return []Node{n.Input} }
 
 // Inputs implements Node.
-func (n *Join) Inputs() []Node { return []Node{n.Left, n.Right} }
-
-// Inputs implements Node.
-func (n *Aggregate) Inputs() []Node { return []Node{n.Input} }
-
-// Inputs implements Node.
-func (n *Dedup) Inputs() []Node { return []Node{n.Input} }
-
-// Inputs implements Node.
 func (n *UnionAll) Inputs() []Node { return n.Branches }
 
 // Inputs implements Node.
 func (n *Sort) Inputs() []Node { return []Node{n.Input} }
+
+// Inputs implements Node.
+func (*Clock) Inputs() []Node { return nil }
+
+// Inputs implements Node.
+func (n *Expand) Inputs() []Node { return []Node{n.Input} }
+
+// Inputs implements Node.
+func (n *Flatten) Inputs() []Node { return []Node{n.Input} }
 
 // Walk visits n and everything below it, parents first, left to right.
 func Walk(n Node, visit func(Node)) {
