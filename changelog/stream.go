@@ -2,7 +2,9 @@ package changelog
 
 import (
 	"context"
+	"fmt"
 	"runtime"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -82,7 +84,7 @@ func Parallel(n int, work func(i int) error) error {
 	for range min(n, runtime.GOMAXPROCS(0)) {
 		group.Go(func() error {
 			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				if err := work(i); err != nil {
+				if err := contain(func() error { return work(i) }); err != nil {
 					next.Store(int64(n))
 					return err
 				}
@@ -91,6 +93,17 @@ func Parallel(n int, work func(i int) error) error {
 		})
 	}
 	return group.Wait()
+}
+
+// contain turns a panic into an error. A goroutine's owner cannot recover for
+// it, and a bug should fail one query or refresh, not the process.
+func contain(task func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return task()
 }
 
 // Workers runs tasks on every core while their producer goes on.
@@ -113,7 +126,7 @@ func (w *Workers) Go(task func() error) error {
 		return w.group.Wait()
 	}
 	w.group.Go(func() error {
-		err := task()
+		err := contain(task)
 		if err != nil {
 			w.failed.Store(true)
 		}
