@@ -165,11 +165,11 @@ func (w *world) drop(name string) {
 
 type row [2]int64
 
-// series returns the rows (k, k % groups) for k from first up to last.
-func series(first, last, groups int64) []row {
+// series returns the rows (k, k % 5) for k from first up to last.
+func series(first, last int64) []row {
 	var rows []row
 	for k := first; k < last; k++ {
-		rows = append(rows, row{k, k % groups})
+		rows = append(rows, row{k, k % 5})
 	}
 	return rows
 }

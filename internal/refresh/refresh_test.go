@@ -58,15 +58,15 @@ func TestCreateRefusals(t *testing.T) {
 
 func TestAdaptiveRebuildsAfterAMassDelete(t *testing.T) {
 	w := newWorld(t)
-	w.base("ORDERS", series(0, 100_000, 5)...)
-	w.base("REGIONS", series(0, 5, 5)...)
+	w.base("ORDERS", series(0, 100_000)...)
+	w.base("REGIONS", series(0, 5)...)
 	w.dynamic("D", Definition{Mode: ModeAdaptive, Lag: time.Hour}, "SELECT o.k, o.v, r.v AS region FROM orders o JOIN regions r ON o.v = r.k")
-	w.insert("ORDERS", series(100_000, 100_100, 5)...)
+	w.insert("ORDERS", series(100_000, 100_100)...)
 	w.flush()
 	w.restart() // the model is stored
-	w.remove("ORDERS", series(7_500, 100_100, 5)...)
+	w.remove("ORDERS", series(7_500, 100_100)...)
 	w.flush()
-	w.insert("ORDERS", series(0, 3, 5)...)
+	w.insert("ORDERS", series(0, 3)...)
 	w.flush()
 	w.wantHistory("D", "REINITIALIZE(100000,0) INCREMENTAL(100,0) REINITIALIZE(7500,100100) INCREMENTAL(3,0)")
 	w.wantVerified("D")
@@ -97,7 +97,7 @@ func TestBadRowFailsAndHeals(t *testing.T) {
 				}
 				w.restart()
 			}
-			if history := w.history("BELOW"); history[len(history)-1].State != StateUpstreamFailed {
+			if history := w.history("BELOW"); history[len(history)-1].State != StateUpstreamFailed || w.status("BELOW").Lag == 0 {
 				t.Fatalf("history of the reader: %+v", history)
 			}
 
@@ -243,6 +243,17 @@ func TestPanicFailsOneRefreshAndIsRetried(t *testing.T) {
 	w.awaitContents("BELOW", "2 4")
 	w.wantHistory("D", "REINITIALIZE(1,0) FAILED INCREMENTAL(1,0)")
 	w.wantHistory("BELOW", "REINITIALIZE(1,0) UPSTREAM_FAILED INCREMENTAL(1,0)")
+}
+
+func TestPanicOnAnotherGoroutineFailsTheBuild(t *testing.T) {
+	w := newWorld(t)
+	w.base("T", series(0, 3*changelog.BatchRows)...)
+	d := w.prepare("D", incremental, "SELECT k + v AS s FROM t")
+	armed := make(chan struct{})
+	close(armed)
+	project := d.Plan.Root.(*plan.Project)
+	project.Exprs[0] = trap{project.Exprs[0], armed}
+	w.wantError(w.Create(t.Context(), d), "dynamic table D", "trapped")
 }
 
 func TestHistoryIsBoundedAndKeepsNotableRows(t *testing.T) {
