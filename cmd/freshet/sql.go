@@ -27,11 +27,11 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 	}
 	cmd.Flags().FuncP("command", "c", "run this `SQL`", func(text string) error { return add(client.Script{Text: text}, nil) })
 	cmd.Flags().FuncP("file", "f", "run this `file`, or - for standard input", func(name string) error { return add(readScript(name)) })
-	format := cmd.Flags().String("format", "table", "print results as a table, csv or json")
+	formatName := cmd.Flags().String("format", "table", "print results as a table, csv or json")
 	server := serverFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		output, err := client.NewPrinter(cmd.OutOrStdout(), *format)
+		format, err := client.ParseFormat(*formatName)
 		if err != nil {
 			return err
 		}
@@ -42,7 +42,10 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 		defer conn.Close()
 		if len(scripts) == 0 {
 			if term.IsTerminal(int(os.Stdin.Fd())) {
-				shell := client.Shell{Conn: conn, Output: output, Terminal: os.Stdin, Screen: cmd.ErrOrStderr(), HistoryFile: historyFile()}
+				shell := client.Shell{
+					Conn: conn, Format: format, Results: cmd.OutOrStdout(),
+					Terminal: os.Stdin, Screen: cmd.ErrOrStderr(), HistoryFile: historyFile(),
+				}
 				return shell.Run(cmd.Context())
 			}
 			if err := add(readScript("-")); err != nil {
@@ -52,7 +55,7 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
 		for _, script := range scripts {
-			if err := conn.Run(ctx, script, output); err != nil {
+			if err := conn.Run(ctx, script, format.Printer(cmd.OutOrStdout())); err != nil {
 				return err
 			}
 		}

@@ -35,8 +35,8 @@ func TestFormats(t *testing.T) {
 		UNION ALL SELECT 22.25, 'a,"b"\n\tc', FALSE, NULL
 		UNION ALL SELECT NULL, '', NULL, NULL ORDER BY n;
 		SELECT 1 AS none WHERE FALSE`
-	for format, want := range map[string]string{
-		"table": `CREATE DATABASE
+	for format, want := range map[Format]string{
+		Table: `CREATE DATABASE
      N | S     | B    | V
 -------+-------+------+------
   1.50 | 東京  | t    | [1]
@@ -48,8 +48,8 @@ func TestFormats(t *testing.T) {
 ------
 (0 rows)
 `,
-		"csv": "N,S,B,V\n1.50,東京,t,[1]\n22.25,\"a,\"\"b\"\"\n\tc\",f,\n,\"\",,\nNONE\n",
-		"json": `[
+		CSV: "N,S,B,V\n1.50,東京,t,[1]\n22.25,\"a,\"\"b\"\"\n\tc\",f,\n,\"\",,\nNONE\n",
+		JSON: `[
   {"N":1.50,"S":"東京","B":true,"V":[1]},
   {"N":22.25,"S":"a,\"b\"\n\tc","B":false,"V":null},
   {"N":null,"S":"","B":null,"V":null}
@@ -58,9 +58,7 @@ func TestFormats(t *testing.T) {
 `,
 	} {
 		var got strings.Builder
-		printer, err := NewPrinter(&got, format)
-		check(t, err)
-		check(t, conn.Run(t.Context(), Script{Text: script}, printer))
+		check(t, conn.Run(t.Context(), Script{Text: script}, format.Printer(&got)))
 		if got.String() != want {
 			t.Errorf("%s: got\n%s\nwant\n%s", format, &got, want)
 		}
@@ -82,11 +80,9 @@ func TestErrorsGiveTheirPlace(t *testing.T) {
 
 func TestShellGathersStatementsAndOutlivesErrors(t *testing.T) {
 	var screen strings.Builder
-	printer, err := NewPrinter(&screen, "csv")
-	check(t, err)
-	lines := []string{"SELECT ';'", "AS a; SELECT", "2 AS b;", "SELECT 'dropped", "^C", "SELECT 1 +;", "SELECT 3 AS c;", `\q`}
+	lines := []string{"SELECT ';'", "AS a; SELECT", "2 AS b;", "SELECT 'dropped", "^C", "SELECT 1 +;", "SELECT 1 / SEQ4() AS cut FROM TABLE(GENERATOR(ROWCOUNT => 1));", "SELECT 3 AS c;", `\q`}
 	var prompts strings.Builder
-	check(t, Shell{Conn: connect(t), Output: printer, Screen: &screen}.converse(t.Context(), func(prompt string) (string, error) {
+	check(t, Shell{Conn: connect(t), Format: CSV, Results: &screen, Screen: &screen}.converse(t.Context(), func(prompt string) (string, error) {
 		prompts.WriteByte(strings.TrimSpace(prompt)[0])
 		line := lines[0]
 		if lines = lines[1:]; line == "^C" {
@@ -94,10 +90,10 @@ func TestShellGathersStatementsAndOutlivesErrors(t *testing.T) {
 		}
 		return line, nil
 	}))
-	if got := screen.String(); !strings.HasPrefix(got, "A\n;\nB\n2\nerror: 1:11: ") || !strings.HasSuffix(got, "\nC\n3\n") {
+	if got := screen.String(); !strings.HasPrefix(got, "A\n;\nB\n2\nerror: 1:11: ") || !strings.HasSuffix(got, "\nC\n3\n") || strings.Contains(got, "CUT\n") {
 		t.Errorf("the screen shows\n%s", got)
 	}
-	if want := "f..f.fff"; prompts.String() != want {
+	if want := "f..f.ffff"; prompts.String() != want {
 		t.Errorf("the prompts were %s, want %s", &prompts, want)
 	}
 }

@@ -17,19 +17,36 @@ import (
 	"freshet/internal/types"
 )
 
-// NewPrinter returns the output that writes results to w in a format: "table",
-// "csv" or "json". Only a table also reports statements that return no rows.
-func NewPrinter(w io.Writer, format string) (Output, error) {
-	buffered := bufio.NewWriter(w)
-	switch format {
-	case "table":
-		return &tablePrinter{w: buffered}, nil
-	case "csv":
-		return &csvPrinter{w: buffered}, nil
-	case "json":
-		return &jsonPrinter{w: buffered}, nil
+// Format is a way to print results.
+type Format string
+
+// The formats. Only a table also reports statements that return no rows.
+const (
+	Table Format = "table"
+	CSV   Format = "csv"
+	JSON  Format = "json"
+)
+
+// ParseFormat returns the format with a name.
+func ParseFormat(name string) (Format, error) {
+	if f := Format(name); f == Table || f == CSV || f == JSON {
+		return f, nil
 	}
-	return nil, fmt.Errorf("the format is table, csv or json, not %q", format)
+	return "", fmt.Errorf("the format is table, csv or json, not %q", name)
+}
+
+// Printer returns an output that writes to w. Use a new one for each script, as
+// an error can leave it in the middle of a result.
+func (f Format) Printer(w io.Writer) Output {
+	buffered := bufio.NewWriter(w)
+	switch f {
+	case CSV:
+		return &csvPrinter{w: buffered}
+	case JSON:
+		return &jsonPrinter{w: buffered}
+	default:
+		return &tablePrinter{w: buffered}
+	}
 }
 
 func isNumber(oid uint32) bool {

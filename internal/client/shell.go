@@ -25,7 +25,8 @@ const (
 // Shell reads statements from a terminal and runs them.
 type Shell struct {
 	Conn        *Conn
-	Output      Output
+	Format      Format
+	Results     io.Writer
 	Terminal    *os.File  // to read from
 	Screen      io.Writer // for the prompt and errors
 	HistoryFile string    // empty to keep none
@@ -85,7 +86,7 @@ func (s Shell) converse(ctx context.Context, readLine func(prompt string) (strin
 			continue
 		}
 		running, stop := signal.NotifyContext(ctx, os.Interrupt)
-		err = s.Conn.Run(running, Script{Text: strings.Join(statements, "")}, s.Output)
+		err = s.Conn.Run(running, Script{Text: strings.Join(statements, "")}, s.Format.Printer(s.Results))
 		stop()
 		if s.Conn.pg.IsClosed() {
 			return fmt.Errorf("the connection is lost: %w", err)

@@ -57,9 +57,11 @@ func (s *story) showRefreshes(ctx context.Context, c chapter) error {
 	}
 	for _, row := range rows[s.refreshes:] {
 		action, inserted, deleted, millis, reason := row[0], grouped(row[1]), grouped(row[2]), grouped(row[3]), row[4]
-		s.say("refresh", "%s in %s ms: %s rows inserted, %s deleted", action, millis, inserted, deleted)
-		if reason != "" {
+		if action == "REINITIALIZE" {
+			s.say("refresh", "%s in %s ms: %s rows in place of %s", action, millis, inserted, deleted)
 			s.say("", "%s", reason)
+		} else if inserted != "0" || deleted != "0" {
+			s.say("refresh", "%s in %s ms: %s rows inserted, %s deleted", action, millis, inserted, deleted)
 		}
 		if c.action != "" && action != c.action {
 			return fmt.Errorf("the refresh was %s, not %s", action, c.action)

@@ -102,7 +102,7 @@ func (s *story) chapters() []chapter {
 			return shop.catalogue("tuesday")
 		},
 	}, {
-		title:   fmt.Sprintf("A mass delete: only the newest %s orders are kept, so rebuilding is cheaper", count(kept)),
+		title:   fmt.Sprintf("A mass delete: only the newest %s orders are kept", count(kept)),
 		records: func() []*kgo.Record { return shop.archive("archive", kept) },
 		action:  "REINITIALIZE",
 	}, {
@@ -136,11 +136,7 @@ func (s *story) tell(ctx context.Context) error {
 		}
 	}
 	fmt.Fprintf(s.out, "\n%s;\n", categoryQuery)
-	table, err := client.NewPrinter(s.out, "table")
-	if err != nil {
-		return err
-	}
-	if err := s.sql.Run(ctx, client.Script{Text: categoryQuery}, table); err != nil {
+	if err := s.sql.Run(ctx, client.Script{Text: categoryQuery}, client.Table.Printer(s.out)); err != nil {
 		return err
 	}
 	fmt.Fprintf(s.out, "\nAll checks passed in %.1f s.\n", time.Since(began).Seconds())
