@@ -43,7 +43,7 @@ func (b *binder) body(body sql.Body, with *commonTables) (Node, error) {
 	switch body := body.(type) {
 	case *sql.Query:
 		return b.query(body, with, nil)
-	case *sql.Union:
+	case *sql.SetOperation:
 		return b.union(body, with)
 	case *sql.Values:
 		return b.values(body)
@@ -51,7 +51,7 @@ func (b *binder) body(body sql.Body, with *commonTables) (Node, error) {
 	return b.query(&sql.Query{Pos: body.Position(), Body: body}, with, nil)
 }
 
-func (b *binder) union(u *sql.Union, with *commonTables) (Node, error) {
+func (b *binder) union(u *sql.SetOperation, with *commonTables) (Node, error) {
 	node := &UnionAll{}
 	for _, body := range u.Branches {
 		branch, err := b.body(body, with)

@@ -12,14 +12,15 @@ import (
 // Resolver finds what the names in a FROM clause stand for. An error that has
 // no position is given the name's.
 type Resolver interface {
-	// Table returns a stored table or a system view.
+	// Table returns a stored table, a view or a system view.
 	Table(name sql.Name) (*Relation, error)
 	// TableFunction returns the rows of TABLE(name(args)), for any function
 	// but GENERATOR.
 	TableFunction(name sql.Name, args []Argument) (*Relation, error)
 }
 
-// Relation is a stored table or, if Rows is set, a system view's contents.
+// Relation is a stored table, a view if View is set, or a system view's contents
+// if Rows is.
 type Relation struct {
 	ID      uint64
 	Name    string // qualified, as SQL spells it
@@ -31,6 +32,14 @@ type Relation struct {
 	// Defaults is empty, or holds each column's sql.ColumnDef.Default.
 	Defaults []string
 	Rows     *changelog.Batch
+	View     *View // the other fields but Name are then unused
+}
+
+// View is a stored query. It is bound anew wherever it is read.
+type View struct {
+	Query    *sql.Query
+	Columns  []sql.ColumnDef // empty, or a name for each of the query's columns
+	Resolver Resolver        // for the names in Query
 }
 
 // Argument is an evaluated argument of a table function.

@@ -1,7 +1,5 @@
 package sql
 
-import "freshet/internal/types"
-
 // Query is a body with the clauses that apply to its whole result.
 type Query struct {
 	Pos
@@ -17,7 +15,7 @@ type CommonTable struct {
 	Query *Query
 }
 
-// Body is *SelectBody, *Union, *Values or a parenthesized *Query.
+// Body is *SelectBody, *SetOperation, *Values or a parenthesized *Query.
 type Body interface {
 	Position() Pos
 	body()
@@ -27,13 +25,19 @@ type Body interface {
 type SelectBody struct {
 	Pos
 	Distinct   bool
+	DistinctOn []Expr // Distinct is then false
+	Top        Expr   // may be nil
 	Items      []SelectItem
 	From       Source // nil without FROM
 	Where      Expr   // nil when absent, as are Having and Qualify
 	GroupBy    []Expr
 	GroupByAll bool
-	Having     Expr
-	Qualify    Expr
+	// GroupingSets is nil, or spells out ROLLUP, CUBE and GROUPING SETS as lists
+	// of positions in GroupBy.
+	GroupingSets [][]int
+	Having       Expr
+	Qualify      Expr
+	windows      map[string]*Window // of the WINDOW clause
 }
 
 // SelectItem is one entry of a select list. Its Expr may be a *Star.
@@ -43,9 +47,10 @@ type SelectItem struct {
 	Text  string // the expression as written
 }
 
-// Union is UNION [ALL] of two or more branches.
-type Union struct {
+// SetOperation is a UNION of two or more branches, or an INTERSECT or EXCEPT of two.
+type SetOperation struct {
 	Pos
+	Operator string // UNION, INTERSECT or EXCEPT
 	All      bool
 	Branches []Body
 }
@@ -56,10 +61,10 @@ type Values struct {
 	Rows [][]Expr
 }
 
-func (*Query) body()      {}
-func (*SelectBody) body() {}
-func (*Union) body()      {}
-func (*Values) body()     {}
+func (*Query) body()        {}
+func (*SelectBody) body()   {}
+func (*SetOperation) body() {}
+func (*Values) body()       {}
 
 // OrderItem is one entry of an ORDER BY clause.
 type OrderItem struct {
@@ -89,11 +94,12 @@ type TableName struct {
 // Subquery reads a query or a VALUES list.
 type Subquery struct {
 	Pos
-	Query *Query
-	Alias Alias
+	Query   *Query
+	Alias   Alias
+	Lateral bool
 }
 
-// TableFunction is TABLE(name(arguments)).
+// TableFunction is TABLE(name(arguments)) or LATERAL name(arguments).
 type TableFunction struct {
 	Name
 	Args  []Argument
@@ -107,9 +113,21 @@ type Argument struct {
 	Value Expr
 }
 
-// Join is an inner join, or with none of On, Using and Natural a cross join.
+// JoinKind says which sides of a join keep their unmatched rows.
+type JoinKind uint8
+
+// The kinds of join.
+const (
+	InnerJoin JoinKind = iota
+	LeftJoin
+	RightJoin
+	FullJoin
+)
+
+// Join is a join. With none of On, Using and Natural, every pair of rows matches.
 type Join struct {
 	Pos
+	Kind        JoinKind
 	Left, Right Source
 	On          Expr
 	Using       []Ident
@@ -120,100 +138,3 @@ func (*TableName) source()     {}
 func (*Subquery) source()      {}
 func (*TableFunction) source() {}
 func (*Join) source()          {}
-
-// Expr is a pointer to one of the structs below.
-type Expr interface {
-	Position() Pos
-	expr()
-}
-
-// LiteralKind says what a Literal's text is.
-type LiteralKind uint8
-
-// The kinds of literal.
-const (
-	NullLiteral LiteralKind = iota
-	BoolLiteral             // TRUE or FALSE
-	NumberLiteral
-	StringLiteral
-)
-
-// Literal is a constant. A typed literal is a Cast of one.
-type Literal struct {
-	Pos
-	Kind LiteralKind
-	Text string
-}
-
-// Parameter is $n, counted from 1.
-type Parameter struct {
-	Pos
-	Number int
-}
-
-// ColumnName reads a column or a select alias.
-type ColumnName struct{ Name }
-
-// Star is * or table.*, in a select list or in COUNT(*).
-type Star struct {
-	Pos
-	Table []string
-}
-
-// Default is the word DEFAULT, as a whole value in VALUES or SET.
-type Default struct{ Pos }
-
-// Call applies a function or an operator, named as package expr names it.
-// Negated and derived forms are spelled out: NOT IN is NOT of IN, and a path
-// step is GET. BETWEEN has three arguments.
-type Call struct {
-	Pos
-	Name     string
-	Args     []Expr
-	Distinct bool
-	Over     *Window // nil without OVER
-}
-
-// Window is an OVER clause.
-type Window struct {
-	PartitionBy []Expr
-	OrderBy     []OrderItem
-}
-
-// Cast is CAST, TRY_CAST or ::.
-type Cast struct {
-	Pos
-	Value Expr
-	Type  types.Type
-	Try   bool
-}
-
-// Case is a CASE expression.
-type Case struct {
-	Pos
-	Operand    Expr // nil in a searched CASE
-	When, Then []Expr
-	Else       Expr // may be nil
-}
-
-// Interval is INTERVAL '1 day, 2 hours' or INTERVAL '1' DAY.
-type Interval struct {
-	Pos
-	Steps []IntervalStep
-}
-
-// IntervalStep is a whole number of one date part.
-type IntervalStep struct {
-	Count int64
-	Part  string // upper case, not yet checked
-}
-
-func (*Literal) expr()    {}
-func (*Parameter) expr()  {}
-func (*ColumnName) expr() {}
-func (*Star) expr()       {}
-func (*Default) expr()    {}
-func (*Call) expr()       {}
-func (*Cast) expr()       {}
-func (*Case) expr()       {}
-func (*Interval) expr()   {}

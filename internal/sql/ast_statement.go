@@ -31,6 +31,7 @@ const (
 	Role         Kind = "ROLE"
 	Table        Kind = "TABLE"
 	DynamicTable Kind = "DYNAMIC TABLE"
+	View         Kind = "VIEW"
 	Sink         Kind = "SINK"
 )
 
@@ -107,6 +108,15 @@ type CreateDynamicTable struct {
 	Span
 	Create
 	Columns   []ColumnDef // optional; with no defaults or constraints
+	Query     *Query
+	QueryText string // parses back to Query with ParseQuery
+}
+
+// CreateView is CREATE VIEW.
+type CreateView struct {
+	Span
+	Create
+	Columns   []ColumnDef // optional; with only names and comments
 	Query     *Query
 	QueryText string // parses back to Query with ParseQuery
 }
@@ -204,6 +214,12 @@ type Explain struct {
 	Query *Query
 }
 
+// ExplainDynamicTable is EXPLAIN DYNAMIC TABLE.
+type ExplainDynamicTable struct {
+	Span
+	Table Name
+}
+
 // Refresh is ALTER DYNAMIC TABLE a [, b] REFRESH [FULL].
 type Refresh struct {
 	Span
@@ -221,7 +237,7 @@ type Verify struct {
 	Table Name
 }
 
-// Describe is DESCRIBE [DYNAMIC] TABLE.
+// Describe is DESCRIBE [DYNAMIC] TABLE or DESCRIBE VIEW.
 type Describe struct {
 	Span
 	Table Name
@@ -237,6 +253,7 @@ const (
 	ShowWarehouses    Listing = "WAREHOUSES"
 	ShowTables        Listing = "TABLES"
 	ShowDynamicTables Listing = "DYNAMIC TABLES"
+	ShowViews         Listing = "VIEWS"
 	ShowSinks         Listing = "SINKS"
 	ShowUniqueKeys    Listing = "UNIQUE KEYS"
 	ShowPrimaryKeys   Listing = "PRIMARY KEYS"

@@ -17,13 +17,15 @@ func (p *parser) function(name Name) Expr {
 		return cast
 	case p.token.is("*"):
 		c.Args = []Expr{&Star{Pos: p.advance().Pos}}
+	case p.token.is("SELECT", "WITH"):
+		c.Args = []Expr{&ScalarQuery{Pos: p.token.Pos, Query: p.query()}}
 	case !p.at(")"):
 		c.Distinct = p.acceptAny("DISTINCT", "ALL") == "DISTINCT"
 		p.arguments(c)
 	}
 	p.refuse("a named argument outside TABLE(...)", "=>")
-	p.refuse("ORDER BY in an aggregate", "ORDER")
-	p.refuse("%s NULLS", "IGNORE", "RESPECT")
+	c.OrderBy = p.orderBy()
+	p.nullTreatment(c)
 	p.closeList()
 	p.callSuffix(c)
 	return c
@@ -49,16 +51,22 @@ func (p *parser) arguments(c *Call) {
 		p.argumentAfter(c, "FROM")
 	case "POSITION":
 		p.argumentAfter(c, "IN")
-	case "SUBSTRING":
-		if p.argumentAfter(c, "FROM") {
-			p.argumentAfter(c, "FOR")
+	case "SUBSTRING", "SUBSTR":
+		if !p.argumentAfter(c, "FROM") && p.at("FOR") {
+			c.Args = append(c.Args, &Literal{Pos: c.Pos, Kind: NumberLiteral, Text: "1"})
 		}
+		p.argumentAfter(c, "FOR")
 	case "TRIM":
 		if p.accept("FROM") {
 			c.Args = []Expr{p.expr(), c.Args[0]}
 		}
 	}
 	for p.accept(",") {
+		if c.Name == "LAST_DAY" && p.token.kind == wordToken && p.peek(1).is(")") {
+			c.Args = append(c.Args, text(p.token.Pos, p.token.text))
+			p.advance()
+			break
+		}
 		c.Args = append(c.Args, p.expr())
 	}
 }
@@ -97,32 +105,31 @@ func takesDatePart(function string) bool {
 	return false
 }
 
-func (p *parser) callSuffix(c *Call) {
-	switch {
-	case !p.token.is("FILTER", "WITHIN", "IGNORE", "RESPECT", "OVER"):
-	case p.at("FILTER", "("):
-		p.fail(Unsupported(p.token.Pos, "FILTER").WithHint("aggregate a CASE expression instead"))
-	case p.at("WITHIN", "GROUP"):
-		p.refuse("WITHIN GROUP", "WITHIN")
-	case p.peek(1).is("NULLS"):
-		p.refuse("%s NULLS", "IGNORE", "RESPECT")
-	case p.accept("OVER"):
-		c.Over = p.window()
+func (p *parser) nullTreatment(c *Call) {
+	if p.token.is("IGNORE", "RESPECT") && p.peek(1).is("NULLS") {
+		c.IgnoreNulls = p.advance().text == "IGNORE"
+		p.advance()
 	}
 }
 
-func (p *parser) window() *Window {
-	if p.token.isName() {
-		p.fail(Unsupported(p.token.Pos, "a named window"))
+func (p *parser) callSuffix(c *Call) {
+	if c.OrderBy == nil && p.accept("WITHIN", "GROUP") {
+		p.expect("(")
+		if c.OrderBy = p.orderBy(); c.OrderBy == nil {
+			p.expected("ORDER BY")
+		}
+		p.expect(")")
 	}
-	w := &Window{}
-	p.expect("(")
-	if p.accept("PARTITION") {
-		p.expect("BY")
-		w.PartitionBy = commaList(p, p.expr)
+	if p.accept("FILTER", "(") {
+		p.expect("WHERE")
+		c.Filter = p.expr()
+		p.expect(")")
 	}
-	w.OrderBy = p.orderBy()
-	p.refuse("a window frame", "ROWS", "RANGE", "GROUPS")
-	p.expect(")")
-	return w
+	if c.Name == "NTH_VALUE" && !p.accept("FROM", "FIRST") {
+		c.FromLast = p.accept("FROM", "LAST")
+	}
+	p.nullTreatment(c)
+	if p.accept("OVER") {
+		c.Over = p.over()
+	}
 }

@@ -3,6 +3,8 @@ package sql
 import (
 	"slices"
 	"strings"
+
+	"freshet/internal/types"
 )
 
 // kind parses the kind of object that follows CREATE, DROP or ALTER.
@@ -11,14 +13,14 @@ func (p *parser) kind(verb string) Kind {
 		p.expect("TABLE")
 		return DynamicTable
 	}
-	kind := Kind(p.acceptAny("DATABASE", "SCHEMA", "WAREHOUSE", "TABLE", "SINK"))
+	kind := Kind(p.acceptAny("DATABASE", "SCHEMA", "WAREHOUSE", "TABLE", "VIEW", "SINK"))
 	if kind == "" {
 		if p.token.is("MATERIALIZED") {
 			p.fail(Unsupported(p.token.Pos, verb+" MATERIALIZED VIEW").WithHint("use a DYNAMIC TABLE"))
 		}
-		p.refuse(verb+" %s", "VIEW", "SECURE", "TEMP", "TEMPORARY", "INDEX", "SEQUENCE", "FUNCTION", "PROCEDURE",
+		p.refuse(verb+" %s", "RECURSIVE", "SECURE", "TEMP", "TEMPORARY", "INDEX", "SEQUENCE", "FUNCTION", "PROCEDURE",
 			"STREAM", "TASK", "STAGE", "PIPE", "ROLE", "USER", "SESSION", "ACCOUNT", "SYSTEM")
-		p.expected("DATABASE, SCHEMA, WAREHOUSE, TABLE, DYNAMIC TABLE or SINK")
+		p.expected("DATABASE, SCHEMA, WAREHOUSE, TABLE, DYNAMIC TABLE, VIEW or SINK")
 	}
 	return kind
 }
@@ -55,6 +57,8 @@ func (p *parser) create() Statement {
 		return p.createTable(c)
 	case DynamicTable:
 		return p.createDynamicTable(c)
+	case View:
+		return p.createView(c)
 	case Sink:
 		p.expect("FROM")
 		s := &CreateSink{Create: c, From: p.tableName()}
@@ -104,6 +108,24 @@ func (p *parser) createDynamicTable(c Create) Statement {
 		if s.Columns = list.columns; list.constraint != nil {
 			p.fail(Errorf(*list.constraint, "a dynamic table cannot declare defaults or constraints").
 				WithHint("its key is derived from its query"))
+		}
+	}
+	s.Properties = p.properties(nil)
+	p.expect("AS")
+	start := p.token.Pos
+	s.Query = p.query()
+	s.QueryText = p.textFrom(start)
+	return s
+}
+
+func (p *parser) createView(c Create) Statement {
+	s := &CreateView{Create: c}
+	if p.at("(") {
+		list := p.columnList()
+		s.Columns = list.columns
+		typed := slices.ContainsFunc(s.Columns, func(c ColumnDef) bool { return c.Type.Kind != types.Null })
+		if typed || list.constraint != nil {
+			p.fail(Errorf(c.Name.Pos, "a view can only name its columns").WithHint("cast them in its query"))
 		}
 	}
 	s.Properties = p.properties(nil)

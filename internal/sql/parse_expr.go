@@ -16,6 +16,7 @@ const (
 	concatLevel
 	addLevel
 	multiplyLevel
+	zoneLevel // AT TIME ZONE
 	signLevel
 	postfixLevel // ::, : and []
 )
@@ -28,10 +29,14 @@ func (p *parser) expr() Expr { return p.exprAbove(0) }
 // exprAbove parses an expression whose operators bind tighter than level.
 func (p *parser) exprAbove(level int) Expr {
 	defer p.ascend(p.descend())
+	start := p.size()
 	left := p.prefix()
+	if _, star := left.(*Star); star && p.token.is("ILIKE") {
+		return left
+	}
 	for next := p.infixLevel(); next > level; next = p.infixLevel() {
 		p.grow()
-		left = p.infix(left, next)
+		left = p.infix(left, p.size()-start, next)
 	}
 	return left
 }
@@ -95,13 +100,14 @@ func (p *parser) infixLevel() int {
 		p.refuse("COLLATE", "COLLATE")
 	case "AT":
 		if p.at("AT", "TIME", "ZONE") {
-			p.refuse("AT TIME ZONE", "AT")
+			return zoneLevel
 		}
 	}
 	return 0
 }
 
-func (p *parser) infix(left Expr, level int) Expr {
+// infix parses an operator and what follows it. Size is that of left.
+func (p *parser) infix(left Expr, size, level int) Expr {
 	negated := p.accept("NOT")
 	op := p.advance()
 	switch level {
@@ -114,11 +120,17 @@ func (p *parser) infix(left Expr, level int) Expr {
 	case isLevel:
 		return p.isTest(left, op)
 	case matchLevel:
-		return negateIf(negated, p.match(left, op))
+		return negateIf(negated, p.match(left, size, op))
 	case postfixLevel:
 		return p.postfix(left, op)
+	case zoneLevel:
+		p.expect("TIME", "ZONE")
+		return call(op.Pos, "TIMEZONE", p.exprAbove(level), left)
+	case compareLevel:
+		if p.token.is("ANY", "ALL", "SOME") {
+			return p.quantified(left, op)
+		}
 	}
-	p.refuse("a comparison with %s", "ANY", "ALL", "SOME")
 	return call(op.Pos, op.text, left, p.exprAbove(level))
 }
 
@@ -140,28 +152,12 @@ func (p *parser) isTest(left Expr, op token) Expr {
 	return left
 }
 
-func (p *parser) match(left Expr, op token) Expr {
-	switch op.text {
-	case "BETWEEN":
-		low := p.exprAbove(matchLevel)
-		p.expect("AND")
-		return call(op.Pos, "BETWEEN", left, low, p.exprAbove(matchLevel))
-	case "IN":
-		return call(op.Pos, "IN", append([]Expr{left}, parenList(p, p.expr)...)...)
-	case "RLIKE", "REGEXP":
-		p.fail(Unsupported(op.Pos, op.text))
-	}
-	p.refuse(op.text+" %s", "ANY", "ALL")
-	like := call(op.Pos, op.text, left, p.exprAbove(matchLevel))
-	if p.accept("ESCAPE") {
-		like.Args = append(like.Args, p.exprAbove(matchLevel))
-	}
-	return like
-}
-
 func (p *parser) postfix(left Expr, op token) Expr {
 	switch op.text {
 	case "::":
+		if literal, ok := left.(*Literal); ok && literal.Kind == StringLiteral && p.accept("INTERVAL") {
+			return p.intervalSteps(literal.Pos, token{Pos: literal.Pos, text: literal.Text})
+		}
 		return &Cast{Pos: op.Pos, Value: left, Type: p.dataType()}
 	case ":":
 		left = p.pathKey(left)
@@ -202,19 +198,19 @@ func (p *parser) primary() Expr {
 	case t.is("CASE"):
 		return p.caseExpr()
 	case t.is("("):
-		p.advance()
-		inner := p.expr()
-		p.refuse("a row of several values", ",")
-		p.expect(")")
-		return inner
+		return p.parenthesized()
 	case t.is("["):
 		return p.arrayLiteral()
 	case t.is("{"):
 		return p.objectLiteral()
+	case t.is("EXISTS"):
+		return &Exists{Pos: p.advance().Pos, Query: p.subquery()}
 	case t.isName():
 		return p.named()
 	}
-	p.refuse("a subquery in an expression", "SELECT", "WITH", "EXISTS")
+	if t.is("SELECT", "WITH") {
+		p.fail(Errorf(t.Pos, "expected an expression, found %s", t.text).WithHint("put a subquery in parentheses"))
+	}
 	p.expected("an expression")
 	return &Literal{Pos: t.Pos}
 }
@@ -275,8 +271,11 @@ func (p *parser) objectLiteral() Expr {
 func (p *parser) named() Expr {
 	t := p.token
 	switch {
-	case t.is("INTERVAL") && p.peek(1).kind == stringToken:
-		return p.interval()
+	case t.is("ARRAY") && p.peek(1).is("["):
+		p.advance()
+		return p.arrayLiteral()
+	case t.is("INTERVAL") && (p.peek(1).kind == stringToken || p.peek(1).kind == numberToken):
+		return p.intervalSteps(p.advance().Pos, p.advance())
 	case t.is("DATE", "TIME", "DATETIME", "TIMESTAMP", "TIMESTAMP_NTZ", "TIMESTAMP_LTZ", "TIMESTAMP_TZ", "TIMESTAMPTZ") &&
 		(p.peek(1).kind == stringToken || p.peek(1).is("WITH", "WITHOUT") && p.peek(2).is("TIME", "LOCAL")):
 		to := p.dataType()
@@ -290,19 +289,21 @@ func (p *parser) named() Expr {
 	case p.accept(".", "*"):
 		return &Star{Pos: name.Pos, Table: name.Parts}
 	case p.at("(", "+", ")"):
-		p.refuse("an outer join", "(")
+		p.fail(Unsupported(p.token.Pos, "(+)").WithHint("write LEFT JOIN"))
 	case p.accept("("):
 		return p.function(name)
 	}
 	return &ColumnName{name}
 }
 
-func (p *parser) interval() Expr {
-	interval := &Interval{Pos: p.advance().Pos}
-	literal := p.advance()
+// intervalSteps reads the literal of an interval, and any unit that follows it.
+func (p *parser) intervalSteps(pos Pos, literal token) Expr {
+	interval := &Interval{Pos: pos}
 	steps := literal.text
 	if p.token.kind == wordToken && len(strings.Fields(steps)) == 1 && isIntervalUnit(p.token.text) {
 		steps += " " + p.advance().text
+		p.secondsPrecision()
+		p.refuse("an interval of the form DAY TO HOUR", "TO")
 	}
 	words := strings.Fields(strings.ReplaceAll(steps, ",", " "))
 	if len(words) == 1 {

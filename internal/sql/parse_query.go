@@ -21,28 +21,19 @@ func (p *parser) commonTable() CommonTable {
 	if p.at("(") {
 		table.Alias.Columns = parenList(p, p.columnName)
 	}
-	p.expect("AS", "(")
-	table.Query = p.query()
-	p.expect(")")
+	p.expect("AS")
+	_ = p.accept("MATERIALIZED") || p.accept("NOT", "MATERIALIZED")
+	table.Query = p.subquery()
 	return table
 }
 
 // finishQuery parses what follows the first branch of q's body.
 func (p *parser) finishQuery(q *Query) {
-	var union *Union
-	for p.at("UNION") {
-		pos := p.advance().Pos
-		all := p.acceptAny("ALL", "DISTINCT") == "ALL"
-		p.refuse("UNION BY NAME", "BY")
-		if union == nil || union.All != all {
-			p.grow()
-			union = &Union{Pos: pos, All: all, Branches: []Body{q.Body}}
-			q.Body = union
-		}
-		union.Branches = append(union.Branches, p.body())
-	}
-	p.refuse("%s", "INTERSECT", "EXCEPT", "MINUS")
+	q.Body = p.setOperations(q.Body)
+	uses := len(p.windowUses)
 	q.OrderBy = p.orderBy()
+	body, _ := q.Body.(*SelectBody)
+	p.resolveWindows(uses, body)
 	p.limit(q)
 	if p.accept("OFFSET") {
 		q.Offset = p.expr()
@@ -50,6 +41,49 @@ func (p *parser) finishQuery(q *Query) {
 		p.limit(q)
 	}
 	p.refuse("FOR UPDATE", "FOR")
+}
+
+// setOperations parses a chain of set operations, from after its first branch.
+func (p *parser) setOperations(left Body) Body {
+	left = p.intersections(left)
+	for p.at("UNION") || p.at("EXCEPT") || p.at("MINUS") {
+		next := p.setOperator(left)
+		right := p.intersections(p.body())
+		if chain, ok := left.(*SetOperation); ok && chain.Operator == "UNION" && next.Operator == "UNION" && chain.All == next.All {
+			next = chain
+		} else {
+			p.grow()
+		}
+		next.Branches, left = append(next.Branches, right), next
+	}
+	return left
+}
+
+func (p *parser) intersections(left Body) Body {
+	for p.at("INTERSECT") {
+		p.grow()
+		next := p.setOperator(left)
+		next.Branches, left = append(next.Branches, p.body()), next
+	}
+	return left
+}
+
+func (p *parser) setOperator(left Body) *SetOperation {
+	s := &SetOperation{Pos: p.token.Pos, Operator: p.advance().text, Branches: []Body{left}}
+	if s.Operator == "MINUS" {
+		s.Operator = "EXCEPT"
+	}
+	s.All = p.acceptAny("ALL", "DISTINCT") == "ALL"
+	p.refuse(s.Operator+" BY NAME", "BY")
+	return s
+}
+
+// subquery parses a query in parentheses.
+func (p *parser) subquery() *Query {
+	p.expect("(")
+	q := p.query()
+	p.expect(")")
+	return q
 }
 
 func (p *parser) limit(q *Query) {
@@ -92,10 +126,8 @@ func (p *parser) orderBy() []OrderItem {
 
 func (p *parser) body() Body {
 	switch {
-	case p.accept("("):
-		q := p.query()
-		p.expect(")")
-		return q
+	case p.at("("):
+		return p.subquery()
 	case p.at("VALUES"):
 		return p.values()
 	}
@@ -127,14 +159,18 @@ func (p *parser) valueOrDefault() Expr {
 func (p *parser) selectBody() *SelectBody {
 	s := &SelectBody{Pos: p.token.Pos}
 	p.expect("SELECT")
-	if s.Distinct = p.acceptAny("DISTINCT", "ALL") == "DISTINCT"; p.token.is("ON") {
-		p.fail(Unsupported(p.token.Pos, "DISTINCT ON").WithHint("use QUALIFY ROW_NUMBER() OVER (...) = 1"))
+	uses := len(p.windowUses)
+	if p.accept("DISTINCT", "ON") {
+		s.DistinctOn = parenList(p, p.expr)
+	} else {
+		s.Distinct = p.acceptAny("DISTINCT", "ALL") == "DISTINCT"
 	}
 	if p.token.is("TOP") && p.peek(1).kind == numberToken {
-		p.fail(Unsupported(p.token.Pos, "TOP").WithHint("use LIMIT"))
+		p.advance()
+		s.Top = p.primary()
 	}
 	s.Items = []SelectItem{p.selectItem()}
-	for p.accept(",") && p.token.kind != endToken && !p.token.is("FROM", ")", ";", "UNION") {
+	for p.accept(",") && p.token.kind != endToken && !p.token.is("FROM", ")", ";", "UNION", "INTERSECT", "EXCEPT", "MINUS") {
 		s.Items = append(s.Items, p.selectItem())
 	}
 	p.refuse("SELECT INTO", "INTO")
@@ -146,12 +182,14 @@ func (p *parser) selectBody() *SelectBody {
 	if p.accept("GROUP") {
 		p.expect("BY")
 		if s.GroupByAll = p.accept("ALL"); !s.GroupByAll {
-			s.GroupBy = commaList(p, p.groupItem)
+			p.groupBy(s)
 		}
 	}
 	s.Having = p.clause("HAVING")
-	p.refuse("a named window", "WINDOW")
+	p.windowClause(s)
 	s.Qualify = p.clause("QUALIFY")
+	p.windowClause(s)
+	p.resolveWindows(uses, s)
 	return s
 }
 
@@ -163,16 +201,6 @@ func (p *parser) clause(keyword string) Expr {
 	return nil
 }
 
-func (p *parser) groupItem() Expr {
-	if p.at("ROLLUP", "(") || p.at("CUBE", "(") {
-		p.refuse("%s", "ROLLUP", "CUBE")
-	}
-	if p.at("GROUPING", "SETS") {
-		p.refuse("GROUPING SETS", "GROUPING")
-	}
-	return p.expr()
-}
-
 func (p *parser) selectItem() SelectItem {
 	var item SelectItem
 	start := p.token.Pos
@@ -182,8 +210,8 @@ func (p *parser) selectItem() SelectItem {
 		item.Expr = p.expr()
 	}
 	item.Text = p.textFrom(start)
-	if _, star := item.Expr.(*Star); star {
-		p.refuse("* %s", "EXCLUDE", "RENAME", "REPLACE", "ILIKE")
+	if star, ok := item.Expr.(*Star); ok {
+		p.starOptions(star)
 		return item
 	}
 	if p.accept("AS") {
@@ -195,122 +223,38 @@ func (p *parser) selectItem() SelectItem {
 	return item
 }
 
-func (p *parser) atBareAlias() bool {
-	return p.token.kind == quotedToken || p.token.isName() && !opensClause(p.token.text)
-}
-
-func (p *parser) from() Source {
-	defer p.ascend(p.descend())
-	left := p.joins()
-	for p.at(",") {
-		p.grow()
-		pos := p.advance().Pos
-		left = &Join{Pos: pos, Left: left, Right: p.joins()}
+func (p *parser) starOptions(star *Star) {
+	if p.accept("ILIKE") {
+		pos := p.token.Pos
+		star.ILike = text(pos, p.stringLiteral())
 	}
-	return left
-}
-
-func (p *parser) joins() Source {
-	left := p.source()
-	for {
-		join := &Join{Pos: p.token.Pos, Left: left}
-		kind := p.acceptAny("NATURAL", "CROSS")
-		p.refuse("%s JOIN", "LEFT", "RIGHT", "FULL", "OUTER", "ASOF", "SEMI", "ANTI")
-		if inner := kind != "CROSS" && p.accept("INNER"); !inner && kind == "" && !p.at("JOIN") {
-			return left
-		}
-		p.expect("JOIN")
-		p.grow()
-		join.Right, join.Natural = p.source(), kind == "NATURAL"
-		switch {
-		case kind != "":
-		case p.accept("USING"):
-			join.Using = parenList(p, p.columnName)
-		default:
-			join.On = p.clause("ON")
-		}
-		left = join
+	if p.accept("EXCLUDE") {
+		star.Exclude = oneOrList(p, p.columnName)
 	}
-}
-
-func (p *parser) source() Source {
-	pos := p.token.Pos
-	p.refuse("LATERAL", "LATERAL")
-	switch {
-	case p.accept("("):
-		return p.parenSource(pos)
-	case p.at("VALUES"):
-		query := &Query{Pos: pos, Body: p.values()}
-		return &Subquery{Pos: pos, Query: query, Alias: p.alias()}
-	case p.accept("TABLE"):
-		p.expect("(")
-		function := p.tableFunction(p.name("a table function", 3))
-		p.expect(")")
-		function.Alias = p.alias()
-		return function
-	}
-	name := p.tableName()
-	if p.token.is("(") {
-		p.fail(Errorf(pos, "a table function must be inside TABLE(...)").WithHint("write TABLE(" + name.String() + "(...))"))
-	}
-	return &TableName{Name: name, Alias: p.alias()}
-}
-
-// parenSource parses a subquery or a join, from after its opening parenthesis.
-func (p *parser) parenSource(pos Pos) Source {
-	sub := &Subquery{Pos: pos}
-	if p.atQuery() {
-		sub.Query = p.query()
-	} else {
-		inner := p.from()
-		first, ok := inner.(*Subquery)
-		if !ok || first.Alias.Name != "" {
-			p.expect(")")
-			return inner
-		}
-		sub.Query = &Query{Pos: first.Pos, Body: first.Query}
-		p.finishQuery(sub.Query)
-	}
-	p.expect(")")
-	sub.Alias = p.alias()
-	return sub
-}
-
-func (p *parser) tableFunction(name Name) *TableFunction {
-	function := &TableFunction{Name: name}
-	if name.Last() == "FLATTEN" {
-		p.fail(Unsupported(name.Pos, "FLATTEN"))
-	}
-	if !p.accept("(", ")") {
-		function.Args = parenList(p, func() Argument {
-			arg := Argument{Pos: p.token.Pos}
-			if p.peek(1).is("=>") {
-				arg.Name = p.word().Name
-				p.advance()
-			}
-			arg.Value = p.expr()
-			return arg
+	if p.accept("REPLACE") {
+		star.Replace = parenList(p, func() Replacement {
+			value := p.expr()
+			p.expect("AS")
+			return Replacement{Value: value, Column: p.columnName()}
 		})
 	}
-	return function
+	if p.accept("RENAME") {
+		star.Rename = oneOrList(p, func() Renaming {
+			column := p.columnName()
+			p.accept("AS")
+			return Renaming{Column: column, To: p.columnName()}
+		})
+	}
 }
 
-func (p *parser) alias() Alias {
-	if p.at("AT", "(") || p.at("BEFORE", "(") || p.at("CHANGES", "(") {
-		p.refuse("time travel with %s", "AT", "BEFORE", "CHANGES")
+// oneOrList parses one item, or several in parentheses.
+func oneOrList[T any](p *parser, item func() T) []T {
+	if p.at("(") {
+		return parenList(p, item)
 	}
-	alias := Alias{Ident: p.tableAlias()}
-	if alias.Name != "" && p.token.is("(") {
-		alias.Columns = parenList(p, p.columnName)
-	}
-	p.refuse("%s", "SAMPLE", "TABLESAMPLE", "PIVOT", "UNPIVOT", "MATCH_RECOGNIZE")
-	return alias
+	return []T{item()}
 }
 
-func (p *parser) tableAlias() Ident {
-	if p.accept("AS") || p.atBareAlias() {
-		p.tried = append(p.tried, "WHERE", "JOIN", "INNER", "GROUP", "ORDER", "LIMIT", "HAVING", "QUALIFY", "UNION")
-		return p.ident("an alias")
-	}
-	return Ident{}
+func (p *parser) atBareAlias() bool {
+	return p.token.kind == quotedToken || p.token.isName() && !opensClause(p.token.text)
 }

@@ -9,7 +9,7 @@ func (p *parser) script() []Statement {
 			continue
 		}
 		start := p.token.Pos
-		p.parameters = 0
+		p.parameters, p.repeated = 0, 0
 		s := p.statement()
 		if p.token.kind != endToken && !p.at(";") {
 			p.expected("the end of the statement")
@@ -56,11 +56,14 @@ func (p *parser) statement() Statement {
 		return &Verify{Table: p.tableName()}
 	case p.acceptAny("DESCRIBE", "DESC") != "":
 		if !p.accept("DYNAMIC", "TABLE") {
-			p.accept("TABLE")
+			p.acceptAny("TABLE", "VIEW")
 		}
 		return &Describe{Table: p.tableName()}
 	case p.accept("EXPLAIN"):
-		p.refuse("EXPLAIN DYNAMIC TABLE", "DYNAMIC")
+		if p.accept("DYNAMIC") {
+			p.expect("TABLE")
+			return &ExplainDynamicTable{Table: p.tableName()}
+		}
 		p.refuse("EXPLAIN %s", "ANALYZE", "USING", "INSERT", "UPDATE", "DELETE", "CREATE")
 		return &Explain{Query: p.query()}
 	case p.token.is("BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT"):
@@ -165,14 +168,14 @@ func (p *parser) show() Statement {
 
 func (p *parser) listing() Listing {
 	for _, listing := range []Listing{
-		ShowDatabases, ShowSchemas, ShowWarehouses, ShowTables, ShowDynamicTables, ShowSinks, ShowUniqueKeys, ShowPrimaryKeys,
+		ShowDatabases, ShowSchemas, ShowWarehouses, ShowTables, ShowDynamicTables, ShowViews, ShowSinks, ShowUniqueKeys, ShowPrimaryKeys,
 	} {
 		if words := strings.Fields(string(listing)); p.at(words[0]) {
 			p.expect(words...)
 			return listing
 		}
 	}
-	p.refuse("SHOW %s", "VIEWS", "VARIABLES", "COLUMNS", "PARAMETERS", "ROLES", "USERS", "GRANTS", "STREAMS", "TASKS", "TERSE")
-	p.expected("DATABASES, SCHEMAS, WAREHOUSES, TABLES, DYNAMIC TABLES, SINKS, UNIQUE KEYS or PRIMARY KEYS")
+	p.refuse("SHOW %s", "VARIABLES", "COLUMNS", "PARAMETERS", "ROLES", "USERS", "GRANTS", "STREAMS", "TASKS", "TERSE")
+	p.expected("DATABASES, SCHEMAS, WAREHOUSES, TABLES, DYNAMIC TABLES, VIEWS, SINKS, UNIQUE KEYS or PRIMARY KEYS")
 	return ""
 }

@@ -55,12 +55,17 @@ type parser struct {
 	depth      int // of the rule being parsed
 	height     int // an upper bound on the depth of the deepest node so far
 	parameters int // the highest $n in this statement
+	taken      int // tokens so far
+	repeated   int // tokens of this statement that its tree holds more than once
+
+	windowUses []windowUse // those whose WINDOW clause is yet to come
 }
 
 func (p *parser) advance() token {
 	if p.err != nil {
 		return p.token
 	}
+	p.taken++
 	p.previous, p.token = p.token, p.lexer.next()
 	p.tried, p.triedBefore = p.triedBefore[:0], p.tried
 	if p.token.kind == badToken {
@@ -221,6 +226,20 @@ func (p *parser) grow() {
 func (p *parser) ascend(outerHeight int) {
 	p.depth--
 	p.height = max(p.height, outerHeight)
+}
+
+// maxRepeated bounds how far a statement grows when forms such as LIKE ANY are
+// spelled out, so that whatever walks the tree ends soon.
+const maxRepeated = 1_000_000
+
+// size measures the tree so far, in tokens.
+func (p *parser) size() int { return p.taken + p.repeated }
+
+// repeat notes that an expression of the given size is used n more times.
+func (p *parser) repeat(size, n int) {
+	if p.repeated += size * n; p.repeated > maxRepeated {
+		p.fail(Errorf(p.token.Pos, "the statement is too large once its lists are spelled out"))
+	}
 }
 
 // commaList parses one or more items.

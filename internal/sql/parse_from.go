@@ -1,0 +1,147 @@
+package sql
+
+func (p *parser) from() Source {
+	defer p.ascend(p.descend())
+	left := p.joins()
+	for p.at(",") {
+		p.grow()
+		pos := p.advance().Pos
+		left = &Join{Pos: pos, Left: left, Right: p.joins()}
+	}
+	return left
+}
+
+func (p *parser) joins() Source {
+	left := p.source()
+	for {
+		join := &Join{Pos: p.token.Pos, Left: left}
+		kind := p.acceptAny("NATURAL", "CROSS")
+		p.refuse("%s JOIN", "ASOF", "SEMI", "ANTI")
+		if named := kind != "CROSS" && p.joinKind(join); !named && kind == "" && !p.at("JOIN") {
+			return left
+		}
+		p.expect("JOIN")
+		p.grow()
+		join.Right, join.Natural = p.source(), kind == "NATURAL"
+		switch {
+		case kind != "":
+		case p.accept("USING"):
+			join.Using = parenList(p, p.columnName)
+		default:
+			if join.On = p.clause("ON"); join.On == nil && join.Kind != InnerJoin && !isLateral(join.Right) {
+				p.expected("ON or USING")
+			}
+		}
+		left = join
+	}
+}
+
+// joinKind parses the words before JOIN, and reports whether there were any.
+func (p *parser) joinKind(join *Join) bool {
+	switch {
+	case p.accept("LEFT"):
+		join.Kind = LeftJoin
+	case p.accept("RIGHT"):
+		join.Kind = RightJoin
+	case p.accept("FULL"):
+		join.Kind = FullJoin
+	case p.token.is("OUTER"):
+		p.expected("LEFT, RIGHT or FULL")
+	default:
+		return p.accept("INNER")
+	}
+	p.refuse("%s JOIN", "SEMI", "ANTI")
+	p.accept("OUTER")
+	return true
+}
+
+func isLateral(source Source) bool {
+	_, function := source.(*TableFunction)
+	sub, ok := source.(*Subquery)
+	return function || ok && sub.Lateral
+}
+
+func (p *parser) source() Source {
+	pos := p.token.Pos
+	lateral := p.accept("LATERAL")
+	switch {
+	case lateral && p.at("("):
+		return &Subquery{Pos: pos, Query: p.subquery(), Alias: p.alias(), Lateral: true}
+	case lateral && !p.at("TABLE"):
+		function := p.tableFunction(p.name("a subquery or a table function", 3))
+		function.Alias = p.alias()
+		return function
+	case p.accept("("):
+		return p.parenSource(pos)
+	case p.at("VALUES"):
+		query := &Query{Pos: pos, Body: p.values()}
+		return &Subquery{Pos: pos, Query: query, Alias: p.alias()}
+	case p.accept("TABLE"):
+		p.expect("(")
+		function := p.tableFunction(p.name("a table function", 3))
+		p.expect(")")
+		function.Alias = p.alias()
+		return function
+	}
+	name := p.tableName()
+	if p.token.is("(") {
+		p.fail(Errorf(pos, "a table function must be inside TABLE(...)").WithHint("write TABLE(" + name.String() + "(...))"))
+	}
+	return &TableName{Name: name, Alias: p.alias()}
+}
+
+// parenSource parses a subquery or a join, from after its opening parenthesis.
+func (p *parser) parenSource(pos Pos) Source {
+	sub := &Subquery{Pos: pos}
+	if p.atQuery() {
+		sub.Query = p.query()
+	} else {
+		inner := p.from()
+		first, ok := inner.(*Subquery)
+		if !ok || first.Alias.Name != "" {
+			p.expect(")")
+			return inner
+		}
+		sub.Query = &Query{Pos: first.Pos, Body: first.Query}
+		p.finishQuery(sub.Query)
+	}
+	p.expect(")")
+	sub.Alias = p.alias()
+	return sub
+}
+
+func (p *parser) tableFunction(name Name) *TableFunction {
+	function := &TableFunction{Name: name}
+	if !p.accept("(", ")") {
+		function.Args = parenList(p, func() Argument {
+			arg := Argument{Pos: p.token.Pos}
+			if p.peek(1).is("=>") {
+				arg.Name = p.word().Name
+				p.advance()
+			}
+			arg.Value = p.expr()
+			return arg
+		})
+	}
+	return function
+}
+
+func (p *parser) alias() Alias {
+	if p.at("AT", "(") || p.at("BEFORE", "(") || p.at("CHANGES", "(") {
+		p.refuse("time travel with %s", "AT", "BEFORE", "CHANGES")
+	}
+	alias := Alias{Ident: p.tableAlias()}
+	if alias.Name != "" && p.token.is("(") {
+		alias.Columns = parenList(p, p.columnName)
+	}
+	p.refuse("%s", "SAMPLE", "TABLESAMPLE", "PIVOT", "UNPIVOT", "MATCH_RECOGNIZE")
+	return alias
+}
+
+func (p *parser) tableAlias() Ident {
+	if p.accept("AS") || p.atBareAlias() {
+		p.tried = append(p.tried, "WHERE", "JOIN", "INNER", "GROUP", "ORDER", "LIMIT", "HAVING", "QUALIFY", "UNION")
+		return p.ident("an alias")
+	}
+	return Ident{}
+}
