@@ -1,0 +1,245 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+)
+
+const (
+	sweptProducts = 25_000
+	sweptOrders   = 500_000
+	// buckets divide ids evenly, so that SQL and Go can pick the same share of rows.
+	buckets = 10_000
+	// clearMargin is how far apart the two ways must be for the choice to count.
+	clearMargin = 1.2
+)
+
+// The three tables that the sweep keeps for each shape.
+const (
+	adaptiveTwin = iota
+	incrementalTwin
+	rebuildTwin
+	twins
+)
+
+// step is one change of the sweep, as SQL and on the model.
+type step struct {
+	name, statement string
+	ofProducts      bool
+	apply           func(*shop)
+}
+
+// sweep holds the totals over the points so far.
+type sweep struct {
+	*server
+	sinks  bool
+	points int
+
+	adaptive, best time.Duration
+	clear, right   int
+}
+
+// adaptive compares an ADAPTIVE table with a twin that is always incremental and
+// one that always rebuilds. After each change the three are refreshed one at a
+// time, in rotating order. A refresh's time is that of its statement and, with
+// sinks, runs until the table's sink has published.
+func (b *bench) adaptive(ctx context.Context, sinks bool) error {
+	s, err := b.serve(ctx)
+	if err != nil {
+		return err
+	}
+	defer s.close()
+	w := &sweep{server: s, sinks: sinks}
+	data := newShop(b.seed, b.scaled(sweptProducts), b.scaled(sweptOrders))
+	shapes := []shape{filterShape(), joinShape(), aggregateShape(), totalsShape(), latestShape()}
+	if err := w.create(ctx, data, shapes); err != nil {
+		return err
+	}
+	for _, change := range sweepSteps(b.seed) {
+		change.apply(data)
+		if err := s.exec(ctx, change.statement); err != nil {
+			return err
+		}
+		for _, q := range shapes {
+			if change.ofProducts && !q.readsProducts {
+				continue
+			}
+			if err := w.point(ctx, q, change.name, q.compute(data)); err != nil {
+				return fmt.Errorf("%s: %w", change.name, err)
+			}
+		}
+	}
+	if sinks {
+		for _, q := range shapes {
+			if err := s.checkTopic(ctx, twinName(q, adaptiveTwin), q.compute(data)); err != nil {
+				return err
+			}
+		}
+	}
+	what := fmt.Sprintf("total of %d refreshes, %s orders", w.points, formatCount(data.orderCount()))
+	b.print(slowdown(what, w.adaptive, "always the better way", w.best, target{atMost: 1.2}))
+	picks := line{what: "better way picked", freshet: strconv.Itoa(w.right), target: target{atLeast: 90}}
+	if picks.beside = fmt.Sprintf("%d points over 20%% apart", w.clear); w.clear > 0 {
+		picks.ratio, picks.unit = 100*float64(w.right)/float64(w.clear), "%"
+	}
+	b.print(picks)
+	return nil
+}
+
+// sweepSteps updates from 0.01% to 100% of either table, in shuffled order, and
+// then shrinks both.
+func sweepSteps(seed uint64) []step {
+	var steps []step
+	for _, share := range []int{1, 10, 100, 300, 1000, 3000, buckets} {
+		percent := fmt.Sprintf("%g%%", 100*float64(share)/buckets)
+		steps = append(steps,
+			orderStep("update "+percent+" of orders", "UPDATE orders SET quantity = MOD(quantity, 10) + 1, order_date = DATEADD(SECOND, 1000, order_date)", share,
+				func(o order) order { return order{o.product, o.quantity%10 + 1, o.seconds + 1000} }),
+			productStep("update "+percent+" of products", "UPDATE products SET price = price + 0.25", share,
+				func(cents int32) int32 { return cents + 25 }))
+	}
+	newRandom(seed+1).Shuffle(len(steps), func(i, j int) { steps[i], steps[j] = steps[j], steps[i] })
+	// The shares of orders are cumulative; the names give the share of what is left.
+	noOrder := func(order) order { return order{} }
+	return append(steps,
+		orderStep("delete 10% of orders", "DELETE FROM orders", 1000, noOrder),
+		productStep("delete 50% of products", "DELETE FROM products", 5000, func(int32) int32 { return 0 }),
+		orderStep("delete 50% of orders", "DELETE FROM orders", 5500, noOrder),
+		orderStep("delete 90% of orders", "DELETE FROM orders", 9550, noOrder))
+}
+
+func inShare(id, share int) bool { return (id-1)*7919%buckets < share }
+
+func whereInShare(column string, share int) string {
+	return fmt.Sprintf(" WHERE MOD((%s - 1) * 7919, %d) < %d", column, buckets, share)
+}
+
+func orderStep(name, statement string, share int, revise func(order) order) step {
+	return step{name: name, statement: statement + whereInShare("order_id", share), apply: func(s *shop) {
+		for id, o := range s.orders {
+			if o.exists() && inShare(id, share) {
+				s.orders[id] = revise(o)
+			}
+		}
+	}}
+}
+
+func productStep(name, statement string, share int, revise func(cents int32) int32) step {
+	return step{name: name, statement: statement + whereInShare("product_id", share), ofProducts: true, apply: func(s *shop) {
+		for id, cents := range s.cents {
+			if cents != 0 && inShare(id, share) {
+				s.cents[id] = revise(cents)
+			}
+		}
+	}}
+}
+
+func twinName(q shape, twin int) string {
+	return q.name + [twins]string{"_adaptive", "_incremental", "_rebuild"}[twin]
+}
+
+func (w *sweep) create(ctx context.Context, data *shop, shapes []shape) error {
+	statements := data.generateSQL(orderColumns)
+	for _, q := range shapes {
+		for twin, mode := range [twins]string{"ADAPTIVE", "INCREMENTAL", "INCREMENTAL"} {
+			// The lag is so long that nothing refreshes unasked. DOWNSTREAM would, for a sink.
+			name := twinName(q, twin)
+			statements = append(statements, q.create(name, "TARGET_LAG = '1 day' REFRESH_MODE = "+mode))
+			if w.sinks {
+				statements = append(statements, fmt.Sprintf("CREATE SINK %s_out FROM %[1]s WITH (TOPIC = '%[1]s')", name))
+			}
+		}
+	}
+	return w.exec(ctx, append(statements, "FLUSH")...)
+}
+
+// point refreshes a shape's three tables, and adds their times to the totals.
+func (w *sweep) point(ctx context.Context, q shape, change string, want digest) error {
+	var times [twins]time.Duration
+	for i := range twins {
+		twin := (w.points + i) % twins
+		var err error
+		if times[twin], err = w.refresh(ctx, q, twin); err != nil {
+			return err
+		}
+	}
+	for twin := range twins {
+		if err := w.check(ctx, twinName(q, twin), want); err != nil {
+			return err
+		}
+	}
+	last, err := w.firstRow(ctx, fmt.Sprintf(
+		"SELECT refresh_action, statistics FROM TABLE(INFORMATION_SCHEMA.DYNAMIC_TABLE_REFRESH_HISTORY(NAME => '%s', RESULT_LIMIT => 1))", twinName(q, adaptiveTwin)))
+	if err != nil {
+		return err
+	}
+	var estimates struct{ EstimatedIncrementalMs, EstimatedRebuildMs float64 }
+	if err := json.Unmarshal([]byte(last["statistics"]), &estimates); err != nil {
+		return fmt.Errorf("read a refresh's statistics: %w", err)
+	}
+
+	forced, action, verdict := times[incrementalTwin:], last["refresh_action"], "close"
+	w.points++
+	w.adaptive += times[adaptiveTwin]
+	w.best += slices.Min(forced)
+	if slices.Max(forced).Seconds() > clearMargin*slices.Min(forced).Seconds() {
+		w.clear++
+		if verdict = "WRONG"; (action == "REINITIALIZE") == (times[rebuildTwin] < times[incrementalTwin]) {
+			w.right++
+			verdict = "right"
+		}
+	}
+	if w.bench.points {
+		w.bench.logf("%-9s %-24s incremental %8s (estimate %7.1f ms)  rebuild %8s (estimate %7.1f ms)  adaptive %8s %-12s %s",
+			q.name, change, formatDuration(times[incrementalTwin]), estimates.EstimatedIncrementalMs,
+			formatDuration(times[rebuildTwin]), estimates.EstimatedRebuildMs, formatDuration(times[adaptiveTwin]), action, verdict)
+	}
+	return nil
+}
+
+// refresh times one table. The sweep's spans are too many and too short to profile
+// one by one, so a profile covers only the adaptive table's.
+func (w *sweep) refresh(ctx context.Context, q shape, twin int) (time.Duration, error) {
+	name := twinName(q, twin)
+	statement := "ALTER DYNAMIC TABLE " + name + " REFRESH"
+	if twin == rebuildTwin {
+		statement += " FULL"
+	}
+	work := func() error {
+		if err := w.exec(ctx, statement); err != nil || !w.sinks {
+			return err
+		}
+		return w.awaitSink(ctx, name+"_out")
+	}
+	if twin == adaptiveTwin {
+		return w.time(ctx, fmt.Sprintf("%02d-%s", w.points, q.name), work)
+	}
+	began := time.Now()
+	err := work()
+	return time.Since(began), err
+}
+
+// awaitSink polls, because FLUSH would also refresh the other tables. The pause
+// grows with the wait, so it costs a few percent at most.
+func (w *sweep) awaitSink(ctx context.Context, name string) error {
+	for began := time.Now(); ; time.Sleep(time.Since(began) / 32) {
+		sink, err := w.firstRow(ctx, "SHOW SINKS LIKE '"+name+"'")
+		if err != nil {
+			return err
+		}
+		if sink["error"] != "" {
+			return fmt.Errorf("sink %s: %s", name, sink["error"])
+		}
+		lag, err := strconv.ParseFloat(sink["lag_seconds"], 64)
+		if err != nil {
+			return fmt.Errorf("read the lag of sink %s: %w", name, err)
+		}
+		if lag == 0 {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,182 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strconv"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
+)
+
+const (
+	formatJSON     = "json"
+	formatDebezium = "debezium"
+)
+
+// feed is a table's records. Freshet reads them from a topic and Flink from files,
+// partitioned alike, so both see each key's changes in order.
+type feed struct {
+	table   string
+	headers []kgo.RecordHeader
+	// each emits one partition's records. Emit does not keep its arguments.
+	each func(partition int, emit func(key, value []byte))
+}
+
+// change is an insert, update or delete of an order.
+type change struct {
+	id            int
+	before, after order
+}
+
+func (s *shop) feeds(format string) []feed { return []feed{s.productFeed(format), s.orderFeed(format)} }
+
+func (s *shop) productFeed(format string) feed {
+	return feed{table: "products", each: func(partition int, emit func(key, value []byte)) {
+		var key, value text
+		for id := partition; id < len(s.cents); id += cores() {
+			switch {
+			case s.cents[id] == 0:
+				continue
+			case format == formatJSON:
+				value = value[:0].productJSON(id, s.cents[id])
+			default:
+				key = key[:0].str(`{"product_id":`).int(id).str("}")
+				value = value[:0].str(`{"before":null,"after":`).productJSON(id, s.cents[id]).endEvent("products", "c", id)
+			}
+			emit(key, value)
+		}
+	}}
+}
+
+func (s *shop) orderFeed(format string) feed {
+	return changeFeed(format, len(s.orders), func(id int) change { return change{id: id, after: s.orders[id]} })
+}
+
+// changeFeed has n changes. In the JSON format they must not be deletes.
+func changeFeed(format string, n int, at func(int) change) feed {
+	return feed{table: "orders", each: func(partition int, emit func(key, value []byte)) {
+		var key, value text
+		for i := range n {
+			c := at(i)
+			switch {
+			case c.id%cores() != partition || c.before == c.after:
+				continue
+			case format == formatJSON:
+				value = value[:0].orderJSON(c.id, c.after)
+			default:
+				key = key[:0].str(`{"order_id":`).int(c.id).str("}")
+				value = value[:0].str(`{"before":`).orderJSON(c.id, c.before).str(`,"after":`).orderJSON(c.id, c.after).endEvent("orders", c.op(), i)
+			}
+			emit(key, value)
+		}
+	}}
+}
+
+func (c change) op() string {
+	switch {
+	case !c.before.exists():
+		return "c"
+	case !c.after.exists():
+		return "d"
+	}
+	return "u"
+}
+
+// endEvent writes what follows the two rows of a Debezium event.
+func (t text) endEvent(table, op string, position int) text {
+	return t.str(`,"source":{"connector":"postgresql","db":"shop","schema":"public","table":"`).str(table).str(`","lsn":`).int(position).
+		str(`},"op":"`).str(op).str(`","ts_ms":`).int(epochUnix*1000 + position).str("}")
+}
+
+// produce returns when the broker has all of the feeds' records.
+func produce(ctx context.Context, client *kgo.Client, feeds ...feed) error {
+	for _, f := range feeds {
+		var group errgroup.Group
+		for partition := range cores() {
+			group.Go(func() error {
+				promise := kgo.AbortingFirstErrPromise(client)
+				f.each(partition, func(key, value []byte) {
+					if ctx.Err() != nil {
+						return
+					}
+					both := append(append(make([]byte, 0, len(key)+len(value)), key...), value...)
+					record := &kgo.Record{Topic: f.table, Partition: int32(partition), Value: both[len(key):], Headers: f.headers}
+					if key != nil {
+						record.Key = both[:len(key)]
+					}
+					client.Produce(ctx, record, promise.Promise())
+				})
+				return errors.Join(client.Flush(ctx), promise.Err(), ctx.Err())
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return fmt.Errorf("produce %s: %w", f.table, err)
+		}
+	}
+	return nil
+}
+
+// appendFiles adds each feed's records to the files dir/table/partition.
+func appendFiles(dir string, feeds ...feed) error {
+	for _, f := range feeds {
+		if err := os.MkdirAll(filepath.Join(dir, f.table), 0o750); err != nil {
+			return err
+		}
+		var group errgroup.Group
+		for partition := range cores() {
+			group.Go(func() error {
+				file, err := os.OpenFile(filepath.Join(dir, f.table, strconv.Itoa(partition)), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+				if err != nil {
+					return err
+				}
+				w := bufio.NewWriterSize(file, 1<<20)
+				f.each(partition, func(_, value []byte) {
+					_, _ = w.Write(value) // Flush reports any error
+					_ = w.WriteByte('\n')
+				})
+				// Syncing keeps the write-back out of the timed span.
+				return errors.Join(w.Flush(), file.Sync(), file.Close())
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return fmt.Errorf("write the files of %s: %w", f.table, err)
+		}
+	}
+	return nil
+}
+
+// client connects to the server's broker. It compresses with Snappy, franz-go's default.
+func (s *server) client(options ...kgo.Opt) (*kgo.Client, error) {
+	return kgo.NewClient(append([]kgo.Opt{
+		kgo.SeedBrokers(s.addresses.Kafka), kgo.DisableClientMetrics(), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(1 << 16),
+	}, options...)...)
+}
+
+func createTopic(ctx context.Context, client *kgo.Client, name string, partitions int) error {
+	if _, err := kadm.NewClient(client).CreateTopic(ctx, int32(partitions), 1, nil, name); err != nil {
+		return fmt.Errorf("create topic %s: %w", name, err)
+	}
+	return nil
+}
+
+// fill creates the feeds' topics and produces their records.
+func (s *server) fill(ctx context.Context, feeds ...feed) error {
+	client, err := s.client()
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	for _, f := range feeds {
+		if err := createTopic(ctx, client, f.table, cores()); err != nil {
+			return err
+		}
+	}
+	return produce(ctx, client, feeds...)
+}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// profilerStart is the time that the server gets to start its profiler.
+const profilerStart = 20 * time.Millisecond
+
+// startProfile begins a CPU profile, which finish ends and saves.
+//
+// The pprof endpoint wants a duration in advance, but also stops when its client
+// does. Closing only the sending half of the connection ends the profile on time
+// and still lets the answer through.
+func (s *server) startProfile(ctx context.Context, label string) (finish func() error, err error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+s.addresses.HTTP+"/debug/pprof/profile?seconds=86400", nil)
+	if err != nil {
+		return nil, err
+	}
+	address, err := net.ResolveTCPAddr("tcp", s.addresses.HTTP)
+	if err != nil {
+		return nil, err
+	}
+	conn, err := net.DialTCP("tcp", nil, address)
+	if err != nil {
+		return nil, err
+	}
+	if err := request.Write(conn); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	time.Sleep(profilerStart)
+	name := strings.ReplaceAll(filepath.Join(s.bench.workload, label), "/", "-") + ".pprof"
+	return func() error {
+		defer conn.Close()
+		if err := conn.CloseWrite(); err != nil {
+			return fmt.Errorf("end the profile: %w", err)
+		}
+		response, err := http.ReadResponse(bufio.NewReader(conn), request)
+		if err != nil {
+			return fmt.Errorf("fetch the profile: %w", err)
+		}
+		defer response.Body.Close()
+		profile, err := io.ReadAll(response.Body)
+		if err != nil || response.StatusCode != http.StatusOK {
+			return errors.Join(fmt.Errorf("fetch the profile: %s", response.Status), err)
+		}
+		return os.WriteFile(filepath.Join(s.bench.profiles, name), profile, 0o600)
+	}, nil
+}
+
+// peakRSS returns the most resident bytes that the process has had, or 0 on a
+// system with no /proc.
+func (s *server) peakRSS() int64 {
+	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", s.cmd.Process.Pid))
+	_, rest, _ := strings.Cut(string(status), "VmHWM:")
+	var kibibytes int64
+	_, _ = fmt.Sscan(rest, &kibibytes)
+	return kibibytes << 10
+}
+
+// diskBytes returns the size of the data directory, less the embedded broker's topics.
+func (s *server) diskBytes() (total int64, err error) {
+	err = filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
+		if path == filepath.Join(s.dir, "kafka") {
+			return fs.SkipDir
+		}
+		if err == nil && !entry.IsDir() {
+			var info fs.FileInfo
+			if info, err = entry.Info(); err == nil {
+				total += info.Size()
+			}
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // compacted away meanwhile
+		}
+		return err
+	})
+	return total, err
+}
