@@ -64,6 +64,9 @@ type relation struct {
 type dice struct {
 	*rand.Rand
 	rows int
+	// longText is the length of a few strings. They make small tables large enough
+	// to spill and to be stored as files.
+	longText int
 }
 
 func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
@@ -80,6 +83,11 @@ func (d dice) value(kind valueKind) string {
 	case textKind:
 		if n < 3 {
 			return []string{"", "a", "A b", "é日", `a"`}[n+2]
+		}
+		if n%8 == 0 {
+			noise := make([]byte, d.longText/2)
+			_, _ = rand.NewChaCha8([32]byte{byte(n)}).Read(noise) // it never fails
+			return fmt.Sprintf("w%d_%x", n, noise)
 		}
 		return fmt.Sprint("w", n)
 	case decimalKind, floatKind:

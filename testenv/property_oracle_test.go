@@ -119,7 +119,7 @@ func (b bag) difference(want bag) string {
 	maps.Copy(all, want)
 	for row := range all {
 		if b[row] != want[row] {
-			lines = append(lines, fmt.Sprintf("  %s: %d times, want %d\n", row, b[row], want[row]))
+			lines = append(lines, fmt.Sprintf("  %.300s: %d times, want %d\n", row, b[row], want[row]))
 		}
 	}
 	slices.Sort(lines)

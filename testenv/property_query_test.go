@@ -11,6 +11,10 @@ import (
 // maxQuerySize bounds relation.size, so that joins of joins stay small.
 const maxQuerySize = 16
 
+// twoDecimals keeps all decimals at one scale: where two meet at 38 digits, DuckDB
+// rounds to the coarser.
+const twoDecimals = "::DECIMAL(24,2)"
+
 // queryGenerator writes random queries that mean the same in Freshet and DuckDB.
 type queryGenerator struct {
 	dice
@@ -150,7 +154,7 @@ func (g *queryGenerator) aggregate() typedColumn {
 	case choice == 1:
 		return typedColumn{"COUNT(" + distinct + argument + ")", integerKind}
 	case choice == 2 && kind == integerKind:
-		return typedColumn{"AVG(" + argument + ")", decimalKind}
+		return typedColumn{"AVG(" + argument + ")" + twoDecimals, decimalKind}
 	case choice < 6 && slices.Contains([]valueKind{integerKind, decimalKind, wideKind, floatKind}, kind):
 		return typedColumn{"SUM(" + distinct + argument + ")", kind}
 	}
@@ -189,7 +193,7 @@ func (g *queryGenerator) leaf(kind valueKind) string {
 var forms = [valueKinds][]string{
 	integerKind:   {"({x} + {x})", "({x} - {x})", "({x} % 7 * ({x} % 5))", "ABS({x})", "LENGTH({t})", "YEAR({d})"},
 	textKind:      {"({x} || {x})", "UPPER({x})", "LEFT({x}, 2)", "({i})::VARCHAR"},
-	decimalKind:   {"({x} + {x})", "({x} * 3)", "ROUND({x}, 1)"},
+	decimalKind:   {"({x} + {x})", "({x} * 3)", "ROUND({x}, 1)" + twoDecimals},
 	wideKind:      {"({x} + {x})", "({x} - {i})"},
 	floatKind:     {"({x} + {x})", "({x} * 2)"},
 	booleanKind:   {"({c})"},

@@ -17,8 +17,8 @@ import (
 
 var (
 	propertySeed  = flag.Uint64("seed", fromEnvironment("FRESHET_SEED", 1), "the property test's seed; 0 picks one")
-	propertySteps = flag.Uint64("steps", fromEnvironment("FRESHET_STEPS", 32), "the property test's length")
-	propertyRows  = flag.Uint64("rows", fromEnvironment("FRESHET_ROWS", 600), "the property test's table size under a tiny memory budget")
+	propertySteps = flag.Uint64("steps", fromEnvironment("FRESHET_STEPS", 24), "the property test's length")
+	propertyRows  = flag.Uint64("rows", fromEnvironment("FRESHET_ROWS", 250), "the property test's table size under a tiny memory budget")
 )
 
 func fromEnvironment(name string, otherwise uint64) uint64 {
@@ -42,18 +42,18 @@ func TestProperty(t *testing.T) {
 		seed = rand.Uint64N(1e9) + 1
 	}
 	for stream, c := range []struct {
-		name        string
-		memory      int64
-		rows, steps int
+		name                  string
+		memory                int64
+		rows, longText, steps int
 	}{
-		{"small tables", 0, 30, steps},
-		{"tiny memory", 64 << 10, int(*propertyRows), steps / 3},
+		{"small tables", 0, 30, 0, steps},
+		{"tiny memory", 64 << 10, int(*propertyRows), 32 << 10, steps / 3},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			t.Logf("go test ./testenv -run TestProperty -seed %d -steps %d -rows %d", seed, steps, *propertyRows)
 			w := &world{
 				t: t, env: testenv.Start(t, testenv.Options{MemoryBytes: c.memory}), oracle: newOracle(t),
-				dice: dice{Rand: rand.New(rand.NewPCG(seed, uint64(stream))), rows: c.rows},
+				dice: dice{Rand: rand.New(rand.NewPCG(seed, uint64(stream))), rows: c.rows, longText: c.longText},
 			}
 			w.run(c.steps)
 		})
@@ -117,10 +117,25 @@ func (w *world) run(steps int) {
 		case 3:
 			w.note("restart")
 			w.env.Restart()
+		case 7:
+			w.failAndHeal()
 		}
 		w.check(fmt.Sprintf("step %d", step))
 	}
 	w.t.Logf("%d queries; %d of their %d answers were not empty", len(w.queries), w.nonEmpty, w.answers)
+}
+
+// failAndHeal passes a row through q_fragile that makes it divide by zero.
+func (w *world) failAndHeal() {
+	w.exec("INSERT INTO sql_keyless (k, v) VALUES (1, -1000)")
+	if _, err := w.env.Try("FLUSH"); err == nil || !strings.Contains(err.Error(), "division by zero") {
+		w.t.Fatalf("FLUSH over a bad row gave %v", err)
+	}
+	if w.oneIn(2) {
+		w.note("restart")
+		w.env.Restart()
+	}
+	w.exec("DELETE FROM sql_keyless WHERE v = -1000")
 }
 
 func (w *world) note(format string, args ...any) {
@@ -174,7 +189,7 @@ func (w *world) check(when string) {
 	w.env.Exec("FLUSH")
 	compare := func(what, text string, got, want bag) {
 		if difference := got.difference(want); difference != "" {
-			w.t.Fatalf("after %s, %s is wrong\nquery: %s\n%sthe step:\n  %s", when, what, text, difference, strings.Join(w.journal, "\n  "))
+			w.t.Fatalf("after %s, %s is wrong\nquery: %.3000s\n%sthe step:\n  %s", when, what, text, difference, strings.Join(w.journal, "\n  "))
 		}
 	}
 	for _, table := range w.tables {
@@ -195,7 +210,7 @@ func (w *world) check(when string) {
 		for format, topic := range q.sinks {
 			got, err := replaySink(format, w.env.Consume(topic), columns)
 			if err != nil {
-				w.t.Fatalf("after %s, sink %s: %v\nquery: %s", when, topic, err, q.text)
+				w.t.Fatalf("after %s, sink %s: %v\nquery: %.3000s", when, topic, err, q.text)
 			}
 			compare("sink "+topic, q.text, got, want)
 		}
@@ -211,10 +226,12 @@ var fixedQueries = []struct{ name, text string }{
 	{"q_self", `SELECT a.id, b.id AS peer FROM json_keyed a JOIN json_keyed b ON a.k = b.k AND a.id < b.id`},
 	{"q_group", `SELECT k, COUNT(*) AS n, SUM(price) AS total, AVG(v) AS mean, MIN(s) AS low, MAX(v) AS high, COUNT(DISTINCT s) AS kinds,
 		SUM(DISTINCT v) AS spread FROM cdc_keyless GROUP BY k`},
-	{"q_global", `SELECT COUNT(*) AS n, COUNT(v) AS known, SUM(v) AS total, MIN(price) AS low, MAX(s) AS high FROM sql_keyless`},
+	{"q_global", `SELECT COUNT(*) AS n, COUNT(v) AS known, SUM(v) AS total, MIN(price) AS low, MAX(s) AS high, SUM(price::DOUBLE) AS inexact FROM sql_keyless`},
 	{"q_union", `SELECT k, s FROM json_keyless UNION ALL SELECT k, s FROM sql_keyless UNION ALL SELECT DISTINCT v, s FROM cdc_keyed`},
 	{"q_dedup", `SELECT k, id, v FROM sql_keyed QUALIFY ROW_NUMBER() OVER (PARTITION BY k ORDER BY v DESC, id) = 1`},
 	{"q_having", `SELECT s, COUNT(*) AS n, MAX(k) AS high FROM q_union GROUP BY s HAVING COUNT(*) % 3 <> 0`},
+	{"q_fragile", `SELECT k, SUM(100 % (v + 1000)) AS v FROM sql_keyless GROUP BY k`},
+	{"q_beyond", `SELECT f.k, f.v, g.n FROM q_fragile f JOIN q_group g ON f.k = g.k`},
 	{"q_diamond", `SELECT h.s, h.n - COUNT(*) AS zero, SUM(d.v) AS v FROM q_having h JOIN q_union u ON h.s = u.s
 		JOIN q_dedup d ON d.k = h.high GROUP BY h.s, h.n`},
 }

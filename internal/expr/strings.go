@@ -2,7 +2,7 @@ package expr
 
 import (
 	"bytes"
-	"crypto/md5" //nolint:gosec // a SQL function, not a security measure
+	"crypto/md5"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -41,7 +41,7 @@ func stringFunctions() []function {
 		{"ASCII", "text", texts, measure(firstByte), "The first byte, or 0."},
 		{"CHR, CHAR", "code", []class{asInteger}, fallible(textType, character), "The character with a code point."},
 		{"MD5", "text", texts, total(textType, func(f *frame, i int) error {
-			sum := md5.Sum(f.args[0].bytes(i)) //nolint:gosec // as above
+			sum := md5.Sum(f.args[0].bytes(i))
 			f.putData(hex.AppendEncode(f.out.Data, sum[:]))
 			return nil
 		}), "The MD5 digest, in hexadecimal."},
