@@ -13,7 +13,7 @@ import (
 // of a bare NULL.
 func Bind(query *sql.Query, o Options) (*Plan, error) {
 	b := newBinder(o)
-	root, err := b.query(query, nil, nil)
+	root, err := b.query(query, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -26,7 +26,7 @@ func Bind(query *sql.Query, o Options) (*Plan, error) {
 // are NotNull only where declared so, which the caller enforces.
 func BindTable(query *sql.Query, declared []sql.ColumnDef, o Options) (*Plan, error) {
 	b := newBinder(o)
-	root, err := b.query(query, nil, nil)
+	root, err := b.query(query, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -70,10 +70,14 @@ type binder struct {
 	Options
 	tables map[uint64]*Relation // those scanned
 
-	sources    int // bound so far
-	aliasNodes int // bound so far on behalf of an alias
-	aliasDepth int
-	exprDepth  int
+	sources      int // bound so far
+	aliasNodes   int // bound so far on behalf of an alias
+	aliasDepth   int
+	exprDepth    int
+	placeholders int // made so far
+	viewDepth    int
+
+	enclosing *block // the block that the subquery being bound is in, or nil
 }
 
 func newBinder(o Options) *binder { return &binder{Options: o, tables: map[uint64]*Relation{}} }
@@ -85,9 +89,7 @@ func (b *binder) finish(root Node) *Plan {
 	for i, column := range root.Columns() {
 		columns[i] = types.Column{Name: column.Name, Type: column.Type}
 	}
-	root = pushFilters(root, nil)
-	root = pruneColumns(root, sequence(len(columns)))
-	root = mergeProjects(root)
+	root = mergeProjects(pruneColumns(b.optimize(root), sequence(len(columns))))
 	setColumns(root, columns)
 
 	p := &Plan{Root: root}
@@ -96,14 +98,18 @@ func (b *binder) finish(root Node) *Plan {
 	return p
 }
 
+// optimize returns a copy of a bound tree that operators can run, once it is
+// pruned and merged.
+func (b *binder) optimize(n Node) Node {
+	n = pushFilters(tightenJoins(b.normalize(n), rejectNothing), nil)
+	return b.joinScalars(pruneColumns(n, sequence(width(n))))
+}
+
 // classify notes what in n keeps the plan from being maintained.
 func (p *Plan) classify(n Node) {
-	var exprs []expr.Expr
 	switch n := n.(type) {
-	case *Filter:
-		exprs = []expr.Expr{n.Condition}
-	case *Project:
-		exprs = n.Exprs
+	case *Clock:
+		p.Volatile = true
 	case *Sort:
 		switch {
 		case n.Limit >= 0:
@@ -114,8 +120,8 @@ func (p *Plan) classify(n Node) {
 			p.notIncremental("ORDER BY")
 		}
 	}
-	for _, e := range exprs {
-		if expr.Volatile(e) {
+	for _, slot := range exprSlots(n) {
+		if e := *slot; expr.Volatile(e) {
 			p.Volatile = true
 			p.notIncremental(expr.VolatileFunction(e))
 		}

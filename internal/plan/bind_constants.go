@@ -16,7 +16,7 @@ func oneRow() *Values { return &Values{Rows: &changelog.Batch{Weights: []int64{1
 // constants returns a block in which no column is in sight.
 func (b *binder) constants(clause string) *block {
 	k := b.newBlock(oneRow(), nil)
-	k.clause = clause
+	k.clause, k.outer = clause, nil
 	return k
 }
 
@@ -32,20 +32,27 @@ func (b *binder) evaluate(pos sql.Pos, e expr.Expr) (*changelog.Vector, error) {
 	return value, nil
 }
 
+// constant evaluates what must be a constant, as a value of type t.
+func (b *binder) constant(clause string, value sql.Expr, t types.Type) (*changelog.Vector, error) {
+	e, err := b.constants(clause).bind(value)
+	if err != nil {
+		return nil, err
+	}
+	if e, err = expr.Assign(e, t); err != nil {
+		return nil, sql.Errorf(value.Position(), "%s: %w", clause, err)
+	}
+	return b.evaluate(value.Position(), e)
+}
+
+// textOf spells a constant. NULL is empty.
+func textOf(v *changelog.Vector) string { return string(expr.AppendText(nil, v, 0)) }
+
 // rowCount evaluates a number of rows. Absent or NULL, it is otherwise.
 func (b *binder) rowCount(clause string, value sql.Expr, otherwise int64) (int64, error) {
 	if value == nil {
 		return otherwise, nil
 	}
-	pos := value.Position()
-	e, err := b.constants(clause).bind(value)
-	if err != nil {
-		return 0, err
-	}
-	if e, err = expr.Assign(e, types.Integer()); err != nil {
-		return 0, sql.Errorf(pos, "%s: %w", clause, err)
-	}
-	v, err := b.evaluate(pos, e)
+	v, err := b.constant(clause, value, types.Integer())
 	switch {
 	case err != nil:
 		return 0, err
@@ -54,7 +61,7 @@ func (b *binder) rowCount(clause string, value sql.Expr, otherwise int64) (int64
 	}
 	n := v.Int128(0)
 	if n.HighBits() != 0 || n.LowBits() > math.MaxInt64 {
-		return 0, sql.Errorf(pos, "%s must be from 0 to %d", clause, int64(math.MaxInt64))
+		return 0, sql.Errorf(value.Position(), "%s must be from 0 to %d", clause, int64(math.MaxInt64))
 	}
 	return int64(n.LowBits()), nil
 }

@@ -71,7 +71,7 @@ func (b *binder) insertedRows(q *sql.Query, table *Relation, targets []int) (Nod
 			return constants.assigned(values.Rows[row][column], table, targets[column])
 		})
 	}
-	rows, err := b.query(q, nil, nil)
+	rows, err := b.query(q, nil)
 	if err == nil && width(rows) != len(targets) {
 		return nil, mismatch(width(rows))
 	}

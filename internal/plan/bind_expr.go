@@ -111,15 +111,13 @@ func (k *block) bindCast(e *sql.Cast) (expr.Expr, error) {
 }
 
 func (k *block) bindCall(call *sql.Call) (expr.Expr, error) {
-	switch {
-	case call.Over != nil:
+	if call.Over != nil {
 		return k.bindWindow(call)
-	case isAggregate(call), isUnsupportedAggregate(call.Name):
-		return nil, sql.Errorf(call.Pos, "%s is not allowed in %s", call.Name, k.clause)
-	case call.Name == "ROW_NUMBER":
-		return nil, sql.Errorf(call.Pos, "ROW_NUMBER needs OVER").WithHint(dedupHint)
-	case call.Distinct:
-		return nil, sql.Errorf(call.Pos, "DISTINCT is only for aggregates, and %s is not one", call.Name)
+	}
+	if err := k.checkScalarCall(call); err != nil {
+		return nil, err
+	}
+	switch {
 	case call.Name == "SEQ4" || call.Name == "SEQ8":
 		return k.bindSequence(call)
 	case k.Session[call.Name] != nil && len(call.Args) == 0:
@@ -148,7 +146,7 @@ func (k *block) bindCall(call *sql.Call) (expr.Expr, error) {
 }
 
 func (k *block) unknownFunction(call *sql.Call) error {
-	known := slices.Concat(aggregateNames(), expr.Functions(), []string{"ROW_NUMBER", "SEQ4", "SEQ8"}, slices.Sorted(maps.Keys(k.Session)))
+	known := slices.Concat(aggregateNames(), expr.Functions(), windowNames(), []string{"SEQ4", "SEQ8"}, slices.Sorted(maps.Keys(k.Session)))
 	err := sql.Errorf(call.Pos, "no function %s", sql.Quote(call.Name))
 	if closest := sql.Closest(call.Name, known); closest != "" {
 		return err.WithHint("did you mean " + closest + "?")

@@ -15,9 +15,8 @@ type commonTables struct {
 	outer *commonTables
 }
 
-// source binds a FROM clause. Firsts are the names that the conditions around
-// it require to be 1.
-func (b *binder) source(source sql.Source, with *commonTables, firsts []sql.Name) (Node, scope, error) {
+// source binds a FROM clause.
+func (b *binder) source(source sql.Source, with *commonTables) (Node, scope, error) {
 	if b.sources++; b.sources > maxSources {
 		return nil, nil, sql.Errorf(source.Position(), "the query has more than %d tables and joins", maxSources)
 	}
@@ -27,13 +26,13 @@ func (b *binder) source(source sql.Source, with *commonTables, firsts []sql.Name
 	var err error
 	switch s := source.(type) {
 	case *sql.Join:
-		return b.join(s, with, firsts)
+		return b.join(s, with)
 	case *sql.TableName:
 		alias = s.Alias
-		node, table, err = b.table(s, with, firsts)
+		node, table, err = b.table(s, with)
 	case *sql.Subquery:
 		alias = s.Alias
-		node, err = b.query(s.Query, with, firstsWithin(firsts, alias))
+		node, err = b.query(s.Query, with)
 	case *sql.TableFunction:
 		if isGenerator(s) {
 			node, err = b.generator(s)
@@ -50,16 +49,12 @@ func (b *binder) source(source sql.Source, with *commonTables, firsts []sql.Name
 }
 
 // table binds a name in FROM, and returns the name that qualifies its columns.
-func (b *binder) table(s *sql.TableName, with *commonTables, firsts []sql.Name) (Node, []string, error) {
+func (b *binder) table(s *sql.TableName, with *commonTables) (Node, []string, error) {
 	for ; with != nil && len(s.Parts) == 1; with = with.outer {
 		if with.Alias.Name != s.Last() {
 			continue
 		}
-		seenAs := sql.Alias{Ident: with.Alias.Ident, Columns: slices.Concat(with.Alias.Columns, s.Alias.Columns)}
-		if s.Alias.Name != "" {
-			seenAs.Ident = s.Alias.Ident
-		}
-		node, err := b.query(with.Query, with.outer, firstsWithin(firsts, seenAs))
+		node, err := b.query(with.Query, with.outer)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -80,6 +75,8 @@ func (b *binder) table(s *sql.TableName, with *commonTables, firsts []sql.Name) 
 
 func (b *binder) relation(pos sql.Pos, table *Relation) (Node, error) {
 	switch {
+	case table.View != nil:
+		return b.view(pos, table)
 	case table.Rows == nil:
 		b.tables[table.ID] = table
 		return &Scan{Output: Output{table.Columns}, Table: table.ID, Name: table.Name, Select: sequence(len(table.Columns))}, nil
@@ -132,13 +129,12 @@ func (b *binder) generator(s *sql.TableFunction) (Node, error) {
 }
 
 // join binds a join as a filtered cross product; orderJoins finds its keys.
-func (b *binder) join(s *sql.Join, with *commonTables, firsts []sql.Name) (Node, scope, error) {
-	firsts = slices.Concat(firsts, firstNames(s.On))
-	left, leftScope, err := b.source(s.Left, with, firsts)
+func (b *binder) join(s *sql.Join, with *commonTables) (Node, scope, error) {
+	left, leftScope, err := b.source(s.Left, with)
 	if err != nil {
 		return nil, nil, err
 	}
-	right, rightScope, err := b.source(s.Right, with, firsts)
+	right, rightScope, err := b.source(s.Right, with)
 	if err != nil {
 		return nil, nil, err
 	}

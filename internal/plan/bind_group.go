@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"reflect"
 	"slices"
 
 	"freshet/internal/expr"
@@ -36,50 +35,47 @@ func notGrouped(pos sql.Pos, name string) error {
 	return sql.Errorf(pos, "%s is neither grouped nor aggregated", name).WithHint("add it to GROUP BY, or use an aggregate such as MAX")
 }
 
-func aggregateNames() []string { return []string{"COUNT", "SUM", "AVG", "MIN", "MAX"} }
-
-func isAggregate(call *sql.Call) bool {
-	return call.Over == nil && slices.Contains(aggregateNames(), call.Name)
-}
-
-func isUnsupportedAggregate(name string) bool {
-	switch name {
-	case "ANY_VALUE", "APPROX_COUNT_DISTINCT", "ARRAY_AGG", "BOOL_AND", "BOOL_OR", "BOOLAND_AGG", "BOOLOR_AGG", "CORR",
-		"COUNT_IF", "GROUPING", "LISTAGG", "MAX_BY", "MEDIAN", "MIN_BY", "MODE", "OBJECT_AGG", "PERCENTILE_CONT",
-		"PERCENTILE_DISC", "STDDEV", "STDDEV_POP", "STDDEV_SAMP", "STRING_AGG", "VARIANCE", "VAR_POP", "VAR_SAMP":
-		return true
-	}
-	return false
-}
-
 // group returns the block over the groups, or k if the query has none.
 func (k *block) group(s *sql.SelectBody, order []sql.OrderItem) (*block, error) {
-	var written []sql.Expr
-	for _, it := range k.items {
-		written = append(written, it.expr)
-	}
-	calls := aggregatesIn(nil, slices.Concat(written, []sql.Expr{s.Having, s.Qualify}, orderExprs(order)))
-	if len(calls) == 0 && len(s.GroupBy) == 0 && !s.GroupByAll && s.Having == nil {
+	calls := callsIn(nil, append(k.afterGrouping(s, order), s.Having), func(call *sql.Call) bool {
+		return isAggregate(call) || call.Over == nil && isUnsupportedAggregate(call.Name)
+	})
+	if len(calls) == 0 && len(s.GroupBy) == 0 && s.GroupingSets == nil && !s.GroupByAll && s.Having == nil {
 		return k, nil
 	}
 	keys, err := k.groupKeys(s, len(calls) > 0)
 	if err != nil {
 		return nil, err
 	}
-	a := &aggregation{rows: k, node: &Aggregate{}}
-	g := &grouping{rows: k, keys: map[string]expr.Expr{}, aggregates: map[*sql.Call]expr.Expr{}}
-	for _, key := range keys {
-		if g.keys[key.String()] == nil {
-			g.keys[key.String()] = a.addKey(key)
-		}
-	}
+	a := newAggregation(keys, s.GroupingSets)
 	k.clause = "another aggregate"
-	for _, call := range calls {
-		if g.aggregates[call], err = a.bind(call); err != nil {
+	formulas := make([]formula, len(calls))
+	for i, call := range calls {
+		if isGrouping(call) {
+			continue
+		}
+		if formulas[i], err = k.aggregate(call); err != nil {
 			return nil, sql.At(call.Pos, err)
 		}
 	}
-	groups := k.newBlock(a.finish(), k.scope)
+	if err := a.start(k.node, formulas); err != nil {
+		return nil, sql.At(s.Pos, err)
+	}
+	g := &grouping{rows: k, keys: map[string]expr.Expr{}, aggregates: map[*sql.Call]expr.Expr{}}
+	for i, key := range a.keys {
+		g.keys[key.String()] = reference(a.node, i)
+	}
+	for i, call := range calls {
+		if isGrouping(call) {
+			g.aggregates[call], err = k.groupingMask(call, a.node, a.keys, a.sets)
+		} else {
+			g.aggregates[call], err = a.add(formulas[i])
+		}
+		if err != nil {
+			return nil, sql.At(call.Pos, err)
+		}
+	}
+	groups := k.newBlock(a.node, k.scope)
 	groups.items, groups.groups = k.items, g
 	for it, column := range k.drawn {
 		groups.drawn[it] = g.keys[column.String()]
@@ -87,34 +83,25 @@ func (k *block) group(s *sql.SelectBody, order []sql.OrderItem) (*block, error) 
 	return groups, nil
 }
 
-// aggregatesIn appends the outermost aggregates within exprs to calls.
-func aggregatesIn(calls []*sql.Call, exprs []sql.Expr) []*sql.Call {
+// afterGrouping returns the expressions that are evaluated after HAVING.
+func (k *block) afterGrouping(s *sql.SelectBody, order []sql.OrderItem) []sql.Expr {
+	var selected []sql.Expr
+	for _, it := range k.items {
+		selected = append(selected, it.expr)
+	}
+	return slices.Concat(selected, []sql.Expr{s.Qualify}, s.DistinctOn, sql.OrderExprs(order))
+}
+
+// callsIn appends to calls the outermost of those within exprs that match.
+func callsIn(calls []*sql.Call, exprs []sql.Expr, match func(*sql.Call) bool) []*sql.Call {
 	for _, e := range exprs {
-		switch e := e.(type) {
-		case *sql.Cast:
-			calls = aggregatesIn(calls, []sql.Expr{e.Value})
-		case *sql.Case:
-			calls = aggregatesIn(calls, slices.Concat([]sql.Expr{e.Operand}, e.When, e.Then, []sql.Expr{e.Else}))
-		case *sql.Call:
-			switch {
-			case isAggregate(e), e.Over == nil && isUnsupportedAggregate(e.Name):
-				calls = append(calls, e)
-			case e.Over != nil:
-				calls = aggregatesIn(calls, slices.Concat(e.Args, e.Over.PartitionBy, orderExprs(e.Over.OrderBy)))
-			default:
-				calls = aggregatesIn(calls, e.Args)
-			}
+		if call, ok := e.(*sql.Call); ok && match(call) {
+			calls = append(calls, call)
+		} else {
+			calls = callsIn(calls, sql.Operands(e), match)
 		}
 	}
 	return calls
-}
-
-func orderExprs(order []sql.OrderItem) []sql.Expr {
-	exprs := make([]sql.Expr, len(order))
-	for i, by := range order {
-		exprs[i] = by.Expr
-	}
-	return exprs
 }
 
 func (k *block) groupKeys(s *sql.SelectBody, hasAggregates bool) ([]expr.Expr, error) {
@@ -148,97 +135,64 @@ func (k *block) groupKeys(s *sql.SelectBody, hasAggregates bool) ([]expr.Expr, e
 	return keys, nil
 }
 
-// aggregation builds an Aggregate, keys first. Until finish, the node's column
-// numbers are positions in inputs.
+// aggregation builds an Aggregate.
 type aggregation struct {
-	rows   *block
+	keys   []expr.Expr // each once
+	sets   [][]int     // positions in keys; nil for a plain GROUP BY
 	node   *Aggregate
-	inputs []expr.Expr
+	inputs computed
 }
 
-func (a *aggregation) input(e expr.Expr) int {
-	text := e.String()
-	i := slices.IndexFunc(a.inputs, func(other expr.Expr) bool { return other.String() == text })
-	if i < 0 || isRandom(e) {
-		i, a.inputs = len(a.inputs), append(a.inputs, e)
-	}
-	return i
-}
-
-func (a *aggregation) addKey(key expr.Expr) expr.Expr {
-	a.node.GroupBy = append(a.node.GroupBy, a.input(key))
-	a.node.Schema = append(a.node.Schema, project(a.rows.node, []expr.Expr{key}).Schema[0])
-	return reference(a.node, width(a.node)-1)
-}
-
-// addCall returns the column that holds a call, which is computed only once.
-func (a *aggregation) addCall(call Call, t types.Type) expr.Expr {
-	i := slices.IndexFunc(a.node.Calls, func(other Call) bool { return reflect.DeepEqual(other, call) })
-	if i < 0 {
-		i, a.node.Calls = len(a.node.Calls), append(a.node.Calls, call)
-		a.node.Schema = append(a.node.Schema, types.Column{Name: string(call.Func), Type: t})
-	}
-	return reference(a.node, len(a.node.GroupBy)+i)
-}
-
-func (a *aggregation) bind(call *sql.Call) (expr.Expr, error) {
-	if !isAggregate(call) {
-		return nil, sql.Unsupported(call.Pos, "the aggregate "+call.Name)
-	}
-	countType := types.Decimal(18, 0)
-	if len(call.Args) != 1 {
-		if call.Name == "COUNT" && len(call.Args) > 1 {
-			return nil, sql.Unsupported(call.Pos, "COUNT of several values")
+// newAggregation takes the keys as written, and sets of positions among them.
+func newAggregation(written []expr.Expr, sets [][]int) *aggregation {
+	a := &aggregation{}
+	positions, seen := make([]int, len(written)), map[string]int{}
+	for i, key := range written {
+		position, ok := seen[key.String()]
+		if !ok {
+			position, a.keys = len(a.keys), append(a.keys, key)
+			seen[key.String()] = position
 		}
-		return nil, sql.Errorf(call.Pos, "%s takes one argument", call.Name)
+		positions[i] = position
 	}
-	if star, ok := call.Args[0].(*sql.Star); ok && call.Name == "COUNT" && star.Table == nil {
-		return a.addCall(Call{Func: CountRows}, countType), nil
-	}
-	arg, err := a.rows.bind(call.Args[0])
-	if err != nil {
-		return nil, err
-	}
-	switch call.Name {
-	case "COUNT":
-		return a.addCall(Call{Func: Count, Arg: a.input(arg), Distinct: call.Distinct}, countType), nil
-	case "MIN", "MAX":
-		return a.addCall(Call{Func: AggregateFunc(call.Name), Arg: a.input(arg)}, arg.Type()), requireOrder(call.Pos, arg.Type())
-	}
-	if arg, err = summand(call, arg); err != nil {
-		return nil, err
-	}
-	input, sumType := a.input(arg), arg.Type()
-	if sumType.Kind == types.Number {
-		sumType.Precision = min(sumType.Precision+12, types.MaxPrecision)
-	}
-	sum := a.addCall(Call{Func: Sum, Arg: input, Distinct: call.Distinct}, sumType)
-	if call.Name == "SUM" {
-		return sum, nil
-	}
-	return expr.Call("/", sum, a.addCall(Call{Func: Count, Arg: input, Distinct: call.Distinct}, countType))
-}
-
-// summand makes the argument of SUM or AVG a NUMBER or a FLOAT.
-func summand(call *sql.Call, arg expr.Expr) (expr.Expr, error) {
-	switch arg.Type().Kind {
-	case types.Number, types.Float:
-		return arg, nil
-	case types.Null:
-		return expr.Cast(arg, types.Integer())
-	case types.Varchar, types.Variant:
-		return expr.Cast(arg, types.Of(types.Float))
-	}
-	return nil, sql.Errorf(call.Pos, "%s needs numbers, not %s", call.Name, arg.Type())
-}
-
-func (a *aggregation) finish() Node {
-	input, columns := extend(a.rows.node, a.inputs)
-	a.node.Input, a.node.GroupBy = input, elements(columns, a.node.GroupBy)
-	for i, call := range a.node.Calls {
-		if call.Func != CountRows {
-			a.node.Calls[i].Arg = columns[call.Arg]
+	if len(sets) > 1 {
+		for _, set := range sets {
+			a.sets = append(a.sets, elements(positions, set))
 		}
 	}
-	return a.node
+	return a
+}
+
+// start makes the node, with its keys and with the inputs of every formula.
+func (a *aggregation) start(rows Node, formulas []formula) error {
+	exprs := slices.Clone(a.keys)
+	for _, f := range formulas {
+		for i := range f.terms {
+			if hasEmptySet(a.sets) {
+				f.terms[i].countValues()
+			}
+			exprs = append(exprs, f.terms[i].inputs()...)
+		}
+	}
+	a.node = &Aggregate{}
+	a.node.Input, a.inputs = compute(rows, exprs)
+	for _, key := range a.keys {
+		a.node.GroupBy = append(a.node.GroupBy, a.inputs.column(key))
+	}
+	var err error
+	if a.sets != nil {
+		a.node.Input, a.node.GroupBy, err = expandSets(a.node.Input, a.node.GroupBy, a.sets)
+	}
+	a.node.Schema = elements(a.node.Input.Columns(), a.node.GroupBy)
+	return err
+}
+
+// add returns the value of a formula. No call is computed twice.
+func (a *aggregation) add(f formula) (expr.Expr, error) {
+	columns := make([]int, len(f.terms))
+	for i, t := range f.terms {
+		column := types.Column{Name: string(t.Call.Func), Type: t.result}
+		columns[i] = appendOnce(&a.node.Calls, t.placed(a.inputs).Call, &a.node.Schema, column)
+	}
+	return f.value(a.node, columns)
 }

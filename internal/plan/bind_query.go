@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"math"
 	"slices"
 
 	"freshet/changelog"
@@ -9,20 +10,16 @@ import (
 	"freshet/internal/types"
 )
 
-// query binds a query. Firsts are the names of its columns that its reader
-// requires to be 1, which makes a Dedup of a ROW_NUMBER under such a name.
-func (b *binder) query(q *sql.Query, with *commonTables, firsts []string) (Node, error) {
+// query binds a query.
+func (b *binder) query(q *sql.Query, with *commonTables) (Node, error) {
 	for i, table := range q.With {
 		if slices.ContainsFunc(q.With[:i], func(other sql.CommonTable) bool { return other.Alias.Name == table.Alias.Name }) {
 			return nil, sql.Errorf(table.Alias.Pos, "WITH defines %s twice", sql.Quote(table.Alias.Name))
 		}
 		with = &commonTables{table, with}
 	}
-	if q.Limit != nil || q.Offset != nil {
-		firsts = nil
-	}
 	if body, ok := q.Body.(*sql.SelectBody); ok {
-		return b.selectBody(body, q, with, firsts)
+		return b.selectBody(body, q, with)
 	}
 	node, err := b.body(q.Body, with)
 	if err != nil {
@@ -36,62 +33,30 @@ func (b *binder) query(q *sql.Query, with *commonTables, firsts []string) (Node,
 	if err := k.listItems([]sql.SelectItem{{Expr: &sql.Star{Pos: q.Pos}}}); err != nil {
 		return nil, err
 	}
-	return k.output(q, false)
+	if err := k.computeWindows(sql.OrderExprs(q.OrderBy)); err != nil {
+		return nil, err
+	}
+	return k.output(q, &sql.SelectBody{})
 }
 
 func (b *binder) body(body sql.Body, with *commonTables) (Node, error) {
 	switch body := body.(type) {
 	case *sql.Query:
-		return b.query(body, with, nil)
+		return b.query(body, with)
 	case *sql.SetOperation:
-		return b.union(body, with)
+		return b.setOperation(body, with)
 	case *sql.Values:
 		return b.values(body)
 	}
-	return b.query(&sql.Query{Pos: body.Position(), Body: body}, with, nil)
-}
-
-func (b *binder) union(u *sql.SetOperation, with *commonTables) (Node, error) {
-	node := &UnionAll{}
-	for _, body := range u.Branches {
-		branch, err := b.body(body, with)
-		if err != nil {
-			return nil, err
-		}
-		if node.Branches = append(node.Branches, branch); node.Schema == nil {
-			node.Schema = slices.Clone(branch.Columns())
-		}
-		if width(branch) != width(node) {
-			return nil, sql.Errorf(body.Position(), "this branch of UNION has %s but the first has %d", count(width(branch), "column"), width(node))
-		}
-		for i, column := range branch.Columns() {
-			if node.Schema[i].Type, err = expr.CommonType(node.Schema[i].Type, column.Type); err != nil {
-				return nil, sql.Errorf(body.Position(), "column %s of UNION: %w", sql.Quote(node.Schema[i].Name), err)
-			}
-		}
-	}
-	for i, branch := range node.Branches {
-		exprs := references(branch)
-		for j, column := range node.Schema {
-			var err error
-			if exprs[j], err = expr.Cast(exprs[j], column.Type); err != nil {
-				return nil, sql.At(u.Branches[i].Position(), err)
-			}
-		}
-		node.Branches[i] = project(branch, exprs)
-	}
-	if u.All {
-		return node, nil
-	}
-	return distinct(node), nil
+	return b.query(&sql.Query{Pos: body.Position(), Body: body}, with)
 }
 
 // selectBody binds one SELECT in the order that its clauses take effect.
-func (b *binder) selectBody(s *sql.SelectBody, q *sql.Query, with *commonTables, firsts []string) (Node, error) {
+func (b *binder) selectBody(s *sql.SelectBody, q *sql.Query, with *commonTables) (Node, error) {
 	k := b.newBlock(oneRow(), nil)
 	var err error
 	if s.From != nil {
-		if k.node, k.scope, err = b.source(s.From, with, firstNames(s.Where)); err != nil {
+		if k.node, k.scope, err = b.source(s.From, with); err != nil {
 			return nil, err
 		}
 		k.generated = isGenerator(s.From)
@@ -108,14 +73,14 @@ func (b *binder) selectBody(s *sql.SelectBody, q *sql.Query, with *commonTables,
 	if err := k.restrict("HAVING", conjuncts(s.Having)); err != nil {
 		return nil, err
 	}
-	if err := k.qualify(s.Qualify, firsts); err != nil {
+	if err := k.qualify(s, q.OrderBy); err != nil {
 		return nil, err
 	}
-	return k.output(q, s.Distinct)
+	return k.output(q, s)
 }
 
 // output computes the select list and applies DISTINCT, ORDER BY and LIMIT.
-func (k *block) output(q *sql.Query, unique bool) (Node, error) {
+func (k *block) output(q *sql.Query, s *sql.SelectBody) (Node, error) {
 	k.clause = selectList
 	exprs := make([]expr.Expr, len(k.items))
 	for i, item := range k.items {
@@ -124,22 +89,38 @@ func (k *block) output(q *sql.Query, unique bool) (Node, error) {
 			return nil, err
 		}
 	}
-	k.clause = "ORDER BY"
-	order := make([]changelog.Field, len(q.OrderBy))
-	for i, by := range q.OrderBy {
-		e, err := k.orderKey(by.Expr, exprs)
+	// place gives the column that holds a key, adding one if it is not selected.
+	place := func(written sql.Expr) (int, error) {
+		e, err := k.orderKey(written, exprs)
 		if err != nil {
-			return nil, err
+			return 0, err
 		}
 		text := e.String()
 		column := slices.IndexFunc(exprs, func(other expr.Expr) bool { return other.String() == text })
-		if column < 0 && unique {
-			return nil, sql.Errorf(by.Expr.Position(), "with DISTINCT, ORDER BY may use only what is in the select list")
+		if column < 0 && s.Distinct {
+			return 0, sql.Errorf(written.Position(), "with DISTINCT, ORDER BY may use only what is in the select list")
 		}
 		if column < 0 {
 			column, exprs = len(exprs), append(exprs, e)
 		}
-		if order[i], err = orderField(by, column, e.Type()); err != nil {
+		return column, nil
+	}
+	k.clause = "DISTINCT ON"
+	partition := make([]int, len(s.DistinctOn))
+	for i, on := range s.DistinctOn {
+		var err error
+		if partition[i], err = place(on); err != nil {
+			return nil, err
+		}
+	}
+	k.clause = "ORDER BY"
+	order := make([]changelog.Field, len(q.OrderBy))
+	for i, by := range q.OrderBy {
+		column, err := place(by.Expr)
+		if err != nil {
+			return nil, err
+		}
+		if order[i], err = orderField(by, column, exprs[column].Type()); err != nil {
 			return nil, err
 		}
 	}
@@ -148,10 +129,21 @@ func (k *block) output(q *sql.Query, unique bool) (Node, error) {
 		projected.Schema[i].Name = item.name
 	}
 	var node Node = projected
-	if unique {
+	switch {
+	case s.Distinct:
 		node = distinct(node)
+	case len(partition) > 0:
+		within := slices.DeleteFunc(slices.Clone(order), func(f changelog.Field) bool { return slices.Contains(partition, f.Column) })
+		node = &Dedup{Output: Output{node.Columns()}, Input: node, PartitionBy: sortedSet(partition), OrderBy: within}
 	}
-	node, err := k.sort(node, order, q)
+	limit := q.Limit
+	if s.Top != nil {
+		if limit != nil {
+			return nil, sql.Errorf(limit.Position(), "TOP and LIMIT cannot be combined")
+		}
+		limit = s.Top
+	}
+	node, err := k.sort(node, order, limit, q.Offset)
 	if err != nil {
 		return nil, err
 	}
@@ -194,21 +186,35 @@ func requireOrder(pos sql.Pos, t types.Type) error {
 	return nil
 }
 
-func (b *binder) sort(input Node, order []changelog.Field, q *sql.Query) (Node, error) {
-	node := &Sort{Output: Output{input.Columns()}, Input: input, OrderBy: order}
-	var err error
-	if node.Limit, err = b.rowCount("LIMIT", q.Limit, -1); err != nil {
+// maxTopBeforeSort is the most rows worth picking out before they are sorted.
+const maxTopBeforeSort = 10_000
+
+// sort applies ORDER BY, LIMIT and OFFSET. Where no reader can see the order,
+// what is left is a TopN, which can be maintained.
+func (k *block) sort(input Node, order []changelog.Field, limit, offset sql.Expr) (Node, error) {
+	most, err := k.rowCount("LIMIT", limit, -1)
+	if err != nil {
 		return nil, err
 	}
-	if node.Offset, err = b.rowCount("OFFSET", q.Offset, 0); err != nil {
+	skip, err := k.rowCount("OFFSET", offset, 0)
+	if err != nil {
 		return nil, err
 	}
-	if node.Limit < 0 && node.Offset == 0 && (len(order) == 0 || b.Dynamic) {
+	ordered := !k.Dynamic && k.outer == nil
+	switch {
+	case most < 0 && skip == 0 && (len(order) == 0 || !ordered):
 		return input, nil
+	case ordered:
+		if len(order) > 0 && most > 0 && most <= maxTopBeforeSort-skip {
+			input = topN(&TopN{Input: input, OrderBy: order, Rank: RowNumber, Limit: skip + most})
+		}
+		return &Sort{Output: Output{input.Columns()}, Input: input, OrderBy: slices.Clone(order), Offset: skip, Limit: most}, nil
+	case len(order) == 0:
+		// Every reader of these rows must be given the same ones.
+		order = changelog.Ascending(sequence(width(input))...)
 	}
-	if b.Dynamic && len(order) == 0 {
-		// Every refresh, and VERIFY, must choose the same rows.
-		node.OrderBy = changelog.Ascending(sequence(width(input))...)
+	if most < 0 || most > math.MaxInt64-skip {
+		most = math.MaxInt64 - skip
 	}
-	return node, nil
+	return topN(&TopN{Input: input, OrderBy: order, Rank: RowNumber, Offset: skip, Limit: most}), nil
 }

@@ -15,16 +15,17 @@ import (
 // has been bound stays valid.
 type block struct {
 	*binder
+	outer     *block // the block that this one is a subquery of, or nil
 	node      Node
 	scope     scope
 	items     []*item
 	clause    string // the one being bound, for errors
 	generated bool   // column 0 of node is a GENERATOR's
 
-	pending   []expr.Expr         // conditions that are bound but not yet in node
-	drawn     map[*item]expr.Expr // the columns that hold random items; nil if lost in grouping
-	groups    *grouping           // nil before grouping
-	rowNumber *sql.Call           // the window that is known to be 1, if any
+	pending []expr.Expr             // conditions that are bound but not yet in node
+	drawn   map[*item]expr.Expr     // the columns that hold random items; nil if lost in grouping
+	groups  *grouping               // nil before grouping
+	windows map[*sql.Call]expr.Expr // the value of each call with OVER, once computed
 }
 
 // selectList is the clause in which a column is never taken for an alias.
@@ -45,7 +46,7 @@ type starColumn struct {
 }
 
 func (b *binder) newBlock(node Node, columns scope) *block {
-	return &block{binder: b, node: node, scope: columns, drawn: map[*item]expr.Expr{}}
+	return &block{binder: b, outer: b.enclosing, node: node, scope: columns, drawn: map[*item]expr.Expr{}}
 }
 
 func (k *block) listItems(written []sql.SelectItem) error {
@@ -55,16 +56,11 @@ func (k *block) listItems(written []sql.SelectItem) error {
 			k.items = append(k.items, &item{name: itemName(w), aliased: w.Alias != "", expr: w.Expr})
 			continue
 		}
-		columns, err := k.scope.reach(star.Pos, star.Table)
+		items, err := k.starItems(star)
 		if err != nil {
 			return err
 		}
-		if len(columns) == 0 {
-			return sql.Errorf(star.Pos, "* has no columns to stand for")
-		}
-		for _, column := range columns {
-			k.items = append(k.items, &item{name: column.name, expr: starColumn{star, column}})
-		}
+		k.items = append(k.items, items...)
 	}
 	return nil
 }

@@ -34,7 +34,7 @@ type Call struct {
 	Func AggregateFunc
 	Arg  int // unused by CountRows
 	// Distinct is for Count, Sum and the variances, and for ListAgg and ArrayAgg
-	// when OrderBy has no column but Arg.
+	// when rows that agree on Arg agree on OrderBy (a number and its text, say).
 	Distinct bool
 	// OrderBy is for First, ListAgg, ArrayAgg and the percentiles. Ties are broken
 	// by Arg, ascending.

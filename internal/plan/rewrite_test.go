@@ -27,7 +27,7 @@ func TestRewritesKeepResults(t *testing.T) {
 		if err != nil {
 			t.Fatalf("seed %d: %s: %v", seed, text, err)
 		}
-		bound, err := newBinder(Options{Resolver: c}).query(query, nil, nil)
+		bound, err := newBinder(Options{Resolver: c}).query(query, nil)
 		if err != nil {
 			t.Fatalf("seed %d: %s: %v", seed, text, err)
 		}

@@ -1,0 +1,201 @@
+package plan
+
+import (
+	"cmp"
+	"reflect"
+	"slices"
+
+	"freshet/changelog"
+	"freshet/internal/expr"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// formula is an aggregate or a window function as written, in terms of those
+// that operators compute.
+type formula struct {
+	terms []term
+	// combine gives the result from the terms' values. If nil, that is the first.
+	combine func(c *composer, values []expr.Expr) expr.Expr
+}
+
+// term is a call whose inputs are still expressions rather than columns. In an
+// Aggregate, only its Call counts.
+type term struct {
+	WindowCall
+	arg, fallback expr.Expr // for Arg and Default; may be nil
+	start, end    expr.Expr // for the frame's Columns; may be nil
+	order         []sortKey
+	result        types.Type
+}
+
+// sortKey is a bound entry of ORDER BY.
+type sortKey struct {
+	value                expr.Expr
+	descending, nullsLow bool
+}
+
+// single returns the formula of one aggregate.
+func single(call Call, arg expr.Expr, result types.Type) formula {
+	return formula{terms: []term{{WindowCall: WindowCall{Func: OverFrame, Call: call}, arg: arg, result: result}}}
+}
+
+// value returns the formula's result, given the column of n that holds each term.
+func (f formula) value(n Node, columns []int) (expr.Expr, error) {
+	values := make([]expr.Expr, len(columns))
+	for i, column := range columns {
+		values[i] = reference(n, column)
+	}
+	if f.combine == nil {
+		return values[0], nil
+	}
+	var c composer
+	result := f.combine(&c, values)
+	return result, c.err
+}
+
+// filtered makes the inputs of an aggregate NULL where a condition is not true.
+func (f formula) filtered(condition expr.Expr) (formula, error) {
+	var c composer
+	guarded := map[expr.Expr]expr.Expr{} // so that what was one expression still is
+	guard := func(e expr.Expr) expr.Expr {
+		if guarded[e] == nil {
+			guarded[e] = c.keep(onlyIf(condition, e))
+		}
+		return guarded[e]
+	}
+	for i := range f.terms {
+		t := &f.terms[i]
+		t.countValues()
+		t.arg = guard(t.arg)
+		for j, key := range t.order {
+			t.order[j].value = guard(key.value)
+		}
+	}
+	return f, c.err
+}
+
+// countValues turns COUNT(*) into the count of a value that is never NULL.
+func (t *term) countValues() {
+	if t.Call.Func == CountRows {
+		t.Call.Func, t.arg = Count, expr.Bool(true)
+	}
+}
+
+func (t term) inputs() []expr.Expr {
+	return append([]expr.Expr{t.arg, t.fallback, t.start, t.end}, keyValues(t.order)...)
+}
+
+// placed returns the term's call, reading its inputs from their columns.
+func (t term) placed(in computed) WindowCall {
+	call := t.WindowCall
+	call.Arg, call.Default, call.OrderBy = max(in.column(t.arg), 0), in.column(t.fallback), in.fields(t.order)
+	call.Frame.Start.Column, call.Frame.End.Column = in.column(t.start), in.column(t.end)
+	return call
+}
+
+// appendOnce adds call to list unless it is there, and returns its column. Schema ends with
+// the list's columns, and grows with it.
+func appendOnce[T any](list *[]T, call T, schema *[]types.Column, column types.Column) int {
+	first := len(*schema) - len(*list)
+	for i, other := range *list {
+		if reflect.DeepEqual(other, call) && (*schema)[first+i].Type == column.Type {
+			return first + i
+		}
+	}
+	*list, *schema = append(*list, call), append(*schema, column)
+	return len(*schema) - 1
+}
+
+// computed gives the column that holds each of some expressions.
+type computed map[expr.Expr]int
+
+// compute returns n with a column for each of exprs that is not nil.
+func compute(n Node, exprs []expr.Expr) (Node, computed) {
+	in := computed{}
+	var unique []expr.Expr
+	for _, e := range exprs {
+		if _, seen := in[e]; e != nil && !seen {
+			in[e], unique = 0, append(unique, e)
+		}
+	}
+	n, columns := extend(n, unique)
+	for i, e := range unique {
+		in[e] = columns[i]
+	}
+	return n, in
+}
+
+// column returns -1 for nil.
+func (in computed) column(e expr.Expr) int {
+	if e == nil {
+		return -1
+	}
+	return in[e]
+}
+
+func (in computed) columns(exprs []expr.Expr) []int {
+	columns := make([]int, len(exprs))
+	for i, e := range exprs {
+		columns[i] = in[e]
+	}
+	return sortedSet(columns)
+}
+
+func (in computed) fields(keys []sortKey) []changelog.Field {
+	var fields []changelog.Field
+	for _, key := range keys {
+		repeated := slices.ContainsFunc(fields, func(f changelog.Field) bool { return f.Column == in[key.value] })
+		if !repeated {
+			fields = append(fields, changelog.Field{Column: in[key.value], Descending: key.descending, NullsLow: key.nullsLow})
+		}
+	}
+	return fields
+}
+
+func (k *block) sortKeys(order []sql.OrderItem) ([]sortKey, error) {
+	var keys []sortKey
+	for _, by := range order {
+		value, err := k.bind(by.Expr)
+		if err != nil {
+			return nil, err
+		}
+		if err := requireOrder(by.Expr.Position(), value.Type()); err != nil {
+			return nil, err
+		}
+		keys = append(keys, sortKey{value, by.Descending, by.NullsFirst != by.Descending})
+	}
+	return keys, nil
+}
+
+func keyValues(keys []sortKey) []expr.Expr {
+	values := make([]expr.Expr, len(keys))
+	for i, key := range keys {
+		values[i] = key.value
+	}
+	return values
+}
+
+// sameValue reports whether two expressions can share a column.
+func sameValue(a, b expr.Expr) bool { return a == b || a.String() == b.String() && !isRandom(a) }
+
+// onlyIf is value where a condition is true, and otherwise NULL.
+func onlyIf(condition, value expr.Expr) (expr.Expr, error) {
+	return expr.Case(nil, []expr.Expr{condition}, []expr.Expr{value}, nil)
+}
+
+// composer builds an expression from parts, and keeps the first error. A part
+// that fails is NULL.
+type composer struct{ err error }
+
+func (c *composer) keep(e expr.Expr, err error) expr.Expr {
+	if err != nil {
+		c.err = cmp.Or(c.err, err)
+		return expr.Null()
+	}
+	return e
+}
+
+func (c *composer) call(name string, args ...expr.Expr) expr.Expr {
+	return c.keep(expr.Call(name, args...))
+}
