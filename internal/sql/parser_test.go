@@ -55,7 +55,7 @@ func show(v reflect.Value) string {
 	case SelectItem:
 		return strings.TrimSuffix(show(reflect.ValueOf(node.Expr))+" AS "+node.Alias, " AS ")
 	case *Call:
-		if node.Over == nil && !node.Distinct {
+		if reflect.DeepEqual(node, call(node.Pos, node.Name, node.Args...)) {
 			return "(" + node.Name + " " + strings.Trim(show(reflect.ValueOf(node.Args)), "[]") + ")"
 		}
 	}
@@ -74,7 +74,7 @@ func show(v reflect.Value) string {
 		for i := range v.NumField() {
 			field := v.Type().Field(i)
 			switch {
-			case field.Name == "Pos" || field.Name == "Span" || v.Field(i).IsZero():
+			case field.Name == "Pos" || field.Name == "Span" || !field.IsExported() || v.Field(i).IsZero():
 			case field.Name == "Type":
 				parts = append(parts, fmt.Sprint(v.Field(i)))
 			case field.Anonymous:
@@ -150,6 +150,9 @@ func TestDepthIsBounded(t *testing.T) {
 		"SELECT 1 FROM t" + strings.Repeat(", t JOIN t", n),
 		"SELECT 1" + strings.Repeat(" UNION SELECT 1 UNION ALL SELECT 1", n),
 		strings.Repeat("WITH a AS (", n),
+		strings.Repeat("SELECT (", n),
+		"SELECT 1" + strings.Repeat(" EXCEPT SELECT 1", n),
+		"SELECT 1 GROUP BY " + strings.Repeat("GROUPING SETS (", n),
 	} {
 		if _, err := Parse(text); err == nil || !strings.Contains(err.Error(), "levels deep") {
 			t.Errorf("%.40s: got %v", text, err)
@@ -162,6 +165,17 @@ func TestDepthIsBounded(t *testing.T) {
 	} {
 		if _, err := Parse(text); err != nil {
 			t.Errorf("%.40s is wide, not deep: %v", text, err)
+		}
+	}
+}
+
+func TestRepetitionIsBounded(t *testing.T) {
+	for _, text := range []string{
+		strings.Repeat("(", 40) + "a" + strings.Repeat(" LIKE ANY ('a', 'b'))", 40),
+		strings.Repeat("(", 40) + "a" + strings.Repeat(", 1) IN ((1, 2), (3, 4))", 40),
+	} {
+		if _, err := ParseExpr(text); err == nil || !strings.Contains(err.Error(), "too large") {
+			t.Errorf("%.60s: got %v", text, err)
 		}
 	}
 }
