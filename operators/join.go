@@ -1,30 +1,53 @@
 package operators
 
 import (
-	"bytes"
 	"cmp"
-	"errors"
-	"math/bits"
+	"fmt"
 	"slices"
 
 	"freshet/changelog"
+	"freshet/internal/expr"
 	"freshet/internal/plan"
 	"freshet/internal/types"
 	"freshet/state"
 )
 
-// join is an inner join on equal keys.
+// join runs every kind of join. Its output has two parts: matching pairs, and
+// rows that come out alone according to whether they have a match.
 //
-// Delta rule: one side's changes meet the other's old rows, and then the other's
-// changes meet the first's new rows.
-// State: for each side, (join key, row) -> count.
-// Cost: one seek per changed key in each index, and the matches.
+// Delta rule: for pairs, one side's changes meet the other's old rows, and then
+// the other's changes meet the first's new rows. For rows alone, see tally.
+// State: for each side, (join key, row) -> count, with only the columns that are
+// still needed; and a tally for each side whose rows come out alone. Without a
+// condition, a semi, anti or mark join keeps no right rows.
+// Cost: one seek per changed key in each index, the candidate pairs of the
+// changed rows, and the rows that gain a first match or lose a last one. Without
+// a condition, a semi, anti or mark join forms no pairs.
 func (r *run) join(n *plan.Join, number int, left, right Input) changelog.Stream {
 	return func(emit changelog.Emit) error {
-		j := &join{run: r, schema: schemaOf(n), emit: emit}
-		first := newSide(n.Left, n.LeftKeys, n.Select, 0, left.Rows)
-		second := newSide(n.Right, n.RightKeys, n.Select, len(n.Left.Columns()), right.Rows)
-		first.index, second.index = r.index(number, 0), r.index(number, 1)
+		j := &join{run: r, schema: schemaOf(n), yieldsPairs: yieldsPairs(n.Kind), emit: emit}
+		first, second := j.newSides(n)
+		first.rows, second.rows = j.matchable(first, n.NullSafe, left.Rows), j.matchable(second, n.NullSafe, right.Rows)
+		switch n.Kind {
+		case plan.InnerJoin:
+		case plan.LeftJoin, plan.AntiJoin:
+			first.unmatched = true
+		case plan.FullJoin:
+			first.unmatched, second.unmatched = true, true
+		case plan.SemiJoin:
+			first.matched = true
+		case plan.MarkJoin:
+			first.matched, first.unmatched = true, true
+		default:
+			return fmt.Errorf("no operator runs a join of kind %d", n.Kind)
+		}
+		for i, s := range []*side{first, second} {
+			s.index = r.index(number, i)
+			if s.matched || s.unmatched {
+				s.tally = j.newTally(s, r.index(number, 2+i))
+				defer s.tally.changes.Close()
+			}
+		}
 		if right.Size < left.Size {
 			first, second = second, first
 		}
@@ -35,187 +58,174 @@ func (r *run) join(n *plan.Join, number int, left, right Input) changelog.Stream
 	}
 }
 
+func yieldsPairs(kind plan.JoinKind) bool {
+	return kind == plan.InnerJoin || kind == plan.LeftJoin || kind == plan.FullJoin
+}
+
 type join struct {
 	*run
-	schema []types.Type
-	emit   changelog.Emit
+	schema      []types.Type
+	yieldsPairs bool
+	// condition, unless it is nil, reads a batch of the tested columns.
+	condition expr.Expr
+	tested    []types.Column
+	emit      changelog.Emit
 }
+
+// formsPairs reports whether the join must visit each candidate pair.
+func (j *join) formsPairs() bool { return j.yieldsPairs || j.condition != nil }
 
 // side is one input of a join, with its key columns moved to the front.
 type side struct {
-	rows    changelog.Stream // without those whose key has a NULL
+	rows    changelog.Stream // without those whose key can match nothing
+	columns []int            // the input's column behind each of the side's
 	schema  []types.Type
 	keys    int
 	layout  changelog.Layout // of all the columns
-	outputs []int            // the column behind each of the join's, or -1
-	index   *state.Index
+	// The column behind each of the join's outputs and tested columns, or -1.
+	outputs, tested []int
+	index           *state.Index
+
+	matched, unmatched bool   // such rows come out alone
+	tally              *tally // nil if none do
 }
 
-func newSide(n plan.Node, keys, selected []int, offset int, in changelog.Stream) *side {
-	order := slices.Clone(keys)
-	s := &side{keys: len(keys)}
-	for _, column := range selected {
-		column -= offset
-		if column >= 0 && column < len(n.Columns()) && !slices.Contains(order, column) {
-			order = append(order, column)
+func (j *join) newSides(n *plan.Join) (left, right *side) {
+	width := len(n.Left.Columns())
+	var tested []int
+	if n.Condition != nil {
+		// The key is there so that a failure can name its row.
+		tested = slices.Concat(n.LeftKeys, expr.Columns(n.Condition))
+		slices.Sort(tested)
+		tested = slices.Compact(tested)
+		both := slices.Concat(n.Left.Columns(), n.Right.Columns())
+		for _, column := range tested {
+			j.tested = append(j.tested, both[column])
 		}
-		s.outputs = append(s.outputs, slices.Index(order, column))
+		j.condition = expr.Remap(n.Condition, func(column int) int { return slices.Index(tested, column) })
 	}
-	for _, column := range order {
+	fromRight := n.Select
+	if !j.yieldsPairs {
+		fromRight = slices.Repeat([]int{-1}, len(n.Select)) // the mark is not its first column
+	}
+	return newSide(n.Left, n.LeftKeys, n.Select, tested, 0), newSide(n.Right, n.RightKeys, fromRight, tested, width)
+}
+
+// newSide lays out an input whose columns are numbered from offset in selected
+// and tested.
+func newSide(n plan.Node, keys, selected, tested []int, offset int) *side {
+	s := &side{columns: slices.Clone(keys), keys: len(keys)}
+	place := func(wanted []int) (places []int) {
+		for _, column := range wanted {
+			column -= offset
+			if column >= 0 && column < len(n.Columns()) && !slices.Contains(s.columns, column) {
+				s.columns = append(s.columns, column)
+			}
+			places = append(places, slices.Index(s.columns, column))
+		}
+		return places
+	}
+	s.outputs, s.tested = place(selected), place(tested)
+	for _, column := range s.columns {
 		s.schema = append(s.schema, n.Columns()[column].Type)
 	}
-	s.layout = changelog.Ascending(changelog.AllColumns(len(order))...)
-	s.rows = func(emit changelog.Emit) error {
-		return in(func(b *changelog.Batch) error { return emit(dropNulls(b.Select(order), len(keys))) })
-	}
+	s.layout = changelog.Ascending(changelog.AllColumns(len(s.columns))...)
 	return s
 }
 
-// dropNulls returns the rows with no NULL in their first columns.
-func dropNulls(b *changelog.Batch, columns int) *changelog.Batch {
-	if !slices.ContainsFunc(b.Columns[:columns], (*changelog.Vector).HasNulls) {
-		return b
+// matchable lays out a side's input. A row with a NULL that matches nothing is
+// unmatched for good, so it leaves at once and is never stored.
+func (j *join) matchable(s *side, nullSafe []bool, in changelog.Stream) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		return in(func(b *changelog.Batch) error {
+			b = b.Select(s.columns)
+			var nullable []*changelog.Vector
+			for i, key := range b.Columns[:s.keys] {
+				if key.HasNulls() && (nullSafe == nil || !nullSafe[i]) {
+					nullable = append(nullable, key)
+				}
+			}
+			if nullable == nil {
+				return emit(b)
+			}
+			hasNull := func(row int) bool {
+				return slices.ContainsFunc(nullable, func(v *changelog.Vector) bool { return v.IsNull(row) })
+			}
+			if s.unmatched {
+				if err := j.emitAlone(s, b, rowsWhere(b.Len(), hasNull), false); err != nil {
+					return err
+				}
+			}
+			return emit(keep(b, func(row int) bool { return !hasNull(row) }))
+		})
 	}
-	var rows []int32
-	for row := range b.Len() {
-		if !slices.ContainsFunc(b.Columns[:columns], func(v *changelog.Vector) bool { return v.IsNull(row) }) {
-			rows = append(rows, int32(row))
+}
+
+// emitAlone emits some rows of a side, beside their mark or NULLs.
+func (j *join) emitAlone(s *side, b *changelog.Batch, rows []int32, matched bool) error {
+	out, weights, first := make(picks, len(j.schema)), make([]int64, len(rows)), make([]int32, len(rows))
+	for i, row := range rows {
+		weights[i] = b.Weights[row]
+	}
+	for i, column := range s.outputs {
+		if column >= 0 {
+			out[i] = pick{b.Columns[column], rows}
+			continue
+		}
+		filler := changelog.NewVector(j.schema[i], 1)
+		switch {
+		case j.yieldsPairs:
+			filler.AppendNull()
+		case matched:
+			filler.AppendInt(1)
+		default:
+			filler.AppendInt(0)
+		}
+		out[i] = pick{filler, first}
+	}
+	return out.gather(j.schema, weights, j.emit)
+}
+
+// throughIndexes joins changes to the rows in the indexes, and adds them there.
+func (j *join) throughIndexes(first, second *side) error {
+	var tallies []*tally
+	for _, s := range []*side{first, second} {
+		if s.tally != nil {
+			s.tally.old, tallies = s.index.Cursor(), append(tallies, s.tally)
 		}
 	}
-	return b.Take(rows)
-}
-
-func (j *join) throughIndexes(first, second *side) error {
-	if err := j.step(first, second); err != nil {
-		return err
+	err := j.step(first, second)
+	if err == nil {
+		err = j.step(second, first)
 	}
-	return j.step(second, first)
+	for _, t := range tallies {
+		if err == nil {
+			err = t.settle()
+		}
+		err = cmp.Or(t.old.Close(), err)
+	}
+	return err
 }
 
-// step joins one side's rows to the other's index, and adds them to its own.
+// step joins one side's changes to the other's index, and adds them to its own.
+// If no pairs are formed, all that is left to the tally.
 func (j *join) step(own, other *side) error {
 	sorter := changelog.NewSorter(j.Memory)
 	defer sorter.Close()
-	if err := sorter.AddAll(own.rows, own.layout); err != nil {
+	err := own.rows(func(b *changelog.Batch) error {
+		if err := other.tally.countKeys(b); err != nil || !j.formsPairs() && own.tally == nil {
+			return err
+		}
+		entries := own.layout.Encode(b)
+		if err := own.tally.addRows(entries); err != nil || !j.formsPairs() {
+			return err
+		}
+		return sorter.Add(entries)
+	})
+	if err != nil || !j.formsPairs() {
 		return err
 	}
 	workers := changelog.NewWorkers()
-	err := j.store(own, sorter, func(changes *changelog.Entries) error { return j.probe(own, other, changes, workers) })
+	err = j.store(own.index, sorter, func(changes *changelog.Entries) error { return j.probe(own, other, changes, workers) })
 	return cmp.Or(workers.Wait(), err)
-}
-
-// store adds sorted rows to a side's index, showing them to visit first.
-func (j *join) store(s *side, rows *changelog.Sorter, visit func(*changelog.Entries) error) error {
-	editor := s.index.Editor()
-	err := rows.Drain(func(entries *changelog.Entries) error {
-		if visit != nil {
-			if err := visit(entries); err != nil {
-				return err
-			}
-		}
-		for i, weight := range entries.Weights {
-			editor.Add(entries.Key(i), weight)
-		}
-		return j.ctx.Err()
-	})
-	return cmp.Or(editor.Close(), err)
-}
-
-// probe finds the matches of sorted changes, and leaves it to workers to decode
-// and emit them.
-func (j *join) probe(own, other *side, changes *changelog.Entries, workers *changelog.Workers) error {
-	if err := other.index.Settle(); err != nil {
-		return err
-	}
-	cursor := other.index.Cursor()
-	matches, found := &changelog.Entries{}, pairs{}
-	from := 0 // the first change that found refers to
-	flush := func(to int) error {
-		if len(found.own) == 0 {
-			return nil
-		}
-		changes, stored, p := changes.Slice(from, to), matches, found
-		matches, found = matches.Like(), newPairs(len(p.own))
-		return workers.Go(func() error {
-			// Only the other side's columns after the key were kept.
-			decoded := other.layout[:len(other.layout)-other.keys].DecodeAll(stored, other.schema[other.keys:])
-			decoded.Columns = append(make([]*changelog.Vector, other.keys), decoded.Columns...)
-			return j.output(own, other, own.layout.DecodeAll(changes, own.schema), decoded, p)
-		})
-	}
-	var err error
-	for start, end := 0, 0; start < changes.Len() && err == nil; start = end {
-		key := changes.Key(start)
-		key = key[:own.layout[:own.keys].Size(key)]
-		for end++; end < changes.Len() && bytes.HasPrefix(changes.Key(end), key); {
-			end++
-		}
-		for more := cursor.Seek(key); more && err == nil && bytes.HasPrefix(cursor.Key, key); more = cursor.Next() {
-			if len(found.own) == 0 {
-				from = start
-			}
-			for change := start; change < end; change++ {
-				found.add(int32(change-from), int32(matches.Len()))
-			}
-			matches.Append(cursor.Key[len(key):], nil, cursor.Count())
-			if matches.Full() || len(found.own) >= changelog.BatchRows {
-				err = flush(end)
-			}
-		}
-	}
-	if err == nil {
-		err = flush(changes.Len())
-	}
-	return cmp.Or(cursor.Close(), err)
-}
-
-// pairs lists matching rows of two batches.
-type pairs struct{ own, other []int32 }
-
-func newPairs(capacity int) pairs {
-	return pairs{make([]int32, 0, capacity), make([]int32, 0, capacity)}
-}
-
-func (p *pairs) add(own, other int32) { p.own, p.other = append(p.own, own), append(p.other, other) }
-
-// output emits the joined rows, in batches of bounded size. The other side's
-// key columns are not read, since they equal own's.
-func (j *join) output(own, other *side, ownRows, otherRows *changelog.Batch, p pairs) error {
-	sources, picks := make([]*changelog.Vector, len(j.schema)), make([][]int32, len(j.schema))
-	var size int64
-	for i := range j.schema {
-		switch column := other.outputs[i]; {
-		case column < 0:
-			sources[i], picks[i] = ownRows.Columns[own.outputs[i]], p.own
-		case column < other.keys:
-			sources[i], picks[i] = ownRows.Columns[column], p.own
-		default:
-			sources[i], picks[i] = otherRows.Columns[column], p.other
-		}
-		size += sources[i].TakeSize(picks[i])
-	}
-	if half := len(p.own) / 2; size > 2*changelog.BatchBytes && half > 0 {
-		if err := j.output(own, other, ownRows, otherRows, pairs{p.own[:half], p.other[:half]}); err != nil {
-			return err
-		}
-		return j.output(own, other, ownRows, otherRows, pairs{p.own[half:], p.other[half:]})
-	}
-	out := &changelog.Batch{Columns: sources, Weights: make([]int64, len(p.own))}
-	for i := range out.Weights {
-		var ok bool
-		if out.Weights[i], ok = multiply(ownRows.Weights[p.own[i]], otherRows.Weights[p.other[i]]); !ok {
-			return errors.New("a join gives more copies of a row than can be counted")
-		}
-	}
-	for i, source := range sources {
-		out.Columns[i] = source.Take(picks[i])
-		out.Columns[i].Type = j.schema[i]
-	}
-	return j.emit(out)
-}
-
-// multiply returns a*b, and whether it fits.
-func multiply(a, b int64) (int64, bool) {
-	high, low := bits.Mul64(uint64(a), uint64(b))
-	return int64(low), int64(high)-a>>63&b-b>>63&a == int64(low)>>63
 }

@@ -2,6 +2,7 @@ package operators
 
 import (
 	"errors"
+	"sync/atomic"
 
 	"freshet/changelog"
 )
@@ -18,7 +19,7 @@ func (j *join) whole(small, large *side) error {
 	small.rows = spool.Read
 	held, release, err := changelog.Hold(j.Memory, small.rows)
 	if errors.Is(err, changelog.ErrNoRoom) {
-		if j.State == nil {
+		if j.State == nil && j.formsPairs() {
 			scratch := j.Store.NewSpace(0, "") // no table has id 0
 			defer scratch.Abort()
 			small.index = scratch.Index(0)
@@ -32,44 +33,147 @@ func (j *join) whole(small, large *side) error {
 	if held == nil {
 		held = changelog.NewBatch(small.schema, 0)
 	}
-	hashed := newHashedSide(held, small.keys)
-	probe := func(b *changelog.Batch) error {
-		return hashed.match(b, func(p pairs) error { return j.output(large, small, b, held, p) })
+	h := &hashJoin{join: j, small: small, large: large, held: held, hashed: newHashedSide(held, small.keys)}
+	if small.tally != nil {
+		h.matches = make([]atomic.Int64, held.Len())
 	}
-	if j.State == nil {
-		return large.rows(probe)
-	}
-	if err := j.fill(small, nil); err != nil {
+	if err := h.pass(small, large, nil); err != nil {
 		return err
 	}
-	return j.fill(large, probe)
+	if err := h.pass(large, small, h.probe); err != nil {
+		return err
+	}
+	return h.finish()
 }
 
-// fill builds a side's index, showing its batches to visit as they pass.
-func (j *join) fill(s *side, visit changelog.Emit) error {
-	sorter := changelog.NewSorter(j.Memory)
-	defer sorter.Close()
-	err := s.rows(func(b *changelog.Batch) error {
-		if err := sorter.Add(s.layout.Encode(b)); err != nil || visit == nil {
+// hashJoin joins whole inputs, of which the small one is in memory.
+type hashJoin struct {
+	*join
+	small, large *side
+	held         *changelog.Batch
+	hashed       *hashedSide
+	// matches is there if the small side has a tally. With a condition it counts
+	// each held row's pairs. Without, it marks the first row of each matched key.
+	matches []atomic.Int64
+}
+
+// pass shows a side's batches to visit, if that is not nil, and builds whatever
+// state is kept of them.
+func (h *hashJoin) pass(own, other *side, visit changelog.Emit) error {
+	if h.State == nil {
+		if visit == nil {
+			return nil
+		}
+		return own.rows(visit)
+	}
+	count := func(b *changelog.Batch) error {
+		if err := other.tally.countKeys(b); err != nil || visit == nil {
 			return err
 		}
 		return visit(b)
-	})
-	if err != nil {
+	}
+	if !h.formsPairs() && own.tally == nil {
+		return own.rows(count)
+	}
+	return h.fill(own.index, own.layout, own.rows, count)
+}
+
+// probe joins a batch of the large side.
+func (h *hashJoin) probe(b *changelog.Batch) error {
+	groups := h.hashed.groups.Find(b.Columns[:h.large.keys], b.Len())
+	var matches []int64 // with a condition, each row's pairs
+	if h.condition != nil {
+		matches = make([]int64, b.Len())
+	} else if h.matches != nil {
+		for _, group := range groups {
+			// Reading first keeps the cores from fighting over a common key.
+			if group >= 0 && h.matches[h.hashed.groups.First[group]].Load() == 0 {
+				h.matches[h.hashed.groups.First[group]].Store(1)
+			}
+		}
+	}
+	if h.formsPairs() {
+		if err := h.hashed.match(groups, func(p pairs) error { return h.meetHeld(b, p, matches) }); err != nil {
+			return err
+		}
+	}
+	switch {
+	case h.large.tally == nil:
+		return nil
+	case h.condition == nil:
+		return h.emitByMatch(h.large, b, func(row int) bool { return groups[row] >= 0 })
+	}
+	return h.settleRows(h.large, b, matches)
+}
+
+// meetHeld meets rows of b and held rows and, with a condition, counts the pairs
+// of both.
+func (h *hashJoin) meetHeld(b *changelog.Batch, p pairs, matches []int64) error {
+	m, err := h.meet(meeting{h.large, h.small, b, h.held, p, nil})
+	if err != nil || h.condition == nil {
 		return err
 	}
-	return j.store(s, sorter, nil)
+	for i, weight := range m.weights {
+		if matches[m.own[i]] += weight; h.matches != nil {
+			h.matches[m.other[i]].Add(weight)
+		}
+	}
+	return nil
+}
+
+// finish emits the held rows that come out alone, and stores the tallies.
+func (h *hashJoin) finish() (err error) {
+	switch groups := h.hashed.groups; {
+	case h.small.tally == nil:
+	case h.condition == nil:
+		err = h.emitByMatch(h.small, h.held, func(row int) bool { return h.matches[groups.First[groups.Of[row]]].Load() > 0 })
+	default:
+		matches := make([]int64, len(h.matches))
+		for row := range matches {
+			matches[row] = h.matches[row].Load()
+		}
+		err = h.settleRows(h.small, h.held, matches)
+	}
+	for _, s := range []*side{h.small, h.large} {
+		if err == nil && s.tally != nil {
+			err = s.tally.storeCounts()
+		}
+	}
+	return err
+}
+
+// settleRows takes rows whose pairs have all been counted.
+func (h *hashJoin) settleRows(s *side, b *changelog.Batch, matches []int64) error {
+	if h.State != nil {
+		err := s.tally.countRows(matches, func(dst []byte, row int) []byte { return s.layout.Append(dst, b.Columns, row) })
+		if err != nil {
+			return err
+		}
+	}
+	return h.emitByMatch(s, b, func(row int) bool { return matches[row] != 0 })
+}
+
+// emitByMatch emits those rows of a side's batch that come out alone.
+func (h *hashJoin) emitByMatch(s *side, b *changelog.Batch, hasMatch func(row int) bool) error {
+	if s.matched {
+		if err := h.emitAlone(s, b, rowsWhere(b.Len(), hasMatch), true); err != nil {
+			return err
+		}
+	}
+	if !s.unmatched {
+		return nil
+	}
+	return h.emitAlone(s, b, rowsWhere(b.Len(), func(row int) bool { return !hasMatch(row) }), false)
 }
 
 // hashedSide finds the rows of a batch by key.
 type hashedSide struct {
-	keys   int
 	groups *changelog.Groups
 	next   []int32 // the next row with each row's key, or -1
 }
 
 func newHashedSide(b *changelog.Batch, keys int) *hashedSide {
-	h := &hashedSide{keys: keys, groups: changelog.GroupRows(b.Columns[:keys], b.Len()), next: make([]int32, b.Len())}
+	h := &hashedSide{groups: changelog.GroupRows(b.Columns[:keys], b.Len()), next: make([]int32, b.Len())}
 	for row, group := range h.groups.Of {
 		h.next[row] = -1
 		if first := h.groups.First[group]; int(first) != row {
@@ -79,10 +183,11 @@ func newHashedSide(b *changelog.Batch, keys int) *hashedSide {
 	return h
 }
 
-// match gives visit the pairs of a row of b and a hashed row, a batchful at a time.
-func (h *hashedSide) match(b *changelog.Batch, visit func(pairs) error) error {
-	p := newPairs(b.Len())
-	for row, group := range h.groups.Find(b.Columns[:h.keys], b.Len()) {
+// match takes the group of each row of a batch, and gives visit the pairs of such
+// a row and a hashed row, a batchful at a time.
+func (h *hashedSide) match(groups []int32, visit func(pairs) error) error {
+	p := newPairs(len(groups))
+	for row, group := range groups {
 		if group < 0 {
 			continue
 		}

@@ -20,7 +20,7 @@ import (
 )
 
 // StateLayout changes whenever state that is already stored would be misread.
-const StateLayout = "operators 1"
+const StateLayout = "operators 2"
 
 // ErrInconsistent is wrapped by the error for a retraction that finds no row.
 // The state must then be rebuilt.
@@ -59,7 +59,11 @@ type Result struct {
 func Run(ctx context.Context, p *plan.Plan, o Options, emit changelog.Emit) (Result, error) {
 	r := &run{Options: o, ctx: ctx, failures: changelog.NewSorter(o.Memory)}
 	defer r.failures.Close()
-	err := r.build(p.Root).Rows(emit)
+	root := r.build(p.Root)
+	if o.State != nil && len(r.counts) > mostNodes {
+		return Result{}, fmt.Errorf("the query has more than %d operators; split it into several dynamic tables", mostNodes)
+	}
+	err := root.Rows(emit)
 	var result Result
 	for _, c := range r.counts {
 		result.Rows, result.Net = append(result.Rows, c.rows.Load()), append(result.Net, c.net.Load())
@@ -80,15 +84,6 @@ type run struct {
 
 type count struct{ rows, net atomic.Int64 }
 
-// index returns one of a node's two indexes, or nil when no state is kept.
-// Number 0 is the index of failures.
-func (r *run) index(node, which int) *state.Index {
-	if r.State == nil {
-		return nil
-	}
-	return r.State.Index(1 + 2*node + which)
-}
-
 // build returns a node's output. Its stream may be run only once.
 func (r *run) build(n plan.Node) Input {
 	number, counted := len(r.counts), &count{}
@@ -107,16 +102,30 @@ func (r *run) build(n plan.Node) Input {
 		out = r.constant(changelog.Batches(n.Rows), int64(n.Rows.Len()))
 	case *plan.Generator:
 		out = r.constant(generate(n), n.Count)
+	case *plan.Clock:
+		out = Input{Rows: r.clock(n, number), Size: 1}
 	case *plan.Filter:
 		out.Rows = r.filter(n, inputs[0].Rows)
 	case *plan.Project:
 		out.Rows = r.project(n, inputs[0].Rows)
+	case *plan.Expand:
+		out = Input{Rows: r.expand(n, inputs[0].Rows), Size: size * int64(len(n.Rows))}
+	case *plan.Flatten:
+		out.Rows = flatten(n, inputs[0].Rows)
 	case *plan.UnionAll:
 		out.Rows = unionAll(inputs)
 	case *plan.Join:
 		out.Rows = r.join(n, number, inputs[0], inputs[1])
+		if !r.Incremental && !yieldsPairs(n.Kind) {
+			out.Size = inputs[0].Size
+		}
+	case *plan.Threshold:
+		out.Rows = r.threshold(n, number, inputs[0].Rows, inputs[1].Rows)
 	case *plan.Aggregate:
 		out.Rows = r.aggregate(n, number, inputs[0].Rows)
+		if !r.Incremental && len(n.GroupBy) == 0 {
+			out.Size = 1
+		}
 	case *plan.Dedup:
 		out.Rows = r.dedup(n, number, inputs[0].Rows)
 	case *plan.Sort:

@@ -54,30 +54,44 @@ func (r *run) filter(n *plan.Filter, in changelog.Stream) changelog.Stream {
 
 func (r *run) project(n *plan.Project, in changelog.Stream) changelog.Stream {
 	return func(emit changelog.Emit) error {
+		return in(func(b *changelog.Batch) error { return r.evaluate(n.Input, n.Exprs, b, emit) })
+	}
+}
+
+// expand emits a batch for each list of expressions, so none outgrows a projection.
+func (r *run) expand(n *plan.Expand, in changelog.Stream) changelog.Stream {
+	return func(emit changelog.Emit) error {
 		return in(func(b *changelog.Batch) error {
-			out := &changelog.Batch{Columns: make([]*changelog.Vector, len(n.Exprs)), Weights: b.Weights}
-			var failed []expr.RowError
-			for i, e := range n.Exprs {
-				var errs []expr.RowError
-				out.Columns[i], errs = e.Eval(r.Env, b)
-				failed = append(failed, errs...)
+			for _, exprs := range n.Rows {
+				if err := r.evaluate(n.Input, exprs, b, emit); err != nil {
+					return err
+				}
 			}
-			if len(failed) == 0 {
-				return emit(out)
-			}
-			if err := r.fail(n.Input.Columns(), b, failed); err != nil {
-				return err
-			}
-			return emit(without(out, failed))
+			return nil
 		})
 	}
 }
 
-func without(b *changelog.Batch, failed []expr.RowError) *changelog.Batch {
-	rows := make([]int32, b.Len())
-	for i := range rows {
-		rows[i] = int32(i)
+// evaluate emits the values of exprs on a batch of input's, less the rows that fail.
+func (r *run) evaluate(input plan.Node, exprs []expr.Expr, b *changelog.Batch, emit changelog.Emit) error {
+	out := &changelog.Batch{Columns: make([]*changelog.Vector, len(exprs)), Weights: b.Weights}
+	var failed []expr.RowError
+	for i, e := range exprs {
+		var errs []expr.RowError
+		out.Columns[i], errs = e.Eval(r.Env, b)
+		failed = append(failed, errs...)
 	}
+	if len(failed) == 0 {
+		return emit(out)
+	}
+	if err := r.fail(input.Columns(), b, failed); err != nil {
+		return err
+	}
+	return emit(without(out, failed))
+}
+
+func without(b *changelog.Batch, failed []expr.RowError) *changelog.Batch {
+	rows := allRows(b.Len())
 	for _, f := range failed {
 		rows[f.Row] = -1
 	}

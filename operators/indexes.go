@@ -1,0 +1,82 @@
+package operators
+
+import (
+	"cmp"
+	"math"
+
+	"freshet/changelog"
+	"freshet/internal/plan"
+	"freshet/state"
+)
+
+// In a table's space, index 0 holds the failures. Each node's indexes follow, in
+// the order of plan.Walk. An index's number is stored in two bytes.
+const (
+	indexesPerNode = 4
+	mostNodes      = math.MaxUint16 / indexesPerNode
+)
+
+func indexNumber(node, which int) int { return 1 + indexesPerNode*node + which }
+
+// index returns one of a node's indexes, or nil when no state is kept.
+func (r *run) index(node, which int) *state.Index {
+	if r.State == nil {
+		return nil
+	}
+	return r.State.Index(indexNumber(node, which))
+}
+
+// fill adds a stream's rows to an index of counts, showing its batches to visit,
+// if that is not nil, as they pass.
+func (r *run) fill(index *state.Index, layout changelog.Layout, in changelog.Stream, visit changelog.Emit) error {
+	sorter := changelog.NewSorter(r.Memory)
+	defer sorter.Close()
+	err := in(func(b *changelog.Batch) error {
+		if err := sorter.Add(layout.Encode(b)); err != nil || visit == nil {
+			return err
+		}
+		return visit(b)
+	})
+	if err != nil {
+		return err
+	}
+	return r.store(index, sorter, nil)
+}
+
+// store adds sorted entries to an index of counts, showing them first to visit,
+// if that is not nil.
+func (r *run) store(index *state.Index, sorted *changelog.Sorter, visit func(*changelog.Entries) error) error {
+	editor := index.Editor()
+	err := sorted.Drain(func(entries *changelog.Entries) error {
+		if visit != nil {
+			if err := visit(entries); err != nil {
+				return err
+			}
+		}
+		for i, weight := range entries.Weights {
+			editor.Add(entries.Key(i), weight)
+		}
+		return r.ctx.Err()
+	})
+	return cmp.Or(editor.Close(), err)
+}
+
+// StateBytes returns about how much disk each node's committed state takes, in
+// the order of plan.Walk. A nil space holds nothing.
+func StateBytes(p *plan.Plan, space *state.Space) ([]int64, error) {
+	var sizes []int64
+	plan.Walk(p.Root, func(plan.Node) { sizes = append(sizes, 0) })
+	if space == nil {
+		return sizes, nil
+	}
+	for node := range sizes {
+		for which := range indexesPerNode {
+			size, err := space.IndexBytes(indexNumber(node, which))
+			if err != nil {
+				return nil, err
+			}
+			sizes[node] += size
+		}
+	}
+	return sizes, nil
+}

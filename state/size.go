@@ -1,0 +1,31 @@
+package state
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+)
+
+// IndexBytes returns about how much disk a committed index takes. Pebble's
+// estimate misses recent writes and counts whole blocks, so a small index is
+// measured by reading it.
+func (sp *Space) IndexBytes(number int) (int64, error) {
+	const mostRead = 256 << 10
+	prefix := binary.BigEndian.AppendUint16(sp.prefix(), uint16(number))
+	large := errors.New("the index is too large to read")
+	var read int64
+	err := sp.store.Scan(prefix, func(key, page []byte) error {
+		if read += int64(len(key) + len(page)); read > mostRead {
+			return large
+		}
+		return nil
+	})
+	if !errors.Is(err, large) {
+		return read, err
+	}
+	estimate, err := sp.store.db.EstimateDiskUsage(prefix, prefixEnd(prefix))
+	if err != nil {
+		return 0, fmt.Errorf("measure an index: %w", err)
+	}
+	return max(read, int64(estimate)), nil
+}
