@@ -89,11 +89,8 @@ func (b *Batch) Negate() *Batch {
 func (b *Batch) Split() (inserts, retractions *Batch) {
 	var positive, negative int
 	for _, weight := range b.Weights {
-		if weight > 0 {
-			positive++
-		} else if weight < 0 {
-			negative++
-		}
+		positive += int(uint64(-weight) >> 63)
+		negative += int(uint64(weight) >> 63)
 	}
 	return b.withSign(1, positive), b.withSign(-1, negative)
 }
@@ -105,13 +102,12 @@ func (b *Batch) withSign(sign int64, count int) *Batch {
 	case b.Len():
 		return b
 	}
-	rows := make([]int32, 0, count)
+	rows, kept := make([]int32, count+1), uint64(0)
 	for i, weight := range b.Weights {
-		if weight*sign > 0 {
-			rows = append(rows, int32(i))
-		}
+		rows[kept] = int32(i)
+		kept += uint64(-weight*sign) >> 63
 	}
-	return b.Take(rows)
+	return b.Take(rows[:count])
 }
 
 // Concat joins one or more batches of one schema.

@@ -155,7 +155,10 @@ func packedSize(n, width int) int { return n*width/8 + 8 }
 func pack(dst []byte, values []int64) []byte {
 	var lowest, highest int64
 	if len(values) > 0 {
-		lowest, highest = slices.Min(values), slices.Max(values)
+		lowest, highest = values[0], values[0]
+	}
+	for _, x := range values {
+		lowest, highest = min(lowest, x), max(highest, x)
 	}
 	width := uint(bits.Len64(uint64(highest - lowest)))
 	if width > 56 { // so that any value is within one unaligned u64

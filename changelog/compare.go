@@ -50,3 +50,38 @@ func equalRows(a []*Vector, i int, b []*Vector, j int) bool {
 	}
 	return true
 }
+
+// equalValues reports whether a's values at some rows equal b's at others.
+func equalValues(a *Vector, aRows []int32, b *Vector, bRows []int32) bool {
+	if a.HasNulls() || b.HasNulls() {
+		for i, row := range aRows {
+			if a.IsNull(int(row)) != b.IsNull(int(bRows[i])) {
+				return false
+			}
+		}
+	}
+	var differ int64
+	switch {
+	case a.Offsets != nil:
+		for i, row := range aRows { // this pass also warms the cache for the next
+			other := bRows[i]
+			differ |= (a.Offsets[row+1] - a.Offsets[row]) ^ (b.Offsets[other+1] - b.Offsets[other])
+		}
+		for i, row := range aRows {
+			if !bytes.Equal(a.Bytes(int(row)), b.Bytes(int(bRows[i]))) {
+				return false
+			}
+		}
+	case a.Wide != nil || b.Wide != nil:
+		for i, row := range aRows {
+			if a.Int128(int(row)) != b.Int128(int(bRows[i])) {
+				return false
+			}
+		}
+	default:
+		for i, row := range aRows {
+			differ |= a.Ints[row] ^ b.Ints[bRows[i]]
+		}
+	}
+	return differ == 0
+}

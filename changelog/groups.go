@@ -21,10 +21,26 @@ type Groups struct {
 const GroupBytes = 48
 
 // GroupRows groups the n rows of columns. With no columns they are all equal.
+//
+// Like Find, it trusts hashes at first and then checks its answer a column at a
+// time. Those loops do not branch on what they load, so their cache misses overlap.
 func GroupRows(columns []*Vector, n int) *Groups {
 	g := &Groups{Of: make([]int32, n), columns: columns, slots: make([]uint64, 1<<bits.Len(uint(n+n/2)))}
-	for row, hash := range hashRows(columns, n) {
-		at, group := g.probe(hash, columns, row)
+	hashes := hashRows(columns, n)
+	if g.insert(hashes, nil); len(g.First) < n && len(g.mistakes(columns, g.Of)) > 0 {
+		clear(g.slots)
+		g.First = nil
+		g.insert(hashes, columns)
+	}
+	return g
+}
+
+func (g *Groups) insert(hashes []uint64, compare []*Vector) {
+	for row, hash := range hashes {
+		if row%prefetchRows == 0 {
+			g.prefetch(hashes[row:])
+		}
+		at, group := g.probe(hash, compare, row)
 		if group < 0 {
 			group = int32(len(g.First))
 			g.First = append(g.First, int32(row))
@@ -32,28 +48,70 @@ func GroupRows(columns []*Vector, n int) *Groups {
 		}
 		g.Of[row] = group
 	}
-	return g
 }
 
 // Find returns the group that equals each of the n rows of columns, or -1.
 func (g *Groups) Find(columns []*Vector, n int) []int32 {
-	found := make([]int32, n)
-	for row, hash := range hashRows(columns, n) {
-		_, found[row] = g.probe(hash, columns, row)
+	found, hashes := make([]int32, n), hashRows(columns, n)
+	for row, hash := range hashes {
+		if row%prefetchRows == 0 {
+			g.prefetch(hashes[row:])
+		}
+		_, found[row] = g.probe(hash, nil, row)
+	}
+	for _, row := range g.mistakes(columns, found) {
+		_, found[row] = g.probe(hashes[row], columns, row)
 	}
 	return found
 }
 
 // probe returns the slot that holds a row's group, or the free slot for it and -1.
-func (g *Groups) probe(hash uint64, columns []*Vector, row int) (uint64, int32) {
+// Given no columns to compare, it takes the first slot with the row's hash.
+func (g *Groups) probe(hash uint64, compare []*Vector, row int) (uint64, int32) {
 	mask := uint64(len(g.slots) - 1)
 	for at := hash & mask; ; at = (at + 1) & mask {
 		slot := g.slots[at]
 		group := int32(slot) - 1
-		if slot == 0 || (slot^hash)>>32 == 0 && equalRows(g.columns, int(g.First[group]), columns, row) {
+		if slot == 0 || (slot^hash)>>32 == 0 && (compare == nil || equalRows(g.columns, int(g.First[group]), compare, row)) {
 			return at, group
 		}
 	}
+}
+
+const prefetchRows = 128
+
+// prefetch brings the next rows' slots into the cache. Go has no instruction
+// for that, so it reads them, and returns something lest the reads be dropped.
+//
+//go:noinline
+func (g *Groups) prefetch(hashes []uint64) (sum uint64) {
+	mask := uint64(len(g.slots) - 1)
+	for _, hash := range hashes[:min(len(hashes), prefetchRows)] {
+		sum += g.slots[hash&mask]
+	}
+	return sum
+}
+
+// mistakes returns rows among which are all that differ from the group they were given.
+func (g *Groups) mistakes(columns []*Vector, groups []int32) (wrong []int) {
+	const step = 1024
+	var rowBuffer, firstBuffer [step]int32
+	for from := 0; from < len(groups); from += step {
+		rows, firsts := rowBuffer[:0], firstBuffer[:0]
+		for i, group := range groups[from:min(from+step, len(groups))] {
+			if group >= 0 {
+				rows, firsts = append(rows, int32(from+i)), append(firsts, g.First[group])
+			}
+		}
+		for c, v := range columns {
+			if !equalValues(v, rows, g.columns[c], firsts) {
+				for _, row := range rows {
+					wrong = append(wrong, int(row))
+				}
+			}
+		}
+	}
+	return wrong
 }
 
 // hashRows depends on the values alone, not on the width of a vector. A NULL

@@ -31,7 +31,8 @@ func consolidate(e *Entries) *Entries {
 	}
 	e.radixSort(items, (*pooled)[n:], 0)
 
-	out := NewEntries(n, e.keyBytes())
+	offsets, weights, data := make([]uint32, n+1), make([]int64, n), make([]byte, e.keyBytes())
+	kept, end := 0, uint32(0)
 	for i := 0; i < n; {
 		first := items[i]
 		key, weight := e.Key(int(first.index)), e.Weights[first.index]
@@ -39,10 +40,13 @@ func consolidate(e *Entries) *Entries {
 			weight += e.Weights[items[i].index]
 		}
 		if weight != 0 {
-			out.Append(key, nil, weight)
+			copyAhead(data[end:end+uint32(len(key))], e.data[e.offsets[first.index]:])
+			end += uint32(len(key))
+			weights[kept], offsets[kept+1] = weight, end
+			kept++
 		}
 	}
-	return out
+	return &Entries{Weights: weights[:kept], offsets: offsets[:kept+1], data: data[:end]}
 }
 
 func (e *Entries) consolidated() bool {

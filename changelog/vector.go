@@ -182,9 +182,9 @@ func (v *Vector) Take(rows []int32) *Vector {
 			size += v.Offsets[row+1] - v.Offsets[row]
 			out.Offsets[i+1] = size
 		}
-		out.Data = make([]byte, size)
+		out.Data = make([]byte, size, size+shortBytes)
 		for i, row := range rows {
-			copy(out.Data[out.Offsets[i]:], v.Data[v.Offsets[row]:v.Offsets[row+1]])
+			copyAhead(out.Data[out.Offsets[i]:out.Offsets[i+1]], v.Data[v.Offsets[row]:])
 		}
 	case v.Wide != nil:
 		out.Wide = gather(v.Wide, rows)
@@ -260,4 +260,17 @@ func gather[T any](values []T, rows []int32) []T {
 		out[i] = values[row]
 	}
 	return out
+}
+
+const shortBytes = 32
+
+// copyAhead fills dst from the start of src, and may overwrite the spare capacity
+// after dst. A short string then takes a few moves rather than a call.
+func copyAhead(dst, src []byte) {
+	if len(dst) > shortBytes || cap(dst) < shortBytes || len(src) < shortBytes {
+		copy(dst, src)
+		return
+	}
+	*(*[16]byte)(dst[:16]) = [16]byte(src)
+	*(*[16]byte)(dst[16:32]) = [16]byte(src[16:])
 }

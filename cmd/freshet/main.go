@@ -51,6 +51,11 @@ func serverFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("server", cmp.Or(os.Getenv("FRESHET_SERVER"), config.DefaultSQLAddr), "the server's SQL address, as `HOST:PORT`")
 }
 
+// gcPercent lets the heap grow towards --memory before it is collected. Batches
+// are large and short-lived, so with Go's default most of their pages are given
+// back to the system only to be faulted in again.
+const gcPercent = 400
+
 func serveCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "serve",
@@ -68,6 +73,9 @@ as the key data_dir in the --config file. Flags beat variables, which beat the f
 		}
 		if os.Getenv("GOMEMLIMIT") == "" {
 			debug.SetMemoryLimit(settings.Memory)
+		}
+		if os.Getenv("GOGC") == "" {
+			debug.SetGCPercent(gcPercent)
 		}
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()

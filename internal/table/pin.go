@@ -75,6 +75,9 @@ func (p *Pin) Rows() int64 { return p.size().net() }
 // Bytes returns the size of the micro-partitions that a scan reads.
 func (p *Pin) Bytes() int64 { return p.size().Bytes }
 
+// Retracted returns how many rows a scan reads only to cancel them, and as many again.
+func (p *Pin) Retracted() int64 { return p.size().Deleted }
+
 func (p *Pin) size() Delta {
 	p.table.mu.Lock()
 	defer p.table.mu.Unlock()

@@ -36,8 +36,10 @@ type Store struct {
 
 	versions, partitionIDs counter
 
-	mu         sync.Mutex
-	tables     map[uint64]*Table
+	mu     sync.Mutex // taken before any table's
+	tables map[uint64]*Table
+
+	lifecycle  sync.Mutex // taken after any table's
 	started    bool
 	ctx        context.Context
 	stop       context.CancelFunc
@@ -86,6 +88,9 @@ func (s *Store) Table(id uint64, spec Spec) (*Table, error) {
 // Every version that a reader has stored must be pinned again by now.
 func (s *Store) Start() error {
 	tables, err := s.sweep()
+	s.lifecycle.Lock()
+	s.started = err == nil
+	s.lifecycle.Unlock()
 	for _, t := range tables {
 		t.maintain()
 	}
@@ -128,22 +133,21 @@ func (s *Store) sweep() ([]*Table, error) {
 			s.removeFile(id)
 		}
 	}
-	s.started = true
 	return tables, nil
 }
 
 // Close stops compaction and waits for it.
 func (s *Store) Close() {
-	s.mu.Lock()
+	s.lifecycle.Lock()
 	s.stop()
-	s.mu.Unlock()
+	s.lifecycle.Unlock()
 	s.compactors.Wait()
 }
 
 // background runs f until Close, and reports whether it started it.
 func (s *Store) background(f func(context.Context)) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
+	s.lifecycle.Lock()
+	defer s.lifecycle.Unlock()
 	if !s.started || s.ctx.Err() != nil {
 		return false
 	}

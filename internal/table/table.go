@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"time"
 
 	"freshet/internal/types"
 	"freshet/state"
@@ -35,11 +36,13 @@ type Table struct {
 
 	mu sync.Mutex
 	header
-	partitions []*partition // by version
-	pins       map[Version]int
-	watchers   map[*func()]struct{}
-	compacting bool
-	dropped    bool
+	partitions  []*partition // by version
+	pins        map[Version]int
+	watchers    map[*func()]struct{}
+	committedAt time.Time
+	compacting  bool
+	waiting     bool // for a quiet spell
+	dropped     bool
 }
 
 // header is the stored record of a table's versions.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"freshet/changelog"
 	"freshet/state"
@@ -209,5 +210,6 @@ func (w *Write) install() bool {
 	defer t.mu.Unlock()
 	changed := w.header.published != t.published
 	t.header, t.partitions = w.header, append(t.partitions, w.out.take()...)
+	t.committedAt = time.Now()
 	return changed
 }
