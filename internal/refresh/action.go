@@ -143,7 +143,7 @@ func (r *run) publish(txn *state.Txn, write *table.Write, result operators.Resul
 		if r.abandoned > 0 {
 			p.Model = p.Model.afterAbandoning(r.workload(), r.abandoned)
 		}
-		p.Model = p.Model.afterRebuild(r.def.Plan.Root, outcome, r.estimate.prefersRebuild())
+		p.Model = p.Model.afterRebuild(r.workload(), outcome, r.estimate.prefersRebuild())
 	}
 
 	var failure error
@@ -170,8 +170,11 @@ func (r *run) publish(txn *state.Txn, write *table.Write, result operators.Resul
 func (r *run) workload() workload {
 	return workload{root: r.def.Plan.Root, readers: r.readers, input: func(scan *plan.Scan) inputSize {
 		i := r.def.input(scan)
-		delta := r.deltas[i]
-		return inputSize{rows: r.pins[i].Rows(), changed: delta.Inserted + delta.Deleted, rebuilt: delta.Rebuilt}
+		size := inputSize{rows: r.pins[i].Rows(), retracted: r.pins[i].Retracted()}
+		if r.deltas != nil {
+			size.inserted, size.deleted, size.rebuilt = r.deltas[i].Inserted, r.deltas[i].Deleted, r.deltas[i].Rebuilt
+		}
+		return size
 	}}
 }
 

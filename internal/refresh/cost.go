@@ -8,22 +8,29 @@ import (
 
 // Priors, in seconds. A model scales them to its own table and machine.
 const (
-	scanRow      = 30e-9
-	statelessRow = 20e-9
-	writeRow     = 100e-9
-	netRow       = 80e-9
+	scanRow      = 20e-9
+	statelessRow = 15e-9
+	writeRow     = 70e-9
+	// Netting hashes every row, and keeps a table of the rarer sign.
+	netRow  = 25e-9
+	holdRow = 60e-9
 
 	rebuildSetup = 2e-3 // keeps tiny tables incremental
 	probeRow     = 60e-9
-	indexRow     = 150e-9
-	groupRow     = 40e-9
-	orderRow     = 200e-9 // dedup and sort
+	indexRow     = 130e-9
+	groupRow     = 30e-9
+	orderRow     = 170e-9 // dedup, top-N and sort
+	windowRow    = 300e-9
 
-	changeRow  = 300e-9 // a changed row entering a join, a dedup or a value index
-	matchRow   = 100e-9
-	regroupRow = 60e-9
-	touchPage  = 4e-6
+	changeRow  = 170e-9 // a changed row entering an index
+	matchRow   = 70e-9
+	regroupRow = 30e-9
+	touchPage  = 3.5e-6
 	pageRows   = 50
+
+	// Guesses for what sizes do not tell; the model corrects them for each input.
+	crossingShare = 0.01 // of a threshold's rows, when its bound moves
+	partitionRows = 20   // in a window's partition
 )
 
 // shape is a plan in Walk order, so a node's inputs come after it. Every
@@ -68,11 +75,11 @@ func (s shape) resize(old, scans []float64) []float64 {
 		switch node := s[i].node.(type) {
 		case *plan.Scan:
 			sizes[i] = scans[i]
-		case *plan.Values, *plan.Generator:
+		case *plan.Values, *plan.Generator, *plan.Clock:
 			sizes[i] = old[i]
 		case *plan.Join:
-			sizes[i] = s[i].joinSize(old[i], old, sizes, len(node.LeftKeys) == 0)
-		case *plan.Aggregate, *plan.Dedup:
+			sizes[i] = s[i].joinSize(node, old[i], old, sizes)
+		case *plan.Aggregate, *plan.Dedup, *plan.TopN:
 			// Few rows to a group: the groups grow with the rows. Many: they hardly do.
 			sizes[i] = in
 			if was > 0 {
@@ -87,10 +94,12 @@ func (s shape) resize(old, scans []float64) []float64 {
 
 // joinSize assumes that a row lost on either side takes its matches along, and
 // that sides which both grow do so in step, as with a foreign key.
-func (s step) joinSize(was float64, old, sizes []float64, cross bool) float64 {
+func (s step) joinSize(node *plan.Join, was float64, old, sizes []float64) float64 {
 	l, r := s.inputs[0], s.inputs[1]
 	switch {
-	case cross || sizes[l] == 0 || sizes[r] == 0:
+	case node.Kind != plan.InnerJoin:
+		return sizes[l] * ratio(was, old[l], 1)
+	case len(node.LeftKeys) == 0 || sizes[l] == 0 || sizes[r] == 0:
 		return sizes[l] * sizes[r]
 	case old[l] == 0 || old[r] == 0:
 		return max(sizes[l], sizes[r])
@@ -105,10 +114,17 @@ func (s shape) flow(old, sizes, scans []float64) []float64 {
 	for i := len(s) - 1; i >= 0; i-- {
 		// fanOut is the rows that node i yields for each row of an input.
 		fanOut := func(input int) float64 { return ratio(old[i]+sizes[i], old[input]+sizes[input], 1) }
-		switch s[i].node.(type) {
+		switch node := s[i].node.(type) {
 		case *plan.Scan:
 			changes[i] = scans[i]
-		case *plan.Aggregate, *plan.Dedup:
+		case *plan.Clock:
+			changes[i] = 2
+		case *plan.Threshold:
+			rows, bound := s[i].inputs[0], s[i].inputs[1]
+			changes[i] = changes[rows]*fanOut(rows) + min(changes[bound], 1)*crossingShare*sizes[rows]
+		case *plan.Window:
+			changes[i] = s[i].fed(changes) + rewindowed(node, s[i].fed(changes), sizes[i])
+		case *plan.Aggregate, *plan.Dedup, *plan.TopN:
 			groups := touched(s[i].fed(changes), max(old[i], sizes[i]))
 			changes[i] = min(2*groups, old[i]+sizes[i])
 		case *plan.UnionAll:
@@ -122,21 +138,31 @@ func (s shape) flow(old, sizes, scans []float64) []float64 {
 	return changes
 }
 
-// rebuildCost is the prior cost of a rebuild whose nodes have the given sizes.
+// rewindowed returns the number of rows in the partitions that changes touch.
+func rewindowed(w *plan.Window, changes, size float64) float64 {
+	if len(w.PartitionBy) == 0 {
+		return min(changes, 1) * size
+	}
+	return partitionRows * touched(changes, size/partitionRows)
+}
+
+// rebuildCost is the prior cost of a rebuild whose nodes have the given sizes,
+// apart from reading the inputs.
 func (s shape) rebuildCost(sizes []float64) float64 {
 	cost := rebuildSetup + sizes[0]*writeRow
 	for i, step := range s {
 		in := step.fed(sizes)
 		switch node := step.node.(type) {
-		case *plan.Scan:
-			cost += sizes[i] * scanRow
+		case *plan.Scan: // see readCost
 		case *plan.Join:
 			probes := max(sizes[step.inputs[0]], sizes[step.inputs[1]], sizes[i])
 			cost += probes*probeRow + in*indexRow
 		case *plan.Aggregate:
 			cost += in*(groupRow+valueIndexes(node)*indexRow) + sizes[i]*indexRow
-		case *plan.Dedup, *plan.Sort:
+		case *plan.Dedup, *plan.TopN, *plan.Threshold, *plan.Sort:
 			cost += in * orderRow
+		case *plan.Window:
+			cost += in * (orderRow + windowRow)
 		default:
 			cost += in * statelessRow
 		}
@@ -145,10 +171,10 @@ func (s shape) rebuildCost(sizes []float64) float64 {
 }
 
 // applyCost is the prior cost of an incremental refresh in which the nodes emit
-// the given changes, apart from reading them.
+// the given changes, apart from reading them and netting the result.
 func (s shape) applyCost(old, sizes, changes []float64) float64 {
 	pages := func(i int) float64 { return max(old[i], sizes[i]) / pageRows }
-	cost := changes[0] * (netRow + writeRow)
+	cost := changes[0] * writeRow
 	for i, step := range s {
 		in := step.fed(changes)
 		switch node := step.node.(type) {
@@ -164,8 +190,10 @@ func (s shape) applyCost(old, sizes, changes []float64) float64 {
 		case *plan.Aggregate:
 			values := in*changeRow + touched(in, pages(step.inputs[0]))*touchPage
 			cost += in*regroupRow + touched(in, pages(i))*touchPage + valueIndexes(node)*values
-		case *plan.Dedup:
+		case *plan.Dedup, *plan.TopN, *plan.Threshold:
 			cost += in*changeRow + changes[i]*matchRow + touched(in, pages(step.inputs[0]))*touchPage
+		case *plan.Window:
+			cost += in*changeRow + 2*rewindowed(node, in, sizes[i])*windowRow + touched(in, pages(i))*touchPage
 		default:
 			cost += in * statelessRow
 		}
@@ -173,14 +201,24 @@ func (s shape) applyCost(old, sizes, changes []float64) float64 {
 	return cost
 }
 
-// diffCost is the prior cost of reading rows and netting them.
-func diffCost(rows float64) float64 { return rows * (scanRow + netRow) }
+// netCost is the prior cost of netting so many inserts and retractions.
+func netCost(inserts, retractions float64) float64 {
+	if held := min(inserts, retractions); held > 0 {
+		return (inserts+retractions)*netRow + held*holdRow
+	}
+	return 0
+}
+
+// readCost is the prior cost of reading stored rows and netting them.
+func readCost(inserts, retractions float64) float64 {
+	return (inserts+retractions)*scanRow + netCost(inserts, retractions)
+}
 
 // valueIndexes counts the calls that must remember every value of a group.
 func valueIndexes(a *plan.Aggregate) float64 {
 	count := 0.0
 	for _, call := range a.Calls {
-		if call.Distinct || call.Func == plan.Min || call.Func == plan.Max {
+		if call.Distinct || call.Func == plan.Min || call.Func == plan.Max || len(call.OrderBy) > 0 {
 			count++
 		}
 	}

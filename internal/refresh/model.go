@@ -13,7 +13,7 @@ import (
 const (
 	// margin is how much dearer an incremental refresh must look before a
 	// rebuild is chosen.
-	margin = 1.15
+	margin = 1.1
 	// An incremental run is abandoned at overshoot times the rebuild estimate,
 	// but never so soon that a stall of the machine could be the cause.
 	overshoot   = 3
@@ -58,8 +58,10 @@ type workload struct {
 }
 
 type inputSize struct {
-	rows, changed int64
-	rebuilt       bool // changed counts all its old and new rows
+	rows              int64
+	retracted         int64 // rows that a scan must cancel
+	inserted, deleted int64
+	rebuilt           bool // inserted and deleted count all its new and old rows
 }
 
 // observation is a refresh that has happened.
@@ -84,9 +86,11 @@ func (e estimate) String() string {
 type forecast struct {
 	shape
 	old, sizes []float64
-	read       float64   // changed rows that the scans must net
-	scans      []float64 // changed rows that leave each scan
-	rebuilt    []bool
+	// The prior costs of reading the inputs' changes, and the whole inputs.
+	readChanges, readWhole float64
+	retracting             float64   // the share of the changes that are retractions
+	scans                  []float64 // changed rows that leave each scan
+	rebuilt                []bool
 }
 
 func (m model) forecast(w workload) forecast {
@@ -94,28 +98,37 @@ func (m model) forecast(w workload) forecast {
 	m = m.fitted(len(s))
 	f := forecast{shape: s, old: m.Sizes, scans: make([]float64, len(s)), rebuilt: make([]bool, len(s))}
 	rows := make([]float64, len(s))
+	var changed, deleted int64
 	for i, step := range s {
 		if scan, ok := step.node.(*plan.Scan); ok {
 			in := w.input(scan)
 			rows[i], f.rebuilt[i] = float64(in.rows), in.rebuilt
-			f.scans[i] = float64(in.changed) * *m.correction(i, in.rebuilt)
-			f.read += float64(in.changed)
+			f.scans[i] = float64(in.inserted+in.deleted) * *m.correction(i, in.rebuilt)
+			f.readChanges += readCost(float64(in.inserted), float64(in.deleted))
+			f.readWhole += readCost(float64(in.rows+in.retracted), float64(in.retracted))
+			changed, deleted = changed+in.inserted+in.deleted, deleted+in.deleted
 		}
 	}
+	f.retracting = ratio(float64(deleted), float64(changed), 0)
 	f.sizes = s.resize(f.old, rows)
 	return f
 }
 
 // work returns the prior cost of applying the given changes of the scans.
 func (f forecast) work(scans []float64) float64 {
-	return f.applyCost(f.old, f.sizes, f.flow(f.old, f.sizes, scans))
+	return f.applying(f.sizes, f.flow(f.old, f.sizes, scans))
+}
+
+// applying returns the prior cost of every node's changes, which lead to sizes.
+func (f forecast) applying(sizes, changes []float64) float64 {
+	return f.applyCost(f.old, sizes, changes) + netCost(changes[0]*(1-f.retracting), changes[0]*f.retracting)
 }
 
 func (m model) estimate(w workload) estimate {
 	f := m.forecast(w)
 	changes, readers := f.flow(f.old, f.sizes, f.scans), float64(w.readers)
-	incremental := diffCost(f.read) + f.applyCost(f.old, f.sizes, changes) + readers*diffCost(changes[0])
-	rebuild := f.rebuildCost(f.sizes) + readers*diffCost(f.old[0]+f.sizes[0])
+	incremental := f.readChanges + f.applying(f.sizes, changes) + readers*readCost(changes[0]*(1-f.retracting), changes[0]*f.retracting)
+	rebuild := f.readWhole + f.rebuildCost(f.sizes) + readers*readCost(f.sizes[0], f.old[0])
 	overhead := m.Overhead.median()
 	return estimate{
 		incremental: seconds(overhead + incremental*m.Incremental.scale(m.Rebuild)),
@@ -132,8 +145,8 @@ func (m model) afterIncremental(w workload, o observation) model {
 	for i, net := range o.net {
 		m.Sizes[i] = max(0, m.Sizes[i]+float64(net))
 	}
-	actual := f.applyCost(f.old, m.Sizes, floats(o.rows))
-	cost := diffCost(f.read) + actual
+	actual := f.applying(m.Sizes, floats(o.rows))
+	cost := f.readChanges + actual
 	if cost <= maxTrivial {
 		m.Overhead = m.Overhead.with(max(0, o.took.Seconds()-cost))
 		return m
@@ -159,16 +172,17 @@ func (m model) afterIncremental(w workload, o observation) model {
 // afterAbandoning learns that an incremental refresh takes at least so long.
 func (m model) afterAbandoning(w workload, took time.Duration) model {
 	f := m.forecast(w)
-	m.Incremental = m.timed(m.Incremental, diffCost(f.read)+f.work(f.scans), took)
+	m.Incremental = m.timed(m.Incremental, f.readChanges+f.work(f.scans), took)
 	return m
 }
 
 // afterRebuild takes the true sizes. Chosen says that the model asked for it.
-func (m model) afterRebuild(root plan.Node, o observation, chosen bool) model {
-	s := shapeOf(root)
+func (m model) afterRebuild(w workload, o observation, chosen bool) model {
+	f := m.forecast(w)
+	s := f.shape
 	m = m.fitted(len(s))
 	m.Sizes = floats(o.net)
-	m.Rebuild = m.timed(m.Rebuild, s.rebuildCost(m.Sizes), o.took)
+	m.Rebuild = m.timed(m.Rebuild, f.readWhole+s.rebuildCost(m.Sizes), o.took)
 	if !chosen {
 		m.Streak = 0
 		return m
