@@ -2,17 +2,22 @@ package sql
 
 func (p *parser) from() Source {
 	defer p.ascend(p.descend())
-	left := p.joins()
+	left := p.joins(p.source())
 	for p.at(",") {
 		p.grow()
 		pos := p.advance().Pos
-		left = &Join{Pos: pos, Left: left, Right: p.joins()}
+		// A lateral source reads what is before the comma, so it is joined first.
+		if next := p.source(); isLateral(next) {
+			left = p.joins(&Join{Pos: pos, Left: left, Right: next})
+		} else {
+			left = &Join{Pos: pos, Left: left, Right: p.joins(next)}
+		}
 	}
 	return left
 }
 
-func (p *parser) joins() Source {
-	left := p.source()
+// joins parses the joins that follow a source.
+func (p *parser) joins(left Source) Source {
 	for {
 		join := &Join{Pos: p.token.Pos, Left: left}
 		kind := p.acceptAny("NATURAL", "CROSS")
@@ -56,9 +61,13 @@ func (p *parser) joinKind(join *Join) bool {
 }
 
 func isLateral(source Source) bool {
-	_, function := source.(*TableFunction)
-	sub, ok := source.(*Subquery)
-	return function || ok && sub.Lateral
+	switch s := source.(type) {
+	case *TableFunction:
+		return s.Last() == "FLATTEN"
+	case *Subquery:
+		return s.Lateral
+	}
+	return false
 }
 
 func (p *parser) source() Source {
