@@ -1,8 +1,9 @@
 package operators
 
 import (
+	"slices"
+
 	"freshet/changelog"
-	"freshet/internal/plan"
 	"freshet/internal/types"
 )
 
@@ -12,71 +13,102 @@ import (
 func (a *aggregate) reduce(b *changelog.Batch, sorter *changelog.Sorter) error {
 	groupBy := changelog.Ascending(a.node.GroupBy...)
 	groups := changelog.GroupRows(b.Select(a.node.GroupBy).Columns, b.Len())
-	width := len(a.node.Calls)
-	rows, calls := make([]int64, len(groups.First)), make([]callTotal, len(groups.First)*width)
-	for row, group := range groups.Of {
-		rows[group] += b.Weights[row]
-	}
-	for i, call := range a.node.Calls {
-		if call.Func != plan.CountRows && a.listOf[i] < 0 {
-			accumulate(call, b, groups.Of, calls[i:], width)
-		}
-	}
-	entries := changelog.NewEntries(len(rows), 0)
+	entries := partialTotals(b, groupBy, groups, a.calls)
 	var key []byte
-	for group, first := range groups.First {
-		partial := totals{rows: rows[group], calls: calls[group*width:]}
-		key = append(groupBy.Append(key[:0], b.Columns, int(first)), totalsTag)
-		key = partial.marshal(key, a.node.Calls)
-		entries.Append(key, nil, 1)
-	}
-	for number, list := range a.lists {
-		v, field := b.Columns[list.Column], changelog.Layout{list.Field}
+	for _, list := range a.lists {
+		guard := b.Columns[list.guard]
 		var best []int32
-		if a.State == nil && !list.distinct {
-			best = bestRows(v, groups, list.Descending) // nothing will ever retract it
+		if a.State == nil && !list.distinct && list.collectors == nil {
+			best = list.bestRows(b, groups) // nothing will ever retract it
 		}
 		for row, weight := range b.Weights {
-			if !v.IsNull(row) && (best == nil || int(best[groups.Of[row]]) == row) {
-				key = changelog.AppendIntKey(groupBy.Append(key[:0], b.Columns, row), int64(number))
-				key = field.Append(key, b.Columns, row)
+			if !guard.IsNull(row) && (best == nil || int(best[groups.Of[row]]) == row) {
+				key = changelog.AppendIntKey(groupBy.Append(key[:0], b.Columns, row), list.number)
+				key = list.layout.Append(key, b.Columns, row)
 				entries.Append(key, nil, weight)
+			}
+		}
+		for group, count := range list.counts(b, groups) {
+			if count != 0 {
+				key = changelog.AppendIntKey(groupBy.Append(key[:0], b.Columns, int(groups.First[group])), list.number)
+				entries.Append(key, nil, count)
 			}
 		}
 	}
 	return sorter.Add(entries)
 }
 
-// accumulate adds each row's argument to totals[group*stride].
-func accumulate(call plan.Call, b *changelog.Batch, groupOf []int32, totals []callTotal, stride int) {
-	v := b.Columns[call.Arg]
-	narrow := v.Wide == nil && v.Type.Kind == types.Number
-	for row, weight := range b.Weights {
+// partialTotals returns an entry for each group of a batch: its key, totalsTag
+// and its marshalled totals. It leaves out what calls take from lists.
+func partialTotals(b *changelog.Batch, groupBy changelog.Layout, groups *changelog.Groups, calls []aggregator) *changelog.Entries {
+	width := len(calls)
+	rows, sums := make([]int64, len(groups.First)), make([]callTotal, len(groups.First)*width)
+	for row, group := range groups.Of {
+		rows[group] += b.Weights[row]
+	}
+	for i := range calls {
+		if g := &calls[i]; g.method != byRows && g.additive() && !g.Distinct {
+			accumulate(g.method, b.Columns[g.Arg], b.Weights, groups.Of, sums[i:], width)
+		}
+	}
+	entries := changelog.NewEntries(len(rows), 0)
+	var key []byte
+	for group, first := range groups.First {
+		partial := totals{rows: rows[group], calls: sums[group*width:]}
+		key = append(groupBy.Append(key[:0], b.Columns, int(first)), totalsTag)
+		key = partial.marshal(key, calls)
+		entries.Append(key, nil, 1)
+	}
+	return entries
+}
+
+// accumulate adds each row's value to totals[group*stride].
+func accumulate(m method, v *changelog.Vector, weights []int64, groupOf []int32, totals []callTotal, stride int) {
+	narrowSum := m == bySum && v.Wide == nil && v.Type.Kind == types.Number
+	for row, weight := range weights {
 		if v.IsNull(row) {
 			continue
 		}
-		total := &totals[int(groupOf[row])*stride]
-		total.count += weight
-		switch {
-		case call.Func != plan.Sum:
-		case narrow:
+		switch total := &totals[int(groupOf[row])*stride]; {
+		case m == byCount:
+			total.count += weight
+		case narrowSum:
+			total.count += weight
 			total.sum.addInt(v.Ints[row], weight)
 		default:
-			total.sum.addValue(v, row, weight)
+			total.addValue(m, v, row, weight)
 		}
 	}
 }
 
-// bestRows returns the row with each group's lowest or highest value.
-func bestRows(v *changelog.Vector, groups *changelog.Groups, highest bool) []int32 {
-	best := append([]int32{}, groups.First...)
+// bestRows returns the row that comes first in each group's list.
+func (l *valueList) bestRows(b *changelog.Batch, groups *changelog.Groups) []int32 {
+	best, v, highest := slices.Clone(groups.First), b.Columns[l.guard], l.layout[0].Descending
 	for row, group := range groups.Of {
 		if v.IsNull(row) {
 			continue
 		}
-		if old := int(best[group]); v.IsNull(old) || (v.Compare(row, v, old) > 0) == highest {
+		old := int(best[group])
+		if v.IsNull(old) {
+			best[group] = int32(row)
+		} else if order := v.Compare(row, v, old); order != 0 && (order > 0) == highest ||
+			order == 0 && compareRows(l.layout[1:], b.Columns, row, old) < 0 {
 			best[group] = int32(row)
 		}
 	}
 	return best
+}
+
+// counts returns how many values each group adds to the list, if it is counted.
+func (l *valueList) counts(b *changelog.Batch, groups *changelog.Groups) []int64 {
+	if !l.counted {
+		return nil
+	}
+	counts := make([]int64, len(groups.First))
+	for row, group := range groups.Of {
+		if !b.Columns[l.guard].IsNull(row) {
+			counts[group] += b.Weights[row]
+		}
+	}
+	return counts
 }

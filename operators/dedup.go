@@ -3,7 +3,6 @@ package operators
 import (
 	"bytes"
 	"cmp"
-	"slices"
 
 	"freshet/changelog"
 	"freshet/internal/plan"
@@ -11,21 +10,22 @@ import (
 
 // dedup keeps the first row of each partition.
 //
+// Delta rule: a partition whose winner changes retracts it and inserts the new one.
 // State: (partition, order, row) -> count. Every input row stays, because
 // retracting the winner promotes the next one.
 // Cost: one seek per touched partition.
 func (r *run) dedup(n *plan.Dedup, number int, in changelog.Stream) changelog.Stream {
 	return func(emit changelog.Emit) error {
-		schema := schemaOf(n)
-		partition := changelog.Ascending(n.PartitionBy...)
-		layout := slices.Concat(partition, n.OrderBy).Whole(len(schema))
-		partition = layout[:len(schema)-len(partition.Rest(len(schema)))] // without repeats
+		o := newOrdering(n, n.PartitionBy, n.OrderBy)
+		if r.State == nil {
+			in = o.shortlist(in, plan.RowNumber, 1)
+		}
 		sorter := changelog.NewSorter(r.Memory)
 		defer sorter.Close()
-		if err := sorter.AddAll(in, layout); err != nil {
+		if err := sorter.AddAll(in, o.layout); err != nil {
 			return err
 		}
-		d := &dedup{partition: partition, leader: newLeader(r.index(number, 0)), out: changelog.NewDecoder(layout, schema, emit)}
+		d := &dedup{partition: o.partition, leader: newLeader(r.index(number, 0)), out: changelog.NewDecoder(o.layout, o.schema, emit)}
 		err := sorter.Drain(func(entries *changelog.Entries) error { return cmp.Or(d.consume(entries), r.ctx.Err()) })
 		if err == nil {
 			err = d.finish()

@@ -25,7 +25,8 @@ type largeSum struct {
 	mantissa         big.Int
 	exponent         int64
 	nan, high, low   int64
-	term, multiplier big.Int // scratch
+	term, multiplier big.Int   // scratch
+	rounder          big.Float // scratch
 }
 
 func (s *exactSum) grow() *largeSum {
@@ -33,6 +34,15 @@ func (s *exactSum) grow() *largeSum {
 		s.large = &largeSum{}
 	}
 	return s.large
+}
+
+func (s *exactSum) clone() exactSum {
+	copied := exactSum{small: s.small}
+	if l := s.large; l != nil {
+		copied.large = &largeSum{exponent: l.exponent, nan: l.nan, high: l.high, low: l.low}
+		copied.large.mantissa.Set(&l.mantissa)
+	}
+	return copied
 }
 
 // addValue adds weight times a value that is not NULL.
@@ -58,6 +68,50 @@ func (s *exactSum) addInt(x, weight int64) {
 	s.large.addTerm(0, weight)
 }
 
+// addSquare adds weight times the square of a value that is not NULL. It
+// leaves out a float that is not finite.
+func (s *exactSum) addSquare(v *changelog.Vector, row int, weight int64) {
+	var exponent int64
+	switch {
+	case v.Type.Kind == types.Float:
+		x := math.Float64frombits(uint64(v.Ints[row]))
+		if x == 0 || !isFinite(x) {
+			return
+		}
+		exponent = s.grow().setTerm(x)
+	case v.Wide != nil:
+		s.grow().term.Set(v.Wide[row].BigInt())
+	default:
+		if square, ok := multiply(v.Ints[row], v.Ints[row]); ok {
+			s.addInt(square, weight)
+			return
+		}
+		s.grow().term.SetInt64(v.Ints[row])
+	}
+	l := s.large
+	l.term.Mul(l.multiplier.Set(&l.term), &l.multiplier)
+	l.addTerm(2*exponent, weight)
+}
+
+// finite reports whether every float in the sum is.
+func (s *exactSum) finite() bool { return s.large == nil || s.large.nan|s.large.high|s.large.low == 0 }
+
+// exact returns the sum of the finite values.
+func (s *exactSum) exact() dyadic {
+	small := dyadic{mantissa: big.NewInt(s.small)}
+	if s.large == nil {
+		return small
+	}
+	return small.plus(dyadic{&s.large.mantissa, s.large.exponent})
+}
+
+// setTerm makes a finite x equal l.term * 2^exponent.
+func (l *largeSum) setTerm(x float64) (exponent int64) {
+	fraction, power := math.Frexp(x)
+	l.term.SetInt64(int64(fraction * (1 << 53)))
+	return int64(power) - 53
+}
+
 func (l *largeSum) addFloat(x float64, weight int64) {
 	switch {
 	case math.IsNaN(x):
@@ -67,9 +121,7 @@ func (l *largeSum) addFloat(x float64, weight int64) {
 	case math.IsInf(x, -1):
 		l.low += weight
 	case x != 0:
-		fraction, exponent := math.Frexp(x)
-		l.term.SetInt64(int64(fraction * (1 << 53)))
-		l.addTerm(int64(exponent)-53, weight)
+		l.addTerm(l.setTerm(x), weight)
 	}
 }
 
@@ -148,7 +200,7 @@ func (l *largeSum) float() float64 {
 	case l.low > 0:
 		return math.Inf(-1)
 	}
-	exact := new(big.Float).SetInt(&l.mantissa)
+	exact := l.rounder.SetPrec(0).SetInt(&l.mantissa)
 	rounded, _ := exact.SetMantExp(exact, int(l.exponent)).Float64()
 	return rounded
 }
