@@ -128,6 +128,10 @@ func (r *run) build(n plan.Node) Input {
 		}
 	case *plan.Dedup:
 		out.Rows = r.dedup(n, number, inputs[0].Rows)
+	case *plan.TopN:
+		out.Rows = r.topN(n, number, inputs[0].Rows)
+	case *plan.Window:
+		out.Rows = r.window(n, number, inputs[0].Rows)
 	case *plan.Sort:
 		out.Rows = r.sort(n, inputs[0].Rows)
 	default:
