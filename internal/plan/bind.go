@@ -101,7 +101,7 @@ func (b *binder) finish(root Node) *Plan {
 // optimize returns a copy of a bound tree that operators can run, once it is
 // pruned and merged.
 func (b *binder) optimize(n Node) Node {
-	n = pushFilters(tightenJoins(b.normalize(n), rejectNothing), nil)
+	n = limitRanks(pushFilters(tightenJoins(b.normalize(n), rejectNothing), nil))
 	return b.joinScalars(pruneColumns(n, sequence(width(n))))
 }
 

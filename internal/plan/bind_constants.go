@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"math"
+	"slices"
 
 	"freshet/changelog"
 	"freshet/internal/expr"
@@ -16,7 +17,7 @@ func oneRow() *Values { return &Values{Rows: &changelog.Batch{Weights: []int64{1
 // constants returns a block in which no column is in sight.
 func (b *binder) constants(clause string) *block {
 	k := b.newBlock(oneRow(), nil)
-	k.clause, k.outer = clause, nil
+	k.clause, k.outer, k.closed = clause, nil, true
 	return k
 }
 
@@ -34,6 +35,9 @@ func (b *binder) evaluate(pos sql.Pos, e expr.Expr) (*changelog.Vector, error) {
 
 // constant evaluates what must be a constant, as a value of type t.
 func (b *binder) constant(clause string, value sql.Expr, t types.Type) (*changelog.Vector, error) {
+	if readsColumn(value) {
+		return nil, sql.Errorf(value.Position(), "%s must be a constant", clause)
+	}
 	e, err := b.constants(clause).bind(value)
 	if err != nil {
 		return nil, err
@@ -42,6 +46,11 @@ func (b *binder) constant(clause string, value sql.Expr, t types.Type) (*changel
 		return nil, sql.Errorf(value.Position(), "%s: %w", clause, err)
 	}
 	return b.evaluate(value.Position(), e)
+}
+
+func readsColumn(e sql.Expr) bool {
+	_, column := e.(*sql.ColumnName)
+	return column || slices.ContainsFunc(sql.Operands(e), readsColumn)
 }
 
 // textOf spells a constant. NULL is empty.

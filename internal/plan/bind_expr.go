@@ -22,6 +22,7 @@ func (k *block) bind(e sql.Expr) (expr.Expr, error) {
 			WithHint("compute some of them in a subquery")
 	}
 	if k.groups != nil {
+		k.groups.rows.closed = true
 		if grouped := k.groups.find(e); grouped != nil {
 			return grouped, nil
 		}
@@ -55,7 +56,9 @@ func (k *block) construct(e sql.Expr) (expr.Expr, error) {
 	case *sql.Parameter:
 		return k.bindParameter(e)
 	case *sql.ColumnName:
-		return k.bindName(e.Name)
+		return k.bindReference(e)
+	case *sql.ScalarQuery, *sql.Exists, *sql.Quantified:
+		return k.bindSubquery(e)
 	case starColumn:
 		return k.bindColumn(e.Pos, e.scopeColumn)
 	case *sql.Call:
@@ -63,12 +66,7 @@ func (k *block) construct(e sql.Expr) (expr.Expr, error) {
 	case *sql.Cast:
 		return k.bindCast(e)
 	case *sql.Case:
-		parts, err := k.bindAll(slices.Concat([]sql.Expr{e.Operand}, e.When, e.Then, []sql.Expr{e.Else}))
-		if err != nil {
-			return nil, err
-		}
-		n := len(e.When)
-		return expr.Case(parts[0], parts[1:1+n:1+n], parts[1+n:1+2*n:1+2*n], parts[1+2*n])
+		return k.bindCase(e)
 	case *sql.Interval:
 		return nil, errors.New("an INTERVAL can only be added to or subtracted from a date or a time")
 	case *sql.Default:
@@ -134,15 +132,33 @@ func (k *block) bindCall(call *sql.Call) (expr.Expr, error) {
 			return k.bindShift(call.Args[1], interval, false)
 		}
 	}
-	args, err := k.bindAll(call.Args)
+	args, err := k.bindArguments(call)
 	if err != nil {
 		return nil, err
+	}
+	if call.Name == "BETWEEN" && len(args) == 3 && !isRandom(args[0]) && slices.ContainsFunc(args, movesForAllRows) {
+		return bothBounds(args)
 	}
 	bound, err := expr.Call(call.Name, args...)
 	if errors.Is(err, expr.ErrUnknownFunction) {
 		return nil, k.unknownFunction(call)
 	}
 	return bound, err
+}
+
+func movesForAllRows(e expr.Expr) bool { return hasScalar(e) || hasPart(e, isClock) }
+
+// bothBounds spells out BETWEEN, so that each end can become a Threshold.
+func bothBounds(args []expr.Expr) (expr.Expr, error) {
+	above, err := expr.Call(">=", args[0], args[1])
+	if err != nil {
+		return nil, err
+	}
+	below, err := expr.Call("<=", args[0], args[2])
+	if err != nil {
+		return nil, err
+	}
+	return expr.And(above, below)
 }
 
 func (k *block) unknownFunction(call *sql.Call) error {

@@ -3,7 +3,6 @@ package plan
 import (
 	"slices"
 
-	"freshet/internal/expr"
 	"freshet/internal/sql"
 	"freshet/internal/types"
 )
@@ -12,7 +11,8 @@ import (
 // sees only those after it.
 type commonTables struct {
 	sql.CommonTable
-	outer *commonTables
+	outer     *commonTables
+	enclosing *block // whose rows it may read
 }
 
 // source binds a FROM clause.
@@ -34,6 +34,9 @@ func (b *binder) source(source sql.Source, with *commonTables) (Node, scope, err
 		alias = s.Alias
 		node, err = b.query(s.Query, with)
 	case *sql.TableFunction:
+		if isFlatten(s) {
+			return b.blockWith(with, oneRow(), nil).flatten(s)
+		}
 		if isGenerator(s) {
 			node, err = b.generator(s)
 			return node, nil, err
@@ -54,7 +57,10 @@ func (b *binder) table(s *sql.TableName, with *commonTables) (Node, []string, er
 		if with.Alias.Name != s.Last() {
 			continue
 		}
+		enclosing := b.enclosing
+		b.enclosing = with.enclosing
 		node, err := b.query(with.Query, with.outer)
+		b.enclosing = enclosing
 		if err != nil {
 			return nil, nil, err
 		}
@@ -126,63 +132,4 @@ func (b *binder) generator(s *sql.TableFunction) (Node, error) {
 		}
 	}
 	return node, nil
-}
-
-// join binds a join as a filtered cross product; orderJoins finds its keys.
-func (b *binder) join(s *sql.Join, with *commonTables) (Node, scope, error) {
-	left, leftScope, err := b.source(s.Left, with)
-	if err != nil {
-		return nil, nil, err
-	}
-	right, rightScope, err := b.source(s.Right, with)
-	if err != nil {
-		return nil, nil, err
-	}
-	for i, c := range rightScope {
-		rightScope[i].column += width(left)
-		sameTable := func(other scopeColumn) bool { return len(c.table) > 0 && slices.Equal(other.table, c.table) }
-		if (i == 0 || !sameTable(rightScope[i-1])) && slices.ContainsFunc(leftScope, sameTable) {
-			return nil, nil, sql.Errorf(s.Right.Position(), "%s is in FROM twice", sql.Quote(c.table...)).WithHint("give each its own alias")
-		}
-	}
-	node := join(left, right, nil, nil)
-	if s.Natural || len(s.Using) > 0 {
-		return joinUsing(s, node, leftScope, rightScope)
-	}
-	k := b.newBlock(node, append(leftScope, rightScope...))
-	err = k.restrict("ON", conjuncts(s.On))
-	return k.node, k.scope, err
-}
-
-// joinUsing equates columns of the same name. The left one of each pair stands
-// for both, and comes first in *.
-func joinUsing(s *sql.Join, node Node, left, right scope) (Node, scope, error) {
-	shared := slices.Clone(s.Using)
-	for _, c := range left {
-		if s.Natural && !c.hidden && len(right.find(sql.Name{Parts: []string{c.name}})) > 0 {
-			shared = append(shared, sql.Ident{Pos: s.Pos, Name: c.name})
-		}
-	}
-	var merged scope
-	for _, ident := range shared {
-		name := sql.Name{Pos: ident.Pos, Parts: []string{ident.Name}}
-		if len(merged.find(name)) > 0 {
-			return nil, nil, sql.Errorf(ident.Pos, "column %s is given twice", name)
-		}
-		l, err := left.resolve(name)
-		if err != nil {
-			return nil, nil, err
-		}
-		r, err := right.resolve(name)
-		if err != nil {
-			return nil, nil, err
-		}
-		equal, err := expr.Call("=", reference(node, left[l].column), reference(node, right[r].column))
-		if err != nil {
-			return nil, nil, sql.At(ident.Pos, err)
-		}
-		node, merged = filter(node, equal), append(merged, left[l])
-		left, right[r].hidden = slices.Delete(left, l, l+1), true
-	}
-	return node, slices.Concat(merged, left, right), nil
 }

@@ -16,7 +16,7 @@ func (b *binder) query(q *sql.Query, with *commonTables) (Node, error) {
 		if slices.ContainsFunc(q.With[:i], func(other sql.CommonTable) bool { return other.Alias.Name == table.Alias.Name }) {
 			return nil, sql.Errorf(table.Alias.Pos, "WITH defines %s twice", sql.Quote(table.Alias.Name))
 		}
-		with = &commonTables{table, with}
+		with = &commonTables{table, with, b.enclosing}
 	}
 	if body, ok := q.Body.(*sql.SelectBody); ok {
 		return b.selectBody(body, q, with)
@@ -29,7 +29,7 @@ func (b *binder) query(q *sql.Query, with *commonTables) (Node, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := b.newBlock(node, columns)
+	k := b.blockWith(with, node, columns)
 	if err := k.listItems([]sql.SelectItem{{Expr: &sql.Star{Pos: q.Pos}}}); err != nil {
 		return nil, err
 	}
@@ -53,7 +53,7 @@ func (b *binder) body(body sql.Body, with *commonTables) (Node, error) {
 
 // selectBody binds one SELECT in the order that its clauses take effect.
 func (b *binder) selectBody(s *sql.SelectBody, q *sql.Query, with *commonTables) (Node, error) {
-	k := b.newBlock(oneRow(), nil)
+	k := b.blockWith(with, oneRow(), nil)
 	var err error
 	if s.From != nil {
 		if k.node, k.scope, err = b.source(s.From, with); err != nil {

@@ -26,6 +26,12 @@ type block struct {
 	drawn   map[*item]expr.Expr     // the columns that hold random items; nil if lost in grouping
 	groups  *grouping               // nil before grouping
 	windows map[*sql.Call]expr.Expr // the value of each call with OVER, once computed
+
+	with         *commonTables          // what its subqueries see
+	subqueries   map[sql.Expr]expr.Expr // the value of each, once joined
+	closed       bool                   // no more subqueries can be joined
+	guards       []expr.Expr            // true wherever the expression being bound is evaluated
+	guardedJoins int                    // of subqueries that have a value only where their guards hold
 }
 
 // selectList is the clause in which a column is never taken for an alias.

@@ -50,21 +50,12 @@ func references(n Node) []expr.Expr {
 // isRandom reports whether e may give one row different values within a single
 // statement. The clock is volatile but not random: it is read once.
 func isRandom(e expr.Expr) bool {
-	if !expr.Volatile(e) {
-		return false
-	}
-	random := false
-	expr.Rewrite(e, func(part expr.Expr) expr.Expr {
-		switch expr.VolatileFunction(part) {
-		case "":
-			return part
-		case "CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "SYSDATE":
-			return nil
+	return expr.Volatile(e) && expr.Volatile(expr.Rewrite(e, func(part expr.Expr) expr.Expr {
+		if isClock(part) {
+			return expr.Column(0, part.Type())
 		}
-		random = true
-		return part
-	})
-	return random
+		return nil
+	}))
 }
 
 // project computes exprs. A column that is passed through keeps its name.
@@ -125,39 +116,6 @@ func filter(input Node, conditions ...expr.Expr) Node {
 	return &Filter{Output: Output{input.Columns()}, Input: input, Condition: all}
 }
 
-// join yields every column of both sides.
-func join(left, right Node, leftKeys, rightKeys []int) *Join {
-	schema := slices.Concat(left.Columns(), right.Columns())
-	return &Join{
-		Output: Output{schema}, Left: left, Right: right,
-		LeftKeys: leftKeys, RightKeys: rightKeys, Select: sequence(len(schema)),
-	}
-}
-
 func distinct(input Node) Node {
 	return &Aggregate{Output: Output{input.Columns()}, Input: input, GroupBy: sequence(width(input))}
-}
-
-// rewriteInputs replaces each input of n by rewrite's result, and returns n. No
-// node has two parents, so rules may change nodes in place.
-func rewriteInputs(n Node, rewrite func(Node) Node) Node {
-	switch n := n.(type) {
-	case *Filter:
-		n.Input = rewrite(n.Input)
-	case *Project:
-		n.Input = rewrite(n.Input)
-	case *Aggregate:
-		n.Input = rewrite(n.Input)
-	case *Dedup:
-		n.Input = rewrite(n.Input)
-	case *Sort:
-		n.Input = rewrite(n.Input)
-	case *Join:
-		n.Left, n.Right = rewrite(n.Left), rewrite(n.Right)
-	case *UnionAll:
-		for i, branch := range n.Branches {
-			n.Branches[i] = rewrite(branch)
-		}
-	}
-	return n
 }

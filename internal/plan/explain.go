@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"freshet/changelog"
+	"freshet/internal/expr"
 	"freshet/internal/sql"
 	"freshet/internal/types"
 )
@@ -43,16 +44,28 @@ func describe(n Node) string {
 		return fmt.Sprintf("Generator %d rows", n.Count)
 	case *Filter:
 		return "Filter " + n.Condition.String()
+	case *Clock:
+		return "Clock"
 	case *Project:
-		return "Project [" + list(sequence(len(n.Exprs)), func(i int) string { return n.Exprs[i].String() }) + "]"
+		return "Project " + describeRow(n.Exprs)
+	case *Expand:
+		return "Expand " + list(n.Rows, describeRow)
+	case *Flatten:
+		return fmt.Sprintf("Flatten #%d path %q mode %s%s%s keep [%s]", n.Column, n.Path, n.Mode,
+			when(n.Outer, " outer"), when(n.Recursive, " recursive"), list(n.Select, number))
 	case *Join:
-		if len(n.LeftKeys) == 0 {
-			return fmt.Sprintf("Join cross keep [%s]", list(n.Select, number))
-		}
-		return fmt.Sprintf("Join left [%s] = right [%s] keep [%s]",
-			list(n.LeftKeys, number), list(n.RightKeys, number), list(n.Select, number))
+		return describeJoin(n)
+	case *Threshold:
+		return fmt.Sprintf("Threshold #%d %s%s%s bound", n.Column, when(n.Above, ">"), when(!n.Above, "<"), when(n.OrEqual, "="))
+	case *TopN:
+		return fmt.Sprintf("TopN by [%s] order [%s] %s limit %d%s%s", list(n.PartitionBy, number), list(n.OrderBy, describeField),
+			n.Rank, n.Limit, when(n.Offset > 0, fmt.Sprint(" offset ", n.Offset)), when(n.Numbered, " numbered"))
+	case *Window:
+		return fmt.Sprintf("Window by [%s] order [%s] compute [%s]", list(n.PartitionBy, number), list(n.OrderBy, describeField),
+			list(sequence(len(n.Calls)), func(i int) string { return describeWindowCall(n.Calls[i], n.Schema[width(n.Input)+i].Type) }))
 	case *Aggregate:
-		return fmt.Sprintf("Aggregate by [%s] compute [%s]", list(n.GroupBy, number), list(n.Calls, describeCall))
+		return fmt.Sprintf("Aggregate by [%s] compute [%s]", list(n.GroupBy, number),
+			list(sequence(len(n.Calls)), func(i int) string { return describeCall(n.Calls[i], n.Schema[len(n.GroupBy)+i].Type) }))
 	case *Dedup:
 		return fmt.Sprintf("Dedup by [%s] order [%s]", list(n.PartitionBy, number), list(n.OrderBy, describeField))
 	case *Sort:
@@ -82,14 +95,68 @@ func typedName(column types.Column) string {
 	return sql.Quote(column.Name) + " " + column.Type.String()
 }
 
-func describeCall(call Call) string {
-	switch {
-	case call.Func == CountRows:
-		return string(call.Func)
-	case call.Distinct:
-		return fmt.Sprintf("%s(DISTINCT #%d)", call.Func, call.Arg)
+func when(condition bool, text string) string {
+	if condition {
+		return text
 	}
-	return fmt.Sprintf("%s(#%d)", call.Func, call.Arg)
+	return ""
+}
+
+func describeRow(exprs []expr.Expr) string { return "[" + list(exprs, expr.Expr.String) + "]" }
+
+func describeJoin(n *Join) string {
+	text := "Join " + when(n.Kind != InnerJoin, n.Kind.String()+": ")
+	if len(n.LeftKeys) == 0 {
+		text += "cross"
+	} else {
+		text += fmt.Sprintf("left [%s] = right [%s]", list(n.LeftKeys, number), list(sequence(len(n.RightKeys)), func(i int) string {
+			return number(n.RightKeys[i]) + when(n.NullSafe != nil && n.NullSafe[i], " null-safe")
+		}))
+	}
+	if n.Condition != nil {
+		text += " if " + n.Condition.String()
+	}
+	return text + " keep [" + list(n.Select, number) + "]"
+}
+
+// describeCall gives the result's type only where the call rounds to it.
+func describeCall(call Call, result types.Type) string {
+	if call.Func == CountRows {
+		return string(call.Func)
+	}
+	return string(call.Func) + "(" + when(call.Distinct, "DISTINCT ") + number(call.Arg) +
+		when(call.Func == ListAgg, fmt.Sprintf(", %q", call.Separator)) + when(call.Fraction != "", ", "+call.Fraction) +
+		when(len(call.OrderBy) > 0, " order ["+list(call.OrderBy, describeField)+"]") + ")" +
+		when(call.Func == VarSamp || call.Func == VarPop || call.Func == PercentileCont, "::"+result.String())
+}
+
+func describeWindowCall(call WindowCall, result types.Type) string {
+	nulls := when(call.IgnoreNulls, " IGNORE NULLS")
+	frame := fmt.Sprintf(" %s%s %s to %s", when(call.Frame.Range, "RANGE"), when(!call.Frame.Range, "ROWS"),
+		describeBound(call.Frame, call.Frame.Start), describeBound(call.Frame, call.Frame.End))
+	switch call.Func {
+	case NTile:
+		return fmt.Sprintf("NTILE(%d)", call.N)
+	case Lag:
+		return fmt.Sprintf("LAG(#%d, %d%s)%s", call.Arg, call.N, when(call.Default >= 0, ", "+number(call.Default)), nulls)
+	case NthValue:
+		return fmt.Sprintf("NTH_VALUE(#%d, %d)%s%s", call.Arg, call.N, nulls, frame)
+	case OverFrame:
+		return describeCall(call.Call, result) + frame
+	}
+	return string(call.Func)
+}
+
+func describeBound(frame Frame, bound FrameBound) string {
+	switch {
+	case bound.Unbounded:
+		return "unbounded"
+	case !frame.Range:
+		return fmt.Sprint(bound.Offset)
+	case bound.Column < 0:
+		return "peers"
+	}
+	return number(bound.Column)
 }
 
 func describeField(field changelog.Field) string {

@@ -10,13 +10,28 @@ import (
 // Of columns that could stand in for each other it keeps the leftmost.
 func deriveKey(root Node, tables map[uint64]*Relation) (key []int, ok bool) {
 	d := &dependencies{tables: tables}
-	out := d.of(root)
-	key = sequence(width(root))
-	if !d.determine(out.columns, out.row) {
+	return d.keyAmong(d.of(root), sequence(width(root)), nil)
+}
+
+// atMostOneRow reports whether a subquery is sure to have at most one row for
+// each row of the queries around it.
+func atMostOneRow(n Node, tables map[uint64]*Relation) bool {
+	d := &dependencies{tables: tables, constants: true}
+	row := d.of(n).row
+	return d.determine(nil, row)
+}
+
+// keyAmong returns a minimal subset of the candidate columns that is a key
+// together with the given ones.
+func (d *dependencies) keyAmong(rows attributes, candidates, given []int) (key []int, ok bool) {
+	isKey := func(columns []int) bool {
+		return d.determine(elements(rows.columns, slices.Concat(columns, given)), rows.row)
+	}
+	if key = candidates; !isKey(key) {
 		return nil, false
 	}
 	for i := len(key) - 1; i >= 0; i-- {
-		if fewer := slices.Delete(slices.Clone(key), i, i+1); d.determine(elements(out.columns, fewer), out.row) {
+		if fewer := slices.Delete(slices.Clone(key), i, i+1); isKey(fewer) {
 			key = fewer
 		}
 	}
@@ -28,8 +43,11 @@ func deriveKey(root Node, tables map[uint64]*Relation) (key []int, ok bool) {
 // a set of columns that determines the identity.
 type dependencies struct {
 	tables map[uint64]*Relation
-	count  int // of attributes
-	rules  []dependency
+	// constants says to use filters that fix a column's value. A table's key does
+	// not, so that it keeps the columns that its readers expect.
+	constants bool
+	count     int // of attributes
+	rules     []dependency
 }
 
 // dependency says that rows that agree on from, NULL equalling NULL, agree on to.
@@ -81,13 +99,46 @@ func (d *dependencies) of(n Node) attributes {
 		return d.ofFilter(n)
 	case *Project:
 		return d.ofProject(n)
+	case *Clock:
+		out := d.fresh(1)
+		d.add(nil, out.row)
+		return out
+	case *Threshold:
+		return d.of(n.Input)
+	case *pinned:
+		return d.of(n.Input)
 	case *Join:
-		left, right, row := d.of(n.Left), d.of(n.Right), d.attribute()
-		d.equate([]int{left.row, right.row}, row)
-		for i, column := range n.LeftKeys {
-			d.equate([]int{left.columns[column]}, right.columns[n.RightKeys[i]])
+		out := d.ofJoin(n)
+		return attributes{out.row, elements(out.columns, n.Select)}
+	case *Flatten:
+		in, out := d.of(n.Input), d.fresh(5)
+		if d.add([]int{out.row}, in.row); !n.Recursive {
+			key, path, index := out.columns[0], out.columns[1], out.columns[2]
+			d.add([]int{in.row, path}, out.row)
+			d.add([]int{in.row, key, index}, out.row)
+			if n.Mode == "ARRAY" {
+				d.add(nil, key)
+			} else if n.Mode == "OBJECT" {
+				d.add(nil, index)
+			}
 		}
-		return attributes{row, elements(slices.Concat(left.columns, right.columns), n.Select)}
+		return attributes{out.row, elements(slices.Concat(in.columns, out.columns), n.Select)}
+	case *TopN:
+		in := d.of(n.Input)
+		partition := elements(in.columns, n.PartitionBy)
+		if n.Rank == RowNumber && n.Limit <= 1 {
+			d.add(partition, in.row)
+		}
+		if n.Numbered {
+			in = d.withRank(in, partition, n.Rank)
+		}
+		return in
+	case *Window:
+		in := d.of(n.Input)
+		for _, call := range n.Calls {
+			in = d.withRank(in, elements(in.columns, n.PartitionBy), call.Func)
+		}
+		return in
 	case *Aggregate:
 		groups, calls := elements(d.of(n.Input).columns, n.GroupBy), d.fresh(len(n.Calls))
 		d.equate(groups, calls.row)
@@ -97,9 +148,97 @@ func (d *dependencies) of(n Node) attributes {
 		d.add(elements(in.columns, n.PartitionBy), in.row)
 		return in
 	case *Sort:
-		return d.of(n.Input)
+		in := d.of(n.Input)
+		if d.constants && (n.Limit == 0 || n.Limit == 1) {
+			d.add(nil, in.row)
+		}
+		return in
+	case *Values:
+		out := d.fresh(width(n))
+		if d.constants && slices.Equal(n.Rows.Weights, []int64{1}) {
+			d.add(nil, out.row)
+		}
+		return out
 	}
 	return d.fresh(width(n))
+}
+
+// withColumn adds a column about which nothing is known.
+func (d *dependencies) withColumn(in attributes) attributes {
+	column := d.attribute()
+	d.add([]int{in.row}, column)
+	return attributes{in.row, slices.Concat(in.columns, []int{column})}
+}
+
+func (d *dependencies) withRank(in attributes, partition []int, function WindowFunc) attributes {
+	out := d.withColumn(in)
+	if function == RowNumber {
+		d.add(slices.Concat(partition, out.columns[len(in.columns):]), in.row)
+	}
+	return out
+}
+
+// ofJoin describes the columns from which n selects.
+func (d *dependencies) ofJoin(n *Join) attributes {
+	left := d.of(n.Left)
+	switch n.Kind {
+	case SemiJoin, AntiJoin:
+		return left
+	case MarkJoin:
+		return d.withColumn(left)
+	}
+	right := d.of(n.Right)
+	if n.Kind == InnerJoin {
+		row := d.attribute()
+		d.equate([]int{left.row, right.row}, row)
+		for i, column := range n.LeftKeys {
+			d.equate([]int{left.columns[column]}, right.columns[n.RightKeys[i]])
+		}
+		return attributes{row, slices.Concat(left.columns, right.columns)}
+	}
+	// What holds of a side's rows does not hold once NULLs stand in for them, so its
+	// columns become fresh attributes. Only its key is put to use.
+	middle, out := width(n.Left), d.fresh(width(n.Left)+width(n.Right))
+	selected := columnSet(sortedSet(n.Select))
+	onLeft := selected.before(middle)
+	onRight := mapAll(selected[len(onLeft):], func(column int) int { return column - middle })
+	if n.Kind == LeftJoin {
+		copy(out.columns, left.columns)
+		d.add([]int{out.row}, left.row)
+		if key, ok := d.keyAmong(right, onRight, n.RightKeys); ok {
+			d.add(append(elements(out.columns[middle:], key), left.row), out.row)
+		}
+		return out
+	}
+	// An unmatched row of each side would look alike if both keys could be NULL.
+	leftKey, leftOK := d.keyAmong(left, onLeft, nil)
+	rightKey, rightOK := d.keyAmong(right, onRight, nil)
+	if leftOK && rightOK && (slices.ContainsFunc(leftKey, func(column int) bool { return neverNull(n.Left, column) }) ||
+		slices.ContainsFunc(rightKey, func(column int) bool { return neverNull(n.Right, column) })) {
+		d.add(slices.Concat(elements(out.columns, leftKey), elements(out.columns[middle:], rightKey)), out.row)
+	}
+	return out
+}
+
+// neverNull reports whether a column is a table's NOT NULL column, unchanged.
+func neverNull(n Node, column int) bool {
+	switch n := n.(type) {
+	case *Scan:
+		return n.Schema[column].NotNull
+	case *Filter, *Dedup, *Sort, *Threshold, *pinned:
+		return neverNull(n.Inputs()[0], column)
+	case *Project:
+		source, ok := expr.AsColumn(n.Exprs[column])
+		return ok && neverNull(n.Input, source)
+	case *Aggregate:
+		return column < len(n.GroupBy) && neverNull(n.Input, n.GroupBy[column])
+	case *Join:
+		if column = n.Select[column]; column < width(n.Left) {
+			return n.Kind != FullJoin && neverNull(n.Left, column)
+		}
+		return n.Kind == InnerJoin && neverNull(n.Right, column-width(n.Left))
+	}
+	return false
 }
 
 func (d *dependencies) ofFilter(n *Filter) attributes {
@@ -108,8 +247,14 @@ func (d *dependencies) ofFilter(n *Filter) attributes {
 		if left, right, ok := expr.Equality(condition); ok {
 			a, leftIsColumn := expr.AsColumn(left)
 			b, rightIsColumn := expr.AsColumn(right)
-			if leftIsColumn && rightIsColumn {
+			fixed := func(e expr.Expr) bool { return d.constants && len(expr.Columns(e)) == 0 && !isRandom(e) }
+			switch {
+			case leftIsColumn && rightIsColumn:
 				d.equate([]int{in.columns[a]}, in.columns[b])
+			case leftIsColumn && fixed(right):
+				d.add(nil, in.columns[a])
+			case rightIsColumn && fixed(left):
+				d.add(nil, in.columns[b])
 			}
 		}
 	}

@@ -11,8 +11,11 @@ import (
 const maxMergedText = 2000
 
 // mergeProjects folds each Project into the Project or Join below it where no
-// work is repeated, and drops those that only rename.
+// work is repeated, and drops those that only rename. It also unpins.
 func mergeProjects(n Node) Node {
+	if p, ok := n.(*pinned); ok {
+		return mergeProjects(p.Input)
+	}
 	outer, ok := rewriteInputs(n, mergeProjects).(*Project)
 	if !ok {
 		return n

@@ -6,99 +6,110 @@ import (
 	"freshet/internal/expr"
 )
 
-// orderJoins rebuilds a tree of cross joins and filters, as the binder made it,
-// into a left-deep tree of joins on equal keys. It takes inputs in the order
-// written, but puts off any that would need a cross product. Table sizes play
-// no part, so a query always has the same plan.
+// orderJoins rebuilds a tree of loose inner joins and filters into one of joins
+// on equal keys. It takes inputs in the order written, but puts off any that
+// would need a cross product. Table sizes play no part, so a query always has
+// the same plan.
 func orderJoins(root *Join, conditions []expr.Expr) Node {
 	g := &joinGraph{}
 	g.add(root)
 	g.addTests(conditions, 0)
-	g.at = make([]int, len(g.owner))
-	g.place()
-	g.attach(g.first())
-	for range len(g.inputs) - 1 {
+	for len(g.parts) > 1 {
 		g.place()
-		g.attach(g.next())
+		g.merge(g.next())
 	}
 	g.place()
+	whole := g.parts[0]
 	for _, t := range g.tests {
 		if !t.placed {
-			g.tree = filter(g.tree, g.inTree(t.condition))
+			whole.conditions = append(whole.conditions, g.local(t.condition))
 		}
 	}
-	return pick(g.tree, g.at)
+	return pick(whole.filtered(), g.at)
 }
 
 // joinGraph numbers the columns of all its inputs in one sequence.
 type joinGraph struct {
-	inputs []*joinInput
-	owner  []*joinInput // of each column
-	tests  []*joinTest  // in the order that the query makes them
-
-	tree Node  // the inputs joined so far
-	at   []int // where each of their columns is in tree
+	parts []*joinPart // the inputs, merged until one is left
+	owner []*joinPart // of each column
+	at    []int       // where each column is in its owner
+	tests []*joinTest // in the order that the query makes them
 }
 
-type joinInput struct {
+// joinPart is an input, or a join of several.
+type joinPart struct {
 	node       Node
-	offset     int         // the number of its first column
 	conditions []expr.Expr // to apply before it is joined
-	joined     bool
+	merged     bool
 }
 
 type joinTest struct {
-	condition expr.Expr
-	reads     []*joinInput
-	canFail   bool
-	sides     []joinSide // two, if the test may become a join key
-	placed    bool
+	condition   expr.Expr
+	canFail     bool
+	needsGuards bool
+	keys        []keyPair // if the test may become a join key
+	placed      bool
 }
 
-type joinSide struct {
-	key   expr.Expr
-	reads []*joinInput
+func (p *joinPart) filtered() Node {
+	if p.merged {
+		return filter(p.node, p.conditions...)
+	}
+	return pushFilters(p.node, p.conditions)
+}
+
+func isInnerJoin(n Node) bool {
+	j, ok := n.(*Join)
+	return ok && j.Kind == InnerJoin
 }
 
 func (g *joinGraph) add(n Node) {
 	offset := len(g.owner)
-	switch n := n.(type) {
-	case *Join:
-		g.add(n.Left)
-		g.add(n.Right)
+	if j, ok := n.(*Join); ok && j.Kind == InnerJoin {
+		g.add(j.Left)
+		g.add(j.Right)
 		return
-	case *Filter:
-		if _, overJoin := n.Input.(*Join); overJoin && !isRandom(n.Condition) {
-			g.add(n.Input)
-			g.addTests(expr.Conjuncts(n.Condition), offset)
-			return
-		}
 	}
-	input := &joinInput{node: n, offset: offset}
-	g.inputs = append(g.inputs, input)
-	g.owner = append(g.owner, slices.Repeat([]*joinInput{input}, width(n))...)
+	if f, ok := n.(*Filter); ok && isInnerJoin(f.Input) && !isRandom(f.Condition) {
+		g.add(f.Input)
+		g.addTests(expr.Conjuncts(f.Condition), offset)
+		return
+	}
+	part := &joinPart{node: n}
+	g.parts, g.at = append(g.parts, part), append(g.at, sequence(width(n))...)
+	g.owner = append(g.owner, slices.Repeat([]*joinPart{part}, width(n))...)
 }
 
 func (g *joinGraph) addTests(conditions []expr.Expr, offset int) {
 	for _, condition := range conditions {
-		condition = expr.Remap(condition, func(column int) int { return column + offset })
-		t := &joinTest{condition: condition, reads: g.reads(condition), canFail: expr.CanFail(condition)}
-		if left, right, ok := expr.Equality(condition); ok && len(t.reads) > 1 {
-			a, b := joinSide{left, g.reads(left)}, joinSide{right, g.reads(right)}
-			if len(a.reads) > 0 && len(b.reads) > 0 {
-				t.sides = []joinSide{a, b}
+		condition = shift(condition, offset)
+		t := &joinTest{condition: condition, canFail: expr.CanFail(condition), needsGuards: needsGuards(condition)}
+		if parts := g.reads(condition); len(parts) > 1 {
+			if keys := keyPairs(condition); keys != nil && len(g.reads(keys[0].left)) > 0 && len(g.reads(keys[0].right)) > 0 {
+				t.keys = keys
+			}
+			for _, part := range parts {
+				first := slices.Index(g.owner, part)
+				g.addTests(split(implied(condition, first, first+width(part.node))), 0)
 			}
 		}
 		g.tests = append(g.tests, t)
 	}
 }
 
-func (g *joinGraph) reads(e expr.Expr) []*joinInput {
-	return slices.Compact(elements(g.owner, sortedSet(expr.Columns(e))))
+// reads returns the parts that e reads, each once.
+func (g *joinGraph) reads(e expr.Expr) (parts []*joinPart) {
+	for _, part := range elements(g.owner, expr.Columns(e)) {
+		if !slices.Contains(parts, part) {
+			parts = append(parts, part)
+		}
+	}
+	return parts
 }
 
-func allJoined(inputs []*joinInput) bool {
-	return !slices.ContainsFunc(inputs, func(input *joinInput) bool { return !input.joined })
+// local renumbers an expression that reads one part.
+func (g *joinGraph) local(e expr.Expr) expr.Expr {
+	return expr.Remap(e, func(column int) int { return g.at[column] })
 }
 
 // place makes a filter of each test that needs no further join.
@@ -109,106 +120,98 @@ func allJoined(inputs []*joinInput) bool {
 func (g *joinGraph) place() {
 	lastKey := -1
 	for i, t := range g.tests {
-		if t.canFail && t.sides != nil {
+		if t.canFail && t.keys != nil {
 			lastKey = i
 		}
 	}
 	waiting := false
 	for i, t := range g.tests {
-		switch {
-		case t.placed:
-		case t.canFail && (waiting || i > lastKey):
-		case g.tree != nil && allJoined(t.reads):
-			g.tree, t.placed = filter(g.tree, g.inTree(t.condition)), true
-		case len(t.reads) == 1:
-			input := t.reads[0]
-			input.conditions, t.placed = append(input.conditions, input.local(t.condition)), true
-		case len(t.reads) == 0:
-			g.inputs[0].conditions, t.placed = append(g.inputs[0].conditions, t.condition), true
+		if t.placed {
+			continue
+		}
+		if parts := g.reads(t.condition); len(parts) <= 1 && (!t.canFail || !waiting && i <= lastKey) {
+			part := append(parts, g.parts[0])[0]
+			part.conditions, t.placed = append(part.conditions, g.local(t.condition)), true
 		}
 		waiting = waiting || !t.placed
 	}
 }
 
-// candidates returns the tests that may be made keys now.
-func (g *joinGraph) candidates() []*joinTest {
-	var list []*joinTest
+// joinLink is a test that can be made the key of a join of two parts now.
+type joinLink struct {
+	*joinTest
+	left, right *joinPart
+}
+
+func (g *joinGraph) links() (links []joinLink) {
 	waiting := false
 	for _, t := range g.tests {
-		if !t.placed && t.sides != nil && (!t.canFail || !waiting) {
-			list = append(list, t)
+		if !t.placed && t.keys != nil && (!t.needsGuards || !waiting) {
+			if left, right := g.reads(t.keys[0].left), g.reads(t.keys[0].right); len(left) == 1 && len(right) == 1 && left[0] != right[0] {
+				links = append(links, joinLink{t, left[0], right[0]})
+			}
 		}
 		waiting = waiting || !t.placed
 	}
-	return list
+	return links
 }
 
-// link returns the two sides of t if it equates the tree with input.
-func (t *joinTest) link(input *joinInput) (treeKey, inputKey expr.Expr, ok bool) {
-	for i, side := range t.sides {
-		if other := t.sides[1-i]; len(side.reads) == 1 && side.reads[0] == input && allJoined(other.reads) {
-			return other.key, side.key, true
-		}
+// next chooses two parts that have a key between them, or else two that some
+// other test ties, or else any. It extends a join before it starts another.
+func (g *joinGraph) next() (left, right *joinPart) {
+	var pairs [][]*joinPart
+	for _, link := range g.links() {
+		pairs = append(pairs, []*joinPart{link.left, link.right})
 	}
-	return nil, nil, false
-}
-
-func (g *joinGraph) first() *joinInput {
-	for _, t := range g.candidates() {
-		if len(t.reads) == 2 {
-			return t.reads[0]
-		}
-	}
-	return g.inputs[0]
-}
-
-// next chooses an input that has a key to the tree, or else one that some
-// other test ties to it, or else any.
-func (g *joinGraph) next() *joinInput {
-	left := slices.DeleteFunc(slices.Clone(g.inputs), func(input *joinInput) bool { return input.joined })
-	candidates := g.candidates()
-	for _, input := range left {
-		for _, t := range candidates {
-			if _, _, ok := t.link(input); ok {
-				return input
+	for _, size := range []int{2, 3} {
+		for _, t := range g.tests {
+			if len(pairs) > 0 {
+				break
+			}
+			if parts := g.reads(t.condition); !t.placed && len(parts) >= 2 && min(len(parts), 3) == size {
+				pairs = append(pairs, parts[:2])
 			}
 		}
 	}
-	for _, t := range g.tests {
-		missing := slices.DeleteFunc(slices.Clone(t.reads), func(input *joinInput) bool { return input.joined })
-		if !t.placed && len(t.reads) > 1 && len(missing) == 1 {
-			return missing[0]
-		}
+	if len(pairs) == 0 {
+		return g.parts[0], g.parts[1]
 	}
-	return left[0]
-}
-
-// attach joins input to the tree on every key that there is between them.
-func (g *joinGraph) attach(input *joinInput) {
-	node, start := pushFilters(input.node, input.conditions), 0
-	columns := width(node)
-	if g.tree != nil {
-		var treeKeys, inputKeys []expr.Expr
-		for _, t := range g.candidates() {
-			if treeKey, inputKey, ok := t.link(input); ok {
-				treeKeys, inputKeys = append(treeKeys, g.inTree(treeKey)), append(inputKeys, input.local(inputKey))
-				t.placed = true
+	for _, left := range g.parts {
+		for i := 0; i < len(g.parts) && left.merged; i++ {
+			right := g.parts[i]
+			if slices.ContainsFunc(pairs, func(pair []*joinPart) bool {
+				return left != right && slices.Contains(pair, left) && slices.Contains(pair, right)
+			}) {
+				return left, right
 			}
 		}
-		left, leftKeys := extend(g.tree, treeKeys)
-		right, rightKeys := extend(node, inputKeys)
-		node, start = join(left, right, leftKeys, rightKeys), width(left)
 	}
-	for i := range columns {
-		g.at[input.offset+i] = start + i
+	if slices.Index(g.parts, pairs[0][0]) > slices.Index(g.parts, pairs[0][1]) {
+		return pairs[0][1], pairs[0][0]
 	}
-	g.tree, input.joined = node, true
+	return pairs[0][0], pairs[0][1]
 }
 
-func (g *joinGraph) inTree(e expr.Expr) expr.Expr {
-	return expr.Remap(e, func(column int) int { return g.at[column] })
-}
-
-func (input *joinInput) local(e expr.Expr) expr.Expr {
-	return expr.Remap(e, func(column int) int { return column - input.offset })
+// merge joins right to left on every key that there is between them.
+func (g *joinGraph) merge(left, right *joinPart) {
+	var keys []keyPair
+	for _, link := range g.links() {
+		pairs := link.keys
+		if link.left == right && link.right == left {
+			pairs = swapPairs(pairs)
+		} else if link.left != left || link.right != right {
+			continue
+		}
+		for _, p := range pairs {
+			keys = append(keys, keyPair{g.local(p.left), g.local(p.right), p.nullSafe})
+		}
+		link.placed = true
+	}
+	for column, owner := range g.owner {
+		if owner == right {
+			g.owner[column], g.at[column] = left, width(left.node)+g.at[column]
+		}
+	}
+	*left = joinPart{node: keyedJoin(InnerJoin, left.filtered(), right.filtered(), keys), merged: true}
+	g.parts = slices.DeleteFunc(g.parts, func(part *joinPart) bool { return part == right })
 }

@@ -1,0 +1,253 @@
+package plan
+
+import (
+	"slices"
+
+	"freshet/internal/expr"
+	"freshet/internal/types"
+)
+
+// The builders here drop expr's errors: they are given only operands whose types
+// have been checked.
+
+func apply(name string, args ...expr.Expr) expr.Expr {
+	e, _ := expr.Call(name, args...)
+	return e
+}
+
+func allOf(conditions ...expr.Expr) expr.Expr {
+	e, _ := expr.And(conditions...)
+	return e
+}
+
+func anyOf(conditions ...expr.Expr) expr.Expr {
+	e, _ := expr.Or(conditions...)
+	return e
+}
+
+func convert(e expr.Expr, t types.Type) expr.Expr {
+	e, _ = expr.Cast(e, t)
+	return e
+}
+
+// provided is value where the conditions hold, and NULL elsewhere.
+func provided(conditions []expr.Expr, value expr.Expr) expr.Expr {
+	if len(conditions) == 0 {
+		return value
+	}
+	e, _ := expr.Case(nil, []expr.Expr{allOf(conditions...)}, []expr.Expr{value}, nil)
+	return e
+}
+
+func isTrue(condition expr.Expr) expr.Expr { return apply("EQUAL_NULL", condition, expr.Bool(true)) }
+
+func isNotNull(e expr.Expr) expr.Expr { return apply("NOT", apply("IS NULL", e)) }
+
+// threeValued is true where yes is, else NULL where maybe is true, else false.
+// Neither may be NULL. In a filter it simplifies to yes, and its negation to
+// NOT yes AND NOT maybe.
+func threeValued(yes, maybe expr.Expr) expr.Expr { return anyOf(yes, allOf(maybe, expr.Null())) }
+
+func shift(e expr.Expr, by int) expr.Expr {
+	return expr.Remap(e, func(column int) int { return column + by })
+}
+
+func mapAll[T, U any](items []T, f func(T) U) []U {
+	out := make([]U, len(items))
+	for i, item := range items {
+		out[i] = f(item)
+	}
+	return out
+}
+
+// hasPart reports whether e or anything within it matches.
+func hasPart(e expr.Expr, match func(expr.Expr) bool) bool {
+	_, args := expr.Parts(e)
+	return match(e) || slices.ContainsFunc(args, func(arg expr.Expr) bool { return hasPart(arg, match) })
+}
+
+// readsOnly reports whether every column that e reads is in [from, to).
+func readsOnly(e expr.Expr, from, to int) bool {
+	columns := expr.Columns(e)
+	return len(columns) == 0 || columns[0] >= from && columns[len(columns)-1] < to
+}
+
+// needsGuards reports whether e can fail other than by overflowing a sum, a
+// product or a date. A join key that cannot is worth computing early.
+func needsGuards(e expr.Expr) bool {
+	switch name, args := expr.Parts(e); name {
+	case "+", "-", "*", "DATEADD", "=", "EQUAL_NULL":
+		return slices.ContainsFunc(args, needsGuards)
+	}
+	return expr.CanFail(e)
+}
+
+// split returns the conjuncts of a condition, which may be nil.
+func split(condition expr.Expr) []expr.Expr {
+	if condition == nil {
+		return nil
+	}
+	return expr.Conjuncts(condition)
+}
+
+func disjuncts(e expr.Expr) []expr.Expr {
+	if name, args := expr.Parts(e); name == "OR" {
+		return args
+	}
+	return []expr.Expr{e}
+}
+
+// simplify returns a condition that is true just where e has the wanted truth
+// value, and that fails only where e does. It does not tell NULL from false.
+func simplify(e expr.Expr, want bool) expr.Expr {
+	switch name, args := expr.Parts(e); {
+	case name == "NOT":
+		return simplify(args[0], !want)
+	case name == "AND" || name == "OR":
+		return simplifyAll(args, (name == "AND") == want, want)
+	case name == "EQUAL_NULL" && want && isConstant(args[1], true):
+		return simplify(args[0], true)
+	case expr.AsConstant(e) != nil:
+		return expr.Bool(isConstant(e, want))
+	case !want:
+		return apply("NOT", e)
+	}
+	return e
+}
+
+func simplifyAll(args []expr.Expr, all, want bool) expr.Expr {
+	var kept []expr.Expr
+	for _, arg := range args {
+		if arg = simplify(arg, want); isConstant(arg, !all) {
+			return arg
+		} else if !isConstant(arg, all) {
+			kept = append(kept, arg)
+		}
+	}
+	if all {
+		return allOf(kept...)
+	}
+	return factor(disjuncts(anyOf(kept...)))
+}
+
+func isConstant(e expr.Expr, truth bool) bool {
+	v := expr.AsConstant(e)
+	return v != nil && v.Type.Kind == types.Boolean && !v.IsNull(0) && (v.Ints[0] != 0) == truth
+}
+
+// factor returns the OR of the branches, with what they have in common in front.
+func factor(branches []expr.Expr) expr.Expr {
+	if len(branches) < 2 {
+		return anyOf(branches...)
+	}
+	lists := mapAll(branches, expr.Conjuncts)
+	var common []expr.Expr
+	for _, candidate := range slices.Clone(lists[0]) {
+		text := canonical(candidate)
+		same := func(e expr.Expr) bool { return canonical(e) == text }
+		stays := func(list []expr.Expr) bool {
+			at := slices.IndexFunc(list, same)
+			return at < 0 || at > 0 && needsGuards(candidate)
+		}
+		if isRandom(candidate) || slices.ContainsFunc(lists, stays) {
+			continue
+		}
+		common = append(common, candidate)
+		for i := range lists {
+			lists[i] = slices.DeleteFunc(lists[i], same)
+		}
+	}
+	if slices.ContainsFunc(lists, func(list []expr.Expr) bool { return len(list) == 0 }) {
+		return allOf(common...)
+	}
+	return allOf(append(common, anyOf(mapAll(lists, func(list []expr.Expr) expr.Expr { return allOf(list...) })...))...)
+}
+
+// canonical spells a = b and b = a alike.
+func canonical(e expr.Expr) string {
+	if name, args := expr.Parts(e); name == "=" || name == "EQUAL_NULL" {
+		a, b := args[0].String(), args[1].String()
+		return name + " " + min(a, b) + " " + max(a, b)
+	}
+	return e.String()
+}
+
+// implied returns what an OR requires of the columns in [from, to), or nil.
+func implied(condition expr.Expr, from, to int) expr.Expr {
+	branches := disjuncts(condition)
+	if len(branches) < 2 {
+		return nil
+	}
+	for i, branch := range branches {
+		own := slices.DeleteFunc(expr.Conjuncts(branch), func(e expr.Expr) bool {
+			return !readsOnly(e, from, to) || expr.CanFail(e) || expr.Volatile(e) || hasScalar(e)
+		})
+		if len(own) == 0 {
+			return nil
+		}
+		branches[i] = allOf(own...)
+	}
+	return factor(disjuncts(anyOf(branches...)))
+}
+
+// yieldsNull reports whether e is sure to be NULL when the parts that match are.
+func yieldsNull(e expr.Expr, null func(expr.Expr) bool) bool {
+	if null(e) {
+		return true
+	}
+	switch name, args := expr.Parts(e); name {
+	case "=", "<>", "<", "<=", ">", ">=", "+", "-", "*", "/", "%", "NOT", "LIKE", "ILIKE", "CAST", "TRY_CAST",
+		"ABS", "ROUND", "FLOOR", "CEIL", "UPPER", "LOWER", "LENGTH", "DATEADD", "DATEDIFF", "DATE_TRUNC":
+		return slices.ContainsFunc(args, func(arg expr.Expr) bool { return yieldsNull(arg, null) })
+	case "IN":
+		return yieldsNull(args[0], null)
+	}
+	return false
+}
+
+// rejectsNull reports whether a condition cannot be true when the parts that
+// match are NULL.
+func rejectsNull(condition expr.Expr, null func(expr.Expr) bool) bool {
+	name, args := expr.Parts(condition)
+	switch name {
+	case "AND":
+		return slices.ContainsFunc(args, func(arg expr.Expr) bool { return rejectsNull(arg, null) })
+	case "OR":
+		return !slices.ContainsFunc(args, func(arg expr.Expr) bool { return !rejectsNull(arg, null) })
+	case "NOT":
+		if inner, tested := expr.Parts(args[0]); inner == "IS NULL" {
+			return yieldsNull(tested[0], null)
+		}
+	}
+	return yieldsNull(condition, null)
+}
+
+// keyPair is two values of one kind and scale that a join can match.
+type keyPair struct {
+	left, right expr.Expr
+	nullSafe    bool
+}
+
+// keyPairs returns keys that match just where the condition is true, if it is an
+// equality. Each takes its left from the condition's first operand.
+func keyPairs(condition expr.Expr) []keyPair {
+	if left, right, ok := expr.Equality(condition); ok {
+		return []keyPair{{left, right, false}}
+	}
+	name, args := expr.Parts(condition)
+	if name != "EQUAL_NULL" {
+		return nil
+	}
+	if args[0].Type().Scale == args[1].Type().Scale {
+		return []keyPair{{args[0], args[1], true}}
+	}
+	// Rescaling makes NULL of a number that is too large, which must not match a NULL.
+	finer := types.Decimal(types.MaxPrecision, max(args[0].Type().Scale, args[1].Type().Scale))
+	left, _ := expr.TryCast(args[0], finer)
+	right, _ := expr.TryCast(args[1], finer)
+	return []keyPair{{left, right, true}, {apply("IS NULL", args[0]), apply("IS NULL", args[1]), false}}
+}
+
+func swapPairs(pairs []keyPair) []keyPair {
+	return mapAll(pairs, func(p keyPair) keyPair { return keyPair{p.right, p.left, p.nullSafe} })
+}

@@ -1,0 +1,198 @@
+package plan
+
+import (
+	"slices"
+
+	"freshet/internal/expr"
+	"freshet/internal/types"
+)
+
+// maxRepeatedNodes bounds a tree that is planned twice to save a comparison with
+// ALL from reading every row.
+const maxRepeatedNodes = 200
+
+// comparison is left operator right.
+type comparison struct {
+	left     expr.Expr
+	operator string
+	right    expr.Expr
+}
+
+func asComparison(e expr.Expr) (comparison, bool) {
+	name, args := expr.Parts(e)
+	negated := name == "NOT"
+	if negated {
+		name, args = expr.Parts(args[0])
+	}
+	if opposite(name) == "" {
+		return comparison{}, false
+	}
+	if negated {
+		name = opposite(name)
+	}
+	return comparison{args[0], name, args[1]}, name != "<>"
+}
+
+// opposite returns the operator that is false where the given one is true.
+func opposite(operator string) string {
+	return map[string]string{"=": "<>", "<>": "=", "<": ">=", "<=": ">", ">": "<=", ">=": "<"}[operator]
+}
+
+func (c comparison) turned() comparison {
+	return comparison{c.right, map[string]string{"=": "=", "<": ">", "<=": ">=", ">": "<", ">=": "<="}[c.operator], c.left}
+}
+
+// filterByScalars filters n by conditions that hold scalars, in such a way that
+// a scalar's move costs as little as it can.
+func (b *binder) filterByScalars(n Node, conditions []expr.Expr) Node {
+	var later []expr.Expr
+	for _, condition := range conditions {
+		if hasScalar(condition) || isRandom(condition) || expr.CanFail(condition) && len(later) > 0 {
+			later = append(later, condition)
+		} else {
+			n = filter(n, condition)
+		}
+	}
+	for _, condition := range later {
+		n = b.filterByScalar(n, condition)
+	}
+	return n
+}
+
+func (b *binder) filterByScalar(n Node, condition expr.Expr) Node {
+	if c, checks, ok := asBounded(condition); ok {
+		for _, check := range checks {
+			n = b.filterByScalar(n, check)
+		}
+		return b.threshold(n, c)
+	}
+	if hasScalar(condition) && len(expr.Columns(condition)) == 0 && !expr.CanFail(condition) && !expr.Volatile(condition) {
+		gate := b.valueOf(condition)
+		return keyedJoin(SemiJoin, n, filter(gate, reference(gate, 0)), nil)
+	}
+	if either := disjuncts(condition); len(either) == 2 && treeSize(n) <= maxRepeatedNodes {
+		flag, isScalar := either[0].(*scalar)
+		c, _, bounded := asBounded(either[1])
+		if isScalar && bounded && flag.absenceOf != nil && c.right == flag.absenceOf {
+			branches := []Node{b.filterByScalar(copyTree(n), flag), b.threshold(n, c)}
+			return &UnionAll{Output: Output{n.Columns()}, Branches: branches}
+		}
+	}
+	wide, replace := b.withScalars(n, condition)
+	return pick(filter(wide, replace(condition)), sequence(width(n)))
+}
+
+// asBounded recognises a comparison of a row's value, which it puts on the left,
+// with an expression of scalars. The checks fail if a subquery in that has too
+// many rows: they are made on each row, because with no row there is no error.
+func asBounded(condition expr.Expr) (c comparison, checks []expr.Expr, ok bool) {
+	if c, ok = asComparison(condition); ok && !hasScalar(c.right) {
+		c = c.turned()
+	}
+	if !ok || hasScalar(c.left) || !hasScalar(c.right) || len(expr.Columns(c.right)) > 0 || expr.Volatile(condition) {
+		return c, nil, false
+	}
+	var values []*scalar
+	c.right = expr.Rewrite(c.right, func(part expr.Expr) expr.Expr {
+		if _, args := expr.Parts(part); len(args) > 0 {
+			if flag, isScalar := args[0].(*scalar); isScalar && flag.surplusOf != nil {
+				checks, values = append(checks, unlessSurplus(flag, expr.Bool(true))), append(values, flag.surplusOf)
+				return flag.surplusOf
+			}
+		}
+		return nil
+	})
+	// Under a CASE, a subquery with too many rows may be no error.
+	return c, checks, !slices.ContainsFunc(values, func(value *scalar) bool {
+		return !yieldsNull(c.right, func(part expr.Expr) bool { return part == value })
+	})
+}
+
+// threshold keeps the rows of n for which a bounded comparison is true.
+func (b *binder) threshold(n Node, c comparison) Node {
+	bound := b.valueOf(c.right)
+	if c.right = reference(bound, 0); c.operator == "=" {
+		return keyedJoin(SemiJoin, n, bound, keyPairs(apply("=", c.left, c.right)))
+	}
+	// Rounding the finer side to the other's scale is exact, and cannot overflow.
+	if c.left.Type().Scale < c.right.Type().Scale {
+		c = c.roundRight()
+	} else if c.left.Type().Scale > c.right.Type().Scale {
+		c = c.turned().roundRight().turned()
+	}
+	input, columns := extend(n, []expr.Expr{c.left})
+	return pick(&Threshold{
+		Output: Output{input.Columns()}, Input: input, Bound: project(bound, []expr.Expr{c.right}),
+		Column: columns[0], Above: c.operator[0] == '>', OrEqual: len(c.operator) == 2,
+	}, sequence(width(n)))
+}
+
+func (c comparison) roundRight() comparison {
+	scale, round := c.left.Type().Scale, "CEIL"
+	if c.operator == ">" || c.operator == "<=" {
+		round = "FLOOR"
+	}
+	if c.right = apply(round, c.right, expr.Int(int64(scale))); c.right.Type().Scale != scale {
+		c.right = convert(c.right, types.Decimal(types.MaxPrecision, scale))
+	}
+	return c
+}
+
+func isClock(e expr.Expr) bool {
+	name, args := expr.Parts(e)
+	return len(args) == 0 && slices.Contains([]string{"CURRENT_TIMESTAMP", "CURRENT_DATE", "CURRENT_TIME", "SYSDATE"}, name)
+}
+
+// followsClock reports whether e depends on the clock and on no row.
+func followsClock(e expr.Expr) bool {
+	return expr.Volatile(e) && !isRandom(e) && len(expr.Columns(e)) == 0
+}
+
+// isolateClock makes a scalar of the side of a comparison that follows the clock,
+// if the other side does not. It leaves any other condition as it is.
+func (b *binder) isolateClock(condition expr.Expr) expr.Expr {
+	c, ok := asComparison(condition)
+	if !ok || !expr.Volatile(condition) {
+		return condition
+	}
+	if !expr.Volatile(c.right) {
+		c = c.turned()
+	}
+	if c = c.splitDifference(); !followsClock(c.right) || expr.Volatile(c.left) {
+		return condition
+	}
+	clock := &Clock{Output{[]types.Column{{Name: "NOW", Type: types.Of(types.TimestampTZ)}}}}
+	bound := b.newScalar(project(clock, []expr.Expr{expr.Rewrite(c.right, func(part expr.Expr) expr.Expr {
+		if isClock(part) {
+			return convert(reference(clock, 0), part.Type())
+		}
+		return nil
+	})}))
+	bound.clock = c.right
+	return apply(c.operator, c.left, bound)
+}
+
+// splitDifference moves the row's operand of a DATEDIFF with the clock from the
+// right side to the left. DATEDIFF counts boundaries, so it is exactly the
+// difference of its operands' distances from any fixed time.
+func (c comparison) splitDifference() comparison {
+	name, args := expr.Parts(c.right)
+	if name != "DATEDIFF" || followsClock(c.right) || c.left.Type().Kind != types.Number {
+		return c
+	}
+	distance := func(e expr.Expr) expr.Expr {
+		origin := "1970-01-01"
+		if e.Type().Kind == types.Time {
+			origin = "00:00:00"
+		}
+		return apply("DATEDIFF", args[0], convert(expr.String(origin), e.Type()), e)
+	}
+	from, to := distance(args[1]), distance(args[2])
+	switch { // c is left operator to - from
+	case from == nil || to == nil:
+		return c
+	case followsClock(to):
+		return comparison{apply("+", c.left, from), c.operator, to}
+	}
+	return comparison{from, c.operator, apply("-", to, c.left)}.turned()
+}
