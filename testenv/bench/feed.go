@@ -153,10 +153,16 @@ func appendFiles(dir string, feeds ...feed) error {
 
 // client connects to the server's broker. It compresses with Snappy, franz-go's default.
 func (s *server) client(options ...kgo.Opt) (*kgo.Client, error) {
-	return kgo.NewClient(append([]kgo.Opt{
+	client, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(s.addresses.Kafka), kgo.DisableClientMetrics(), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(1 << 16),
 	}, options...)...)
+	if err != nil {
+		return nil, err
+	}
+	// Records in flight to a dead broker would be retried for ever, whatever their context.
+	context.AfterFunc(s.alive, client.Close)
+	return client, nil
 }
 
 func createTopic(ctx context.Context, client *kgo.Client, name string, partitions int) error {

@@ -24,7 +24,8 @@ type server struct {
 	addresses struct{ SQL, HTTP, Kafka string }
 
 	cmd    *exec.Cmd
-	exited chan error // nil while stopped
+	exited chan error      // nil while stopped
+	alive  context.Context // ends with the process
 	conn   *pgconn.PgConn
 }
 
@@ -59,7 +60,9 @@ func (s *server) start(ctx context.Context) error {
 		return fmt.Errorf("start freshet: %w", err)
 	}
 	serving, exited := make(chan []byte, 1), make(chan error, 1)
+	alive, died := context.WithCancel(ctx)
 	go func() {
+		defer died()
 		lines := bufio.NewScanner(log)
 		for lines.Buffer(nil, 16<<20); lines.Scan(); {
 			var entry struct{ Level, Msg string }
@@ -75,7 +78,7 @@ func (s *server) start(ctx context.Context) error {
 	case err := <-exited:
 		return errors.Join(errors.New("freshet ended before it served"), err)
 	case entry := <-serving:
-		s.cmd, s.exited = cmd, exited
+		s.cmd, s.exited, s.alive = cmd, exited, alive
 		if err := json.Unmarshal(entry, &s.addresses); err != nil {
 			return fmt.Errorf("read freshet's addresses: %w", err)
 		}
