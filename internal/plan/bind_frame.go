@@ -35,14 +35,11 @@ func (k *block) applyFrame(call *sql.Call, w *window) error {
 		return err
 	}
 	whole := bounds.Frame.Start.Unbounded && bounds.Frame.End.Unbounded
-	switch first := terms[0]; {
+	switch {
 	case whole:
-		if bounds.Frame.Range = false; first.Func == OverFrame {
+		if bounds.Frame.Range = false; terms[0].Func == OverFrame {
 			w.order = nil
 		}
-	case first.order != nil || first.Call.Func == ListAgg || first.Call.Func == ArrayAgg:
-		return sql.Unsupported(written.Pos, call.Name+" over part of a partition").
-			WithHint("write ROWS BETWEEN UNBOUNDED PRECEDING AND UNBOUNDED FOLLOWING, or leave ORDER BY out of OVER")
 	case bounds.start != nil || bounds.end != nil:
 		if err := alignRange(&w.order[0], &bounds); err != nil {
 			return err

@@ -114,15 +114,16 @@ func (k *block) output(q *sql.Query, s *sql.SelectBody) (Node, error) {
 		}
 	}
 	k.clause = "ORDER BY"
-	order := make([]changelog.Field, len(q.OrderBy))
-	for i, by := range q.OrderBy {
+	var order []changelog.Field
+	for _, by := range q.OrderBy {
 		column, err := place(by.Expr)
 		if err != nil {
 			return nil, err
 		}
-		if order[i], err = orderField(by, column, exprs[column].Type()); err != nil {
+		if err := requireOrder(by.Expr.Position(), exprs[column].Type()); err != nil {
 			return nil, err
 		}
+		order = thenBy(order, column, newSortKey(exprs[column], by))
 	}
 	projected := project(k.node, exprs)
 	for i, item := range k.items {
@@ -172,11 +173,6 @@ func (k *block) orderKey(e sql.Expr, outputs []expr.Expr) (expr.Expr, error) {
 		return found, nil
 	}
 	return k.bind(e)
-}
-
-func orderField(by sql.OrderItem, column int, t types.Type) (changelog.Field, error) {
-	field := changelog.Field{Column: column, Descending: by.Descending, NullsLow: by.NullsFirst != by.Descending}
-	return field, requireOrder(by.Expr.Position(), t)
 }
 
 func requireOrder(pos sql.Pos, t types.Type) error {

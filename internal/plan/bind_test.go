@@ -84,6 +84,8 @@ func (c *catalog) bind(statement sql.Statement, o Options) (*Plan, error) {
 		return c.write(s.Table, func(table *Relation) (*Plan, error) { return BindUpdate(s, table, o) })
 	case *sql.Delete:
 		return c.write(s.Table, func(table *Relation) (*Plan, error) { return BindDelete(s, table, o) })
+	case *sql.CreateView:
+		c.add(s.Name, &Relation{View: &View{Query: s.Query, Columns: s.Columns, Resolver: c}})
 	case *sql.CreateDynamicTable:
 		o.Dynamic = true
 		return c.createAs(s.Name, s.Query, s.Columns, o)
@@ -240,7 +242,9 @@ func checkTypes(t *testing.T, text string, p *Plan) {
 		case *Dedup, *Sort:
 			want = in
 		case *Join:
-			want = elements(in, n.Select)
+			want, exprs = elements(types.OfColumns(joinedColumns(n.Kind, n.Left, n.Right)), n.Select), split(n.Condition)
+		case *Threshold:
+			want = in[:len(in)-1]
 		case *Aggregate:
 			want = append(elements(in, n.GroupBy), got[len(got)-len(n.Calls):]...)
 		case *UnionAll:

@@ -46,7 +46,7 @@ func (w *window) ranks() bool {
 
 // computeWindows adds a column for each window function within exprs.
 func (k *block) computeWindows(exprs []sql.Expr) error {
-	k.clause = "a window function"
+	k.clause = "another window function"
 	var windows []*window
 	for _, call := range callsIn(nil, exprs, func(call *sql.Call) bool { return call.Over != nil }) {
 		w, err := k.windowOf(call)

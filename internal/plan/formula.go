@@ -35,6 +35,18 @@ type sortKey struct {
 	descending, nullsLow bool
 }
 
+func newSortKey(value expr.Expr, by sql.OrderItem) sortKey {
+	return sortKey{value, by.Descending, by.NullsFirst != by.Descending}
+}
+
+// thenBy adds the column that holds a key to an order, unless it is there.
+func thenBy(order []changelog.Field, column int, key sortKey) []changelog.Field {
+	if slices.ContainsFunc(order, func(f changelog.Field) bool { return f.Column == column }) {
+		return order
+	}
+	return append(order, changelog.Field{Column: column, Descending: key.descending, NullsLow: key.nullsLow})
+}
+
 // single returns the formula of one aggregate.
 func single(call Call, arg expr.Expr, result types.Type) formula {
 	return formula{terms: []term{{WindowCall: WindowCall{Func: OverFrame, Call: call}, arg: arg, result: result}}}
@@ -94,8 +106,8 @@ func (t term) placed(in computed) WindowCall {
 	return call
 }
 
-// appendOnce adds call to list unless it is there, and returns its column. Schema ends with
-// the list's columns, and grows with it.
+// appendOnce adds call to list unless it is there, and returns its column.
+// Schema ends with the list's columns, and grows with it.
 func appendOnce[T any](list *[]T, call T, schema *[]types.Column, column types.Column) int {
 	first := len(*schema) - len(*list)
 	for i, other := range *list {
@@ -145,10 +157,7 @@ func (in computed) columns(exprs []expr.Expr) []int {
 func (in computed) fields(keys []sortKey) []changelog.Field {
 	var fields []changelog.Field
 	for _, key := range keys {
-		repeated := slices.ContainsFunc(fields, func(f changelog.Field) bool { return f.Column == in[key.value] })
-		if !repeated {
-			fields = append(fields, changelog.Field{Column: in[key.value], Descending: key.descending, NullsLow: key.nullsLow})
-		}
+		fields = thenBy(fields, in[key.value], key)
 	}
 	return fields
 }
@@ -163,7 +172,7 @@ func (k *block) sortKeys(order []sql.OrderItem) ([]sortKey, error) {
 		if err := requireOrder(by.Expr.Position(), value.Type()); err != nil {
 			return nil, err
 		}
-		keys = append(keys, sortKey{value, by.Descending, by.NullsFirst != by.Descending})
+		keys = append(keys, newSortKey(value, by))
 	}
 	return keys, nil
 }

@@ -4,6 +4,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 
 	"freshet/internal/expr"
 	"freshet/internal/types"
@@ -77,38 +78,34 @@ func limitRanks(n Node) Node {
 func readsAhead(call WindowCall) bool { return !isRank(call.Func) && (call.Func != Lag || call.N < 0) }
 
 // rankRange reports whether a condition holds just when rank is from low to high.
-// It knows comparisons with whole numbers, by building each and finding its like.
 func rankRange(condition, rank expr.Expr) (low, high int64, ok bool) {
-	var constants []expr.Expr
-	var values []int64
-	expr.Rewrite(condition, func(part expr.Expr) expr.Expr {
-		if v := expr.AsConstant(part); v != nil {
+	operator, args := expr.Parts(condition)
+	var bounds []int64
+	for _, arg := range args {
+		if v := expr.AsConstant(arg); v != nil {
+			// With 63 bits, the sums below cannot overflow.
 			if n, err := strconv.ParseInt(textOf(v), 10, 63); err == nil {
-				constants, values = append(constants, part), append(values, n)
+				bounds = append(bounds, n)
 			}
 		}
-		return nil
-	})
-	is := func(operator string, args ...expr.Expr) bool {
-		e, err := expr.Call(operator, args...)
-		return err == nil && e.String() == condition.String()
 	}
-	if len(constants) == 2 && is("BETWEEN", rank, constants[0], constants[1]) {
-		return values[0], values[1], true
-	}
-	if len(constants) != 1 {
+	at := slices.IndexFunc(args, func(arg expr.Expr) bool { return sameValue(arg, rank) })
+	if at < 0 || len(args) != 2 || len(bounds) != 1 {
 		return 0, 0, false
 	}
-	switch c, n := constants[0], values[0]; {
-	case is("=", rank, c), is("=", c, rank), is("IN", rank, c):
+	if at == 1 {
+		operator = strings.NewReplacer("<", ">", ">", "<").Replace(operator)
+	}
+	switch n := bounds[0]; operator {
+	case "=", "IN":
 		return n, n, true
-	case is("<=", rank, c), is(">=", c, rank):
+	case "<=":
 		return 1, n, true
-	case is("<", rank, c), is(">", c, rank):
+	case "<":
 		return 1, n - 1, true
-	case is(">=", rank, c), is("<=", c, rank):
+	case ">=":
 		return n, math.MaxInt64, true
-	case is(">", rank, c), is("<", c, rank):
+	case ">":
 		return n + 1, math.MaxInt64, true
 	}
 	return 0, 0, false

@@ -44,8 +44,7 @@ const (
 // WindowCall is one window function.
 type WindowCall struct {
 	Func WindowFunc
-	// Call's Arg serves Lag and NthValue too. For OverFrame, any aggregate may have
-	// the whole partition as its frame; any other frame takes those with no OrderBy.
+	// Call's Arg serves Lag and NthValue too.
 	Call
 	N           int64
 	Default     int // of Lag: a column of Arg's type, or -1 for NULL
