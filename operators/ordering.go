@@ -57,7 +57,7 @@ func (o *ordering) shortlist(in changelog.Stream, rank plan.WindowFunc, last int
 				return emit(b)
 			}
 			kept := (&contest{b.Columns, order, int(max(last, 1)), rank == plan.DenseRank}).run(o.partitions(b))
-			if kept != nil && len(kept) <= b.Len()*3/4 {
+			if kept != nil && len(kept) <= b.Len()/3 {
 				return emit(b.Take(kept))
 			}
 			if !changelog.Small(b.Len(), b.Size()) {
@@ -77,9 +77,9 @@ type contest struct {
 	dense   bool // rows that tie share one place
 }
 
-// run returns those rows, or nil if they would be most of the batch.
+// run returns those rows, or nil if they would be over a third of the batch.
 func (c *contest) run(partitions *changelog.Groups) []int32 {
-	if len(partitions.First)*c.places > len(partitions.Of)*3/4 {
+	if len(partitions.First)*c.places > len(partitions.Of)/3 {
 		return nil
 	}
 	ends := make([]int32, len(partitions.First)+1)
