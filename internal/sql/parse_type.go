@@ -13,8 +13,12 @@ func (p *parser) dataType() types.Type {
 	case p.acceptAny("INT", "INTEGER", "BIGINT", "SMALLINT", "TINYINT", "BYTEINT", "INT2", "INT4", "INT8") != "":
 		return types.Integer()
 	case p.accept("DOUBLE", "PRECISION"), p.acceptAny("FLOAT", "FLOAT4", "FLOAT8", "DOUBLE", "REAL") != "":
+		if p.accept("(") {
+			p.integer("a precision", 1, 53)
+			p.expect(")")
+		}
 		return types.Of(types.Float)
-	case p.acceptAny("VARCHAR", "STRING", "TEXT", "NVARCHAR", "VARCHAR2", "NVARCHAR2") != "":
+	case p.acceptAny("VARCHAR", "STRING", "TEXT", "NVARCHAR", "VARCHAR2", "NVARCHAR2", "BPCHAR") != "":
 		return p.varcharType(0)
 	case p.acceptAny("CHAR", "CHARACTER", "NCHAR") != "":
 		if p.accept("VARYING") {
