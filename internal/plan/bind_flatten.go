@@ -104,5 +104,10 @@ func (b *binder) flattenOptions(args map[string]sql.Expr) (expr.FlattenOptions, 
 	if o.Mode != "OBJECT" && o.Mode != "ARRAY" && o.Mode != "BOTH" {
 		return o, sql.Errorf(args["MODE"].Position(), "MODE must be 'OBJECT', 'ARRAY' or 'BOTH'")
 	}
+	// With no input, only an unreadable path can fail.
+	none := changelog.NewVector(types.Of(types.Variant), 0)
+	if err := expr.Flatten(none, o, func([]int32, []*changelog.Vector) error { return nil }); err != nil {
+		return o, sql.At(args["PATH"].Position(), err)
+	}
 	return o, nil
 }

@@ -80,6 +80,14 @@ func (k *block) group(s *sql.SelectBody, order []sql.OrderItem) (*block, error) 
 	for it, column := range k.drawn {
 		groups.drawn[it] = g.keys[column.String()]
 	}
+	for _, it := range k.items {
+		// A literal is never taken for a key, but a set that lacks this one makes it NULL.
+		if literal, ok := it.expr.(*sql.Literal); ok && a.sets != nil {
+			if value, err := bindLiteral(literal); err == nil && g.keys[value.String()] != nil {
+				groups.drawn[it] = g.keys[value.String()]
+			}
+		}
+	}
 	return groups, nil
 }
 
