@@ -97,13 +97,13 @@ func BindUpdate(s *sql.Update, table *Relation, o Options) (*Plan, error) {
 		return nil, err
 	}
 	k.clause = "SET"
-	updated := references(k.node)
+	updated := references(k.node)[:len(table.Columns)]
 	for i, set := range s.Set {
 		if updated[targets[i]], err = k.assigned(set.Value, table, targets[i]); err != nil {
 			return nil, err
 		}
 	}
-	p := k.finish(project(k.node, append(references(k.node), updated...)))
+	p := k.finish(project(k.node, append(references(k.node)[:len(table.Columns)], updated...)))
 	setColumns(p.Root, slices.Concat(table.Columns, table.Columns))
 	return p, nil
 }
@@ -114,7 +114,7 @@ func BindDelete(s *sql.Delete, table *Relation, o Options) (*Plan, error) {
 	if err != nil {
 		return nil, err
 	}
-	return k.finish(k.node), nil
+	return k.finish(pick(k.node, sequence(len(table.Columns)))), nil
 }
 
 func (b *binder) matchingRows(name sql.Name, alias sql.Ident, table *Relation, where sql.Expr) (*block, error) {

@@ -6,7 +6,6 @@ import (
 
 	"freshet/internal/expr"
 	"freshet/internal/sql"
-	"freshet/internal/types"
 )
 
 // A subquery in an expression adds a column to its block, by a mark join or a left
@@ -114,8 +113,7 @@ func (b *binder) scalarOf(n Node, e expr.Expr) *scalar {
 }
 
 func unlessSurplus(surplus, value expr.Expr) expr.Expr {
-	failure := convert(apply("/", expr.Int(1), expr.Int(0)), types.Of(types.Variant)) // FAIL
-	failure = convert(failure, value.Type())
+	failure := expr.Fail(value.Type(), "a scalar subquery returned more than one row")
 	e, _ := expr.Case(nil, []expr.Expr{surplus}, []expr.Expr{failure}, value)
 	return e
 }

@@ -72,12 +72,14 @@ func readsOnly(e expr.Expr, from, to int) bool {
 	return len(columns) == 0 || columns[0] >= from && columns[len(columns)-1] < to
 }
 
-// needsGuards reports whether e can fail other than by overflowing a sum, a
-// product or a date. A join key that cannot is worth computing early.
+// needsGuards reports whether e can fail other than by overflowing a
+// number or a date. A join key that cannot is worth computing early.
 func needsGuards(e expr.Expr) bool {
 	switch name, args := expr.Parts(e); name {
-	case "+", "-", "*", "DATEADD", "=", "EQUAL_NULL":
+	case "+", "-", "*", "ROUND", "FLOOR", "CEIL", "DATEADD", "COALESCE", "=", "<>", "<", "<=", ">", ">=", "EQUAL_NULL":
 		return slices.ContainsFunc(args, needsGuards)
+	case "/", "%":
+		return needsGuards(args[0]) || !isConstant(apply("<>", args[1], expr.Int(0)), true)
 	}
 	return expr.CanFail(e)
 }

@@ -10,8 +10,8 @@ import (
 // near the scans as it may go. It gives loose joins their keys.
 //
 // Conditions are in the order that the query tests them, and each guards those
-// after it. So one that can fail never overtakes another, and one that is
-// random stays where it was written.
+// after it. So one that can fail never overtakes another, unless it may be a join
+// key and can only overflow, and one that is random stays where it was written.
 func pushFilters(n Node, conditions []expr.Expr) Node {
 	switch n := n.(type) {
 	case *Filter:
@@ -81,7 +81,8 @@ func origins(n Node) []expr.Expr {
 // rows, it guards the conditions that can fail.
 func divide(conditions, origins []expr.Expr, dropsRows bool) (below, above []expr.Expr) {
 	for _, condition := range conditions {
-		stays := origins == nil || isRandom(condition) || expr.CanFail(condition) && (dropsRows || len(above) > 0) ||
+		mayBeKey := keyPairs(condition) != nil && len(expr.Columns(condition)) > 1 && !needsGuards(condition)
+		stays := origins == nil || isRandom(condition) || expr.CanFail(condition) && !mayBeKey && (dropsRows || len(above) > 0) ||
 			slices.ContainsFunc(expr.Columns(condition), func(column int) bool { return origins[column] == nil })
 		if stays {
 			above = append(above, condition)

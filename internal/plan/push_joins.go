@@ -40,7 +40,8 @@ func findKeys(n *Join, onLeft []expr.Expr) Node {
 			continue
 		case readsOnly(condition, middle, end):
 			local := shift(condition, -middle)
-			if n.Kind != FullJoin && (!expr.CanFail(condition) || len(keys)+len(residual) == 0 || !guarded && keyPairs(condition) != nil) {
+			// Like a key, a threshold is worth computing for rows that match nothing.
+			if n.Kind != FullJoin && (!guarded || hasScalar(condition) && len(rightGuards) == 0) {
 				onRight = append(onRight, local)
 				continue
 			}

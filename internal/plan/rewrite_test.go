@@ -1,17 +1,13 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
 
-	"freshet/changelog"
-	"freshet/internal/expr"
 	"freshet/internal/sql"
-	"freshet/internal/types"
 )
 
 // TestRewritesKeepResults runs random queries as bound and as rewritten. The
@@ -82,7 +78,7 @@ func (g *queryMaker) query(depth int) string {
 		case g.IntN(3) == 0:
 			from += " CROSS JOIN " + source
 		default:
-			from += " JOIN " + source + " ON " + g.condition(i+1)
+			from += g.oneOf("", "", " LEFT", " RIGHT", " FULL") + " JOIN " + source + " ON " + g.condition(i+1)
 		}
 	}
 	if from = " FROM " + from; g.IntN(2) == 0 {
@@ -123,7 +119,8 @@ func (g *queryMaker) condition(sources int) string {
 	var parts []string
 	for range 1 + g.IntN(2) {
 		a, b := g.value(sources), g.value(sources)
-		parts = append(parts, g.oneOf(a+" = "+b, a+" = "+b, a+" = "+b, a+" <= "+b, a+" <> 0", "6 / ("+a+") > 1", "TRUE"))
+		parts = append(parts, g.oneOf(a+" = "+b, a+" = "+b, a+" = "+b, a+" <= "+b, a+" <> 0", "6 / ("+a+") > 1", "TRUE",
+			a+" IS NULL", "EQUAL_NULL("+a+", "+b+")", fmt.Sprintf("(%s = %s AND %s > 0 OR %s = %s AND %s < 2)", a, b, a, b, a, g.value(sources))))
 	}
 	return strings.Join(parts, " AND ")
 }
@@ -149,135 +146,4 @@ func (g *queryMaker) tables(c catalog) map[uint64][][]int64 {
 		tables[table.ID] = rows
 	}
 	return tables
-}
-
-// interpreter runs a plan in the plainest way.
-type interpreter struct {
-	tables map[uint64][][]int64
-	failed bool
-}
-
-func (in *interpreter) run(n Node) (out [][]int64) {
-	var rows [][]int64
-	if inputs := n.Inputs(); len(inputs) > 0 {
-		rows = in.run(inputs[0])
-	}
-	switch n := n.(type) {
-	case *Scan:
-		for _, row := range in.tables[n.Table] {
-			out = append(out, elements(row, n.Select))
-		}
-	case *Values:
-		return make([][]int64, n.Rows.Len())
-	case *Filter:
-		kept, faults := expr.Select(n.Condition, &expr.Env{}, batchOf(n.Input, rows))
-		in.failed = in.failed || len(faults) > 0
-		for _, i := range kept {
-			out = append(out, rows[i])
-		}
-	case *Project:
-		out = make([][]int64, len(rows))
-		batch := batchOf(n.Input, rows)
-		for _, e := range n.Exprs {
-			v, faults := e.Eval(&expr.Env{}, batch)
-			in.failed = in.failed || len(faults) > 0
-			for i := range out {
-				if out[i] = append(out[i], int64(v.Int128(i).LowBits())); v.IsNull(i) {
-					out[i][len(out[i])-1] = null
-				}
-			}
-		}
-	case *Join:
-		for _, right := range in.run(n.Right) {
-			for _, left := range rows {
-				if key := elements(left, n.LeftKeys); !slices.Contains(key, null) && slices.Equal(key, elements(right, n.RightKeys)) {
-					out = append(out, elements(slices.Concat(left, right), n.Select))
-				}
-			}
-		}
-	case *Aggregate:
-		return aggregate(n, rows)
-	case *Dedup:
-		for _, group := range partition(rows, n.PartitionBy) {
-			out = append(out, ordered(group, n.OrderBy)[0])
-		}
-	case *Sort:
-		return ordered(rows, n.OrderBy)[:min(int(n.Limit), len(rows))]
-	case *UnionAll:
-		for _, branch := range n.Branches[1:] {
-			rows = slices.Concat(rows, in.run(branch))
-		}
-		return rows
-	}
-	return out
-}
-
-func aggregate(n *Aggregate, rows [][]int64) (out [][]int64) {
-	groups := partition(rows, n.GroupBy)
-	if len(n.GroupBy) == 0 {
-		groups = map[string][][]int64{"": rows}
-	}
-	for _, group := range groups {
-		var row []int64
-		if len(group) > 0 {
-			row = elements(group[0], n.GroupBy)
-		}
-		for _, call := range n.Calls {
-			var values []int64
-			for _, member := range group {
-				if call.Func != CountRows && member[call.Arg] != null {
-					values = append(values, member[call.Arg])
-				}
-			}
-			switch {
-			case call.Func == CountRows:
-				row = append(row, int64(len(group)))
-			case call.Func == Count:
-				row = append(row, int64(len(values)))
-			case len(values) == 0:
-				row = append(row, null)
-			default:
-				row = append(row, slices.Max(values))
-			}
-		}
-		out = append(out, row)
-	}
-	return out
-}
-
-func partition(rows [][]int64, columns []int) map[string][][]int64 {
-	groups := map[string][][]int64{}
-	for _, row := range rows {
-		key := fmt.Sprint(elements(row, columns))
-		groups[key] = append(groups[key], row)
-	}
-	return groups
-}
-
-func ordered(rows [][]int64, order []changelog.Field) [][]int64 {
-	return slices.SortedFunc(slices.Values(rows), func(a, b []int64) int {
-		for _, field := range order {
-			if sign := cmp.Compare(a[field.Column], b[field.Column]); sign != 0 && field.Descending {
-				return -sign
-			} else if sign != 0 {
-				return sign
-			}
-		}
-		return slices.Compare(a, b)
-	})
-}
-
-func batchOf(n Node, rows [][]int64) *changelog.Batch {
-	b := changelog.NewBatch(types.OfColumns(n.Columns()), len(rows))
-	b.Weights = changelog.Weights(len(rows), 1)
-	for _, row := range rows {
-		for i, value := range row {
-			if value == null {
-				b.Columns[i].AppendNull()
-			} else {
-				b.Columns[i].AppendInt(value)
-			}
-		}
-	}
-	return b
 }
