@@ -8,6 +8,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"freshet/internal/kafka"
 	"freshet/internal/table"
 	"freshet/state"
@@ -15,7 +17,9 @@ import (
 
 // checkpointFormat numbers the layout of a stored checkpoint. It also covers the
 // order and partitioning of records, on which the counts in a cursor depend.
-const checkpointFormat = 1
+const checkpointFormat = 2
+
+const existingHint = "use a new topic, or add EXISTING_RECORDS = 'keep' to publish the whole table after them"
 
 // checkpoint is all that a sink stores: one JSON value under its SinkKey.
 //
@@ -32,10 +36,21 @@ type checkpoint struct {
 	TopicID [16]byte `json:"topic_id"`
 	Cursors []cursor `json:"cursors"` // by partition; partitions added later are not used
 
-	From     table.Version `json:"from"`               // published in full; 0 is the empty table
-	To       table.Version `json:"to,omitempty"`       // being published, or 0
+	From     position      `json:"from"`               // published in full; zero is the empty table
+	To       position      `json:"to,omitzero"`        // being published, or zero
+	Label    table.Version `json:"label,omitempty"`    // the version that From's records carried
 	Snapshot bool          `json:"snapshot,omitempty"` // the change after From is the table's first contents
 }
+
+// position is a version of the sink's table, or of one that it has replaced.
+type position struct {
+	Table   uint64        `json:"table"`
+	Version table.Version `json:"version"`
+}
+
+// label returns the version that To's records carry. It is To's own, unless that
+// would not rise, as when a replacement was built before its predecessor's last change.
+func (c *checkpoint) label() table.Version { return max(c.To.Version, c.Label+1) }
 
 // cursor is a sink's place in one partition.
 type cursor struct {
@@ -64,6 +79,11 @@ func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Config) (chec
 	if c.Partitions != 0 && c.Partitions != topic.Partitions {
 		return checkpoint{}, fmt.Errorf("topic %s exists with a partition count of %d, not %d; leave PARTITIONS out", c.Topic, topic.Partitions, c.Partitions)
 	}
+	if !c.KeepExisting {
+		if err := checkEmpty(ctx, client, topic); err != nil {
+			return checkpoint{}, err
+		}
+	}
 	ends, err := kafka.ListOffsets(ctx, client, topic, kafka.LastStable)
 	if err != nil {
 		return checkpoint{}, err
@@ -73,6 +93,18 @@ func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Config) (chec
 		point.Cursors = append(point.Cursors, cursor{Offset: end})
 	}
 	return point, nil
+}
+
+// checkEmpty refuses a topic that holds a committed record. The sink would never
+// retract it, so the topic would not add up to the table.
+func checkEmpty(ctx context.Context, client *kgo.Client, topic kafka.Topic) error {
+	logs, err := kafka.Logs(ctx, client, topic)
+	for i := 0; i < len(logs) && err == nil; i++ {
+		err = logs[i].Read(ctx, 0, func(*kgo.Record) error {
+			return fmt.Errorf("topic %s already holds records, which this sink would never update or delete; %s", topic.Name, existingHint)
+		})
+	}
+	return err
 }
 
 func readCheckpoint(store *state.Store, id uint64) (checkpoint, error) {
@@ -102,6 +134,11 @@ func (c *checkpoint) write(txn *state.Txn, id uint64) error {
 	return nil
 }
 
+// covers reports whether the topic already adds up to the table at a position.
+func (c *checkpoint) covers(at position) bool {
+	return at == c.From || at.Version == 0 && c.From == position{}
+}
+
 // begun reports whether any part of the change to To is known to be committed.
 func (c *checkpoint) begun() bool {
 	return slices.ContainsFunc(c.Cursors, func(at cursor) bool { return at.Sent > 0 })
@@ -109,7 +146,7 @@ func (c *checkpoint) begun() bool {
 
 // finish notes that the change to To is committed in full.
 func (c *checkpoint) finish() {
-	c.From, c.To, c.Snapshot = c.To, 0, false
+	c.From, c.To, c.Label, c.Snapshot = c.To, position{}, c.label(), false
 	for i := range c.Cursors {
 		c.Cursors[i].Sent = 0
 	}

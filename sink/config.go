@@ -29,6 +29,8 @@ type Config struct {
 	Topic      string `json:"topic"`
 	Format     Format `json:"format"`
 	Partitions int32  `json:"partitions,omitempty"` // for a topic that has to be created
+	// KeepExisting lets the sink begin on a topic that holds records.
+	KeepExisting bool `json:"keep_existing,omitempty"`
 
 	Keyed    bool     `json:"keyed,omitempty"`
 	Key      []string `json:"key,omitempty"`       // empty though Keyed: the table has one row at most
@@ -51,9 +53,7 @@ func Configure(with []sql.Property, columns []types.Column, keys [][]int) (Confi
 	}
 	switch {
 	case c.Keyed:
-		c.CheckKey = !slices.ContainsFunc(keys, func(key []int) bool {
-			return !slices.ContainsFunc(key, func(column int) bool { return !slices.Contains(c.Key, columns[column].Name) })
-		})
+		c.CheckKey = !c.includesKey(columns, keys)
 	case len(keys) > 0:
 		c.Keyed = true
 		for _, column := range keys[0] {
@@ -63,6 +63,25 @@ func Configure(with []sql.Property, columns []types.Column, keys [][]int) (Confi
 		return Config{}, errors.New("a json sink needs a key, and the table has none; give KEY = (columns), or use FORMAT = 'debezium'")
 	}
 	return c, checkFieldNames(columns)
+}
+
+// includesKey reports whether the sink's key holds one of a table's.
+func (c Config) includesKey(columns []types.Column, keys [][]int) bool {
+	return slices.ContainsFunc(keys, func(key []int) bool {
+		return !slices.ContainsFunc(key, func(column int) bool { return !slices.Contains(c.Key, columns[column].Name) })
+	})
+}
+
+// KeyHolds reports whether the sink may publish a table with these columns and
+// unique keys: it has no key, or checks its own, or includes one of those.
+func (c Config) KeyHolds(columns []types.Column, keys [][]int) bool {
+	return !c.Keyed || c.CheckKey || c.includesKey(columns, keys)
+}
+
+// Continues reports whether c asks for the very records that old does.
+func (c Config) Continues(old Config) bool {
+	return c.Topic == old.Topic && c.Format == old.Format && c.Keyed == old.Keyed && slices.Equal(c.Key, old.Key) &&
+		(c.Partitions == 0 || c.Partitions == old.Partitions)
 }
 
 func (c *Config) set(option sql.Property, columns []types.Column) error {
@@ -90,10 +109,15 @@ func (c *Config) set(option sql.Property, columns []types.Column) error {
 		return nil
 	case "KEY":
 		return c.setKey(option, columns)
+	case "EXISTING_RECORDS":
+		if c.KeepExisting = strings.EqualFold(option.Text, "keep"); !c.KeepExisting && !strings.EqualFold(option.Text, "refuse") {
+			return errors.New("EXISTING_RECORDS is 'refuse' or 'keep'")
+		}
+		return nil
 	}
-	hint := sql.DidYouMean(option.Name, []string{"TOPIC", "FORMAT", "PARTITIONS", "KEY"})
+	hint := sql.DidYouMean(option.Name, []string{"TOPIC", "FORMAT", "PARTITIONS", "KEY", "EXISTING_RECORDS"})
 	if hint == "" {
-		hint = "the options are TOPIC, FORMAT, KEY and PARTITIONS"
+		hint = "the options are TOPIC, FORMAT, KEY, PARTITIONS and EXISTING_RECORDS"
 	}
 	return sql.Errorf(option.Pos, "a sink has no option %s", option.Name).WithHint(hint)
 }

@@ -17,9 +17,9 @@ func TestConfigure(t *testing.T) {
 		keys [][]int
 		want string // part of the Config, or of the error
 	}{
-		{"TOPIC = 't'", byRegion, "Topic:t Format:json Partitions:0 Keyed:true Key:[REGION] CheckKey:false"},
+		{"TOPIC = 't'", byRegion, "Topic:t Format:json Partitions:0 KeepExisting:false Keyed:true Key:[REGION] CheckKey:false"},
 		{"TOPIC = 't'", [][]int{{}}, "Keyed:true Key:[] CheckKey:false"},
-		{"TOPIC = 't', FORMAT = 'Debezium', PARTITIONS = 3", nil, "Format:debezium Partitions:3 Keyed:false"},
+		{"TOPIC = 't', FORMAT = 'Debezium', PARTITIONS = 3", nil, "Format:debezium Partitions:3 KeepExisting:false Keyed:false"},
 		{"TOPIC = 't', KEY = (day, region)", byRegion, "Key:[DAY REGION] CheckKey:false"},
 		{"TOPIC = 't', KEY = day", byRegion, "Key:[DAY] CheckKey:true"},
 		{"TOPIC = 't'", nil, "a json sink needs a key"},

@@ -7,8 +7,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/changelog"
 	"freshet/internal/expr"
-	"freshet/internal/table"
 	"freshet/internal/types"
 )
 
@@ -25,17 +25,15 @@ const chunkBytes = 256 << 10
 // object writes some columns of a row as a JSON object.
 type object struct {
 	columns  []int
-	prefixes [][]byte // ,"name": with no comma for the first
+	prefixes [][]byte // "name":
+	// isKey leaves out a VARIANT that is SQL's NULL, to tell it from JSON's null.
+	isKey bool
 }
 
-func newObject(all []types.Column, columns []int) object {
-	o := object{columns: columns}
-	for i, column := range columns {
-		var prefix []byte
-		if i > 0 {
-			prefix = []byte{','}
-		}
-		o.prefixes = append(o.prefixes, append(quote(prefix, fieldName(all[column].Name)), ':'))
+func newObject(all []types.Column, columns []int, isKey bool) object {
+	o := object{columns: columns, isKey: isKey}
+	for _, column := range columns {
+		o.prefixes = append(o.prefixes, append(quote(nil, fieldName(all[column].Name)), ':'))
 	}
 	return o
 }
@@ -46,8 +44,16 @@ func (o *object) append(dst []byte, r row) []byte {
 		return append(dst, "null"...)
 	}
 	dst = append(dst, '{')
+	start := len(dst)
 	for i, column := range o.columns {
-		dst = expr.AppendJSON(append(dst, o.prefixes[i]...), r.batch.Columns[column], r.index)
+		v := r.batch.Columns[column]
+		if o.isKey && v.Type.Kind == types.Variant && v.IsNull(r.index) {
+			continue
+		}
+		if len(dst) > start {
+			dst = append(dst, ',')
+		}
+		dst = expr.AppendJSON(append(dst, o.prefixes[i]...), v, r.index)
 	}
 	return append(dst, '}')
 }
@@ -66,7 +72,7 @@ func newEncoder(d Definition, columns []types.Column, key []int) *encoder {
 	for _, field := range [][2]string{{"db", d.Source.Database}, {"schema", d.Source.Schema}, {"table", d.Source.Table}} {
 		source = quote(append(source, `,"`+field[0]+`":`...), fieldName(field[1]))
 	}
-	return &encoder{config: d.Config, key: newObject(columns, key), row: newObject(columns, table.AllColumns(len(columns))), source: source}
+	return &encoder{config: d.Config, key: newObject(columns, key, true), row: newObject(columns, changelog.AllColumns(len(columns)), false), source: source}
 }
 
 // stamp is what the records of one publication share.
@@ -79,7 +85,7 @@ type stamp struct {
 }
 
 func (e *encoder) stamp(point *checkpoint) *stamp {
-	version := strconv.AppendUint(nil, uint64(point.To), 10)
+	version := strconv.AppendUint(nil, uint64(point.label()), 10)
 	headers := []kgo.RecordHeader{
 		{Key: versionHeader, Value: version},
 		{Key: writerHeader, Value: []byte(point.Identity + "/" + point.Session)},

@@ -9,6 +9,7 @@
 package sink
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -83,7 +84,9 @@ type Manager struct {
 
 	mu      sync.Mutex
 	sinks   map[uint64]*worker
-	leaving []*worker // dropped, and perhaps still stopping
+	leaving []*worker       // dropped, and perhaps still stopping
+	holds   map[uint64]int  // by table: how many contents are pinned
+	retired map[uint64]bool // the tables to drop once they have none
 }
 
 // NewManager returns a manager with no sinks. Resume the stored ones, start the
@@ -92,7 +95,10 @@ func NewManager(o Options) *Manager {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	m := &Manager{Options: o, transactionBytes: transactionBytes, started: make(chan struct{}), sinks: map[uint64]*worker{}}
+	m := &Manager{
+		Options: o, transactionBytes: transactionBytes, started: make(chan struct{}),
+		sinks: map[uint64]*worker{}, holds: map[uint64]int{}, retired: map[uint64]bool{},
+	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
 	if o.Registerer != nil {
 		o.Registerer.MustRegister(newCollector(m))
@@ -101,28 +107,62 @@ func NewManager(o Options) *Manager {
 }
 
 // Create checks a declared key against the table's contents, creates the topic
-// if it is missing, and adds the sink to txn. The sink exists, and starts to
-// publish, when txn commits. To replace a sink, call Drop on txn first.
+// if it is missing, and adds the sink to txn. Unless the Config allows it, the
+// topic must hold no records. The sink exists, and starts to publish, when txn
+// commits. To replace a sink, call Drop on txn first.
 func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) error {
 	w, err := newWorker(m, d)
 	if err != nil {
 		return err
 	}
-	contents := m.Tables.Pin(d.Table)[0]
-	defer contents.Release()
-	if w.unique != nil {
-		if err := w.unique.prove(ctx, contents); err != nil {
+	if err := m.CheckKey(ctx, d); err != nil {
+		return err
+	}
+	if !d.Config.KeepExisting {
+		if err := m.awaitQuiet(ctx, d.Config.Topic); err != nil {
 			return err
 		}
 	}
 	if w.point, err = firstCheckpoint(ctx, m.Cluster, d.Config); err != nil {
 		return err
 	}
-	w.point.Snapshot = contents.Rows() > 0
+	w.point.Snapshot = d.Table.Rows() > 0
 	if err := w.point.write(txn, d.ID); err != nil {
 		return err
 	}
 	txn.OnCommit(func() { m.add(w) })
+	return nil
+}
+
+// CheckKey fails if a key that only the user vouches for repeats in d.Table.
+func (m *Manager) CheckKey(ctx context.Context, d Definition) error {
+	w, err := newWorker(m, d)
+	if err != nil || w.unique == nil {
+		return err
+	}
+	contents := m.newest(w)
+	defer contents.release()
+	return w.unique.prove(ctx, contents)
+}
+
+// awaitQuiet returns once no sink can write to a topic, so that one which is found
+// empty stays so.
+func (m *Manager) awaitQuiet(ctx context.Context, topic string) error {
+	for _, w := range m.list() {
+		if w.Config.Topic == topic {
+			return fmt.Errorf("sink %s publishes other records to topic %s, which this sink would never update or delete; %s", w.Name, topic, existingHint)
+		}
+	}
+	m.mu.Lock()
+	stopping := m.stopping(topic)
+	m.mu.Unlock()
+	for _, done := range stopping {
+		select {
+		case <-done:
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		}
+	}
 	return nil
 }
 
@@ -149,15 +189,39 @@ func (m *Manager) add(w *worker) {
 	var ctx context.Context
 	ctx, w.stop = context.WithCancel(m.ctx)
 	m.sinks[w.ID] = w
+	w.unwatch = w.current.Watch(w.progress.tableChanged)
+	if !w.point.covers(w.published()) {
+		w.progress.tableChanged()
+	}
 	// A dropped sink's last records must not land after those of its successor.
-	gates := []<-chan struct{}{m.started}
+	gates := append(m.stopping(w.Config.Topic), m.started)
+	m.workers.Go(func() { w.run(ctx, gates) })
+}
+
+// stopping returns a channel for each dropped sink of a topic, which closes when
+// it has stopped. It requires m.mu.
+func (m *Manager) stopping(topic string) (done []<-chan struct{}) {
 	m.leaving = slices.DeleteFunc(m.leaving, (*worker).ended)
 	for _, old := range m.leaving {
-		if old.Config.Topic == w.Config.Topic {
-			gates = append(gates, old.done)
+		if old.Config.Topic == topic {
+			done = append(done, old.done)
 		}
 	}
-	m.workers.Go(func() { w.run(ctx, gates) })
+	return done
+}
+
+// Move makes a sink read the replacement of its table, which has the same column
+// names and types, and publish the difference. The caller has committed that the
+// sink resumes on t after a restart, and gives the old table to Retire.
+func (m *Manager) Move(id uint64, t *table.Table) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if w := m.sinks[id]; w != nil {
+		w.unwatch()
+		w.current = t
+		w.unwatch = t.Watch(w.progress.tableChanged)
+		w.progress.tableChanged()
+	}
 }
 
 // Drop removes a sink when txn commits. Its topic stays.
@@ -177,19 +241,22 @@ func (m *Manager) Drop(txn *state.Txn, id uint64) {
 
 // Flush returns once every sink has published all that its table had published
 // at the call. A failing sink tries again at once; if it fails again, or is
-// halted, the error names it.
+// halted, the others still catch up, and the error names it.
 func (m *Manager) Flush(ctx context.Context) error {
 	workers := m.list()
 	goals := make([]goal, len(workers))
+	m.mu.Lock()
 	for i, w := range workers {
-		goals[i] = w.progress.goal(w.Table.Published())
+		goals[i] = w.progress.goal(w.published())
 	}
+	m.mu.Unlock()
+	var failure error
 	for i, w := range workers {
 		if err := w.progress.wait(ctx, goals[i], w.done); err != nil && !w.dropped.Load() {
-			return fmt.Errorf("sink %s: %w", w.Name, err)
+			failure = cmp.Or(failure, fmt.Errorf("sink %s: %w", w.Name, err))
 		}
 	}
-	return nil
+	return failure
 }
 
 // Status describes a sink. It is the zero Status if there is none with this id.

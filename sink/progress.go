@@ -5,8 +5,6 @@ import (
 	"errors"
 	"sync"
 	"time"
-
-	"freshet/internal/table"
 )
 
 // progress is the part of a sink that other goroutines see. The worker makes
@@ -19,18 +17,18 @@ type progress struct {
 	news        chan struct{} // closed and replaced when an attempt ends
 	begun       int64         // attempts
 	ended       int64
-	err         error // of the last attempt to end
-	version     table.Version
+	err         error    // of the last attempt to end
+	at          position // published in full
 	records     int64
 	publishedAt time.Time
 	takenSince  time.Time // the oldest unpublished change that the worker has pinned
 	queuedSince time.Time // the oldest that it has not
 }
 
-// goal is what a waiter wants: a version, or the failure of a later attempt.
+// goal is what a waiter wants: a position, or the end of a later attempt.
 type goal struct {
-	version table.Version
-	begun   int64
+	at    position
+	begun int64
 }
 
 func newProgress() *progress {
@@ -71,10 +69,10 @@ func (p *progress) committed(records int64) {
 	p.publishedAt = time.Now()
 }
 
-func (p *progress) reached(version table.Version) {
+func (p *progress) reached(at position) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.version, p.takenSince = version, time.Time{}
+	p.at, p.takenSince = at, time.Time{}
 }
 
 func (p *progress) beginAttempt() {
@@ -97,23 +95,23 @@ func (p *progress) endAttempt(err error) (previous error) {
 	return previous
 }
 
-func (p *progress) goal(version table.Version) goal {
+func (p *progress) goal(at position) goal {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	signal(p.hurried)
-	return goal{version: version, begun: p.begun}
+	return goal{at: at, begun: p.begun}
 }
 
 // wait returns when the goal is met, or the worker has stopped.
 func (p *progress) wait(ctx context.Context, g goal, stopped <-chan struct{}) error {
 	for {
 		p.mu.Lock()
-		err, ended, version, news := p.err, p.ended, p.version, p.news
+		err, ended, at, news := p.err, p.ended, p.at, p.news
 		p.mu.Unlock()
 		switch {
 		case err != nil && (ended > g.begun || halts(err)):
 			return err
-		case err == nil && ended > 0 && version >= g.version:
+		case err == nil && (ended > g.begun || ended > 0 && at.Table == g.at.Table && at.Version >= g.at.Version):
 			return nil
 		}
 		select {
@@ -129,7 +127,7 @@ func (p *progress) wait(ctx context.Context, g goal, stopped <-chan struct{}) er
 func (p *progress) status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Status{State: Running, Err: p.err, Version: p.version, Records: p.records, PublishedAt: p.publishedAt}
+	s := Status{State: Running, Err: p.err, Version: p.at.Version, Records: p.records, PublishedAt: p.publishedAt}
 	switch {
 	case halts(p.err):
 		s.State = Halted

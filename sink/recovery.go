@@ -16,7 +16,7 @@ import (
 type haltError struct{ reason string }
 
 func (e *haltError) Error() string {
-	return e.reason + "; the sink has halted: drop it and create it again, best on a new topic"
+	return e.reason + "; the sink has halted: create it again on a new topic"
 }
 
 func halt(format string, args ...any) error { return &haltError{fmt.Sprintf(format, args...)} }
@@ -76,8 +76,8 @@ func (w *worker) connect(ctx context.Context) error {
 func (w *worker) startOver(topic kafka.Topic) {
 	w.logger.Warn("the sink's topic was created anew; publishing the whole table again")
 	w.point.TopicID, w.point.Cursors = topic.ID, make([]cursor, topic.Partitions)
-	w.point.From, w.point.To, w.point.Snapshot = 0, 0, true
-	w.progress.reached(0)
+	w.point.From, w.point.To, w.point.Label, w.point.Snapshot = position{}, position{}, 0, true
+	w.progress.reached(position{})
 }
 
 // account moves each cursor to the end of its partition, and settles what it was
@@ -97,7 +97,7 @@ func (w *worker) account(ctx context.Context, client *kgo.Client, topic kafka.To
 	}
 	if !w.point.begun() {
 		// Nobody has seen any of that version, so a newer one will do.
-		w.point.To = 0
+		w.point.To = position{}
 	}
 	return nil
 }
@@ -106,7 +106,7 @@ func (w *worker) accountFor(ctx context.Context, p kafka.Log, at *cursor) error 
 	if p.End < at.Offset {
 		return halt("%s ends at offset %d, though the sink has seen it reach %d, so the topic has lost records", p, p.End, at.Offset)
 	}
-	own, version := []byte(w.point.Identity+"/"), strconv.FormatUint(uint64(w.point.To), 10)
+	own, version := []byte(w.point.Identity+"/"), strconv.FormatUint(uint64(w.point.label()), 10)
 	var found int64
 	err := p.Read(ctx, at.Offset, func(record *kgo.Record) error {
 		session, mine := bytes.CutPrefix(header(record, writerHeader), own)

@@ -43,6 +43,7 @@ type rig struct {
 
 type rigOptions struct {
 	config           Config
+	tableID          uint64         // 0 for 1
 	columns          []types.Column // nil for ID and NAME
 	memoryBytes      int64
 	transactionBytes int
@@ -91,7 +92,7 @@ func openRig(t testing.TB, dir string, o rigOptions) *rig {
 	memory := changelog.NewMemory(o.memoryBytes, t.TempDir())
 	r.state = must(state.Open(filepath.Join(dir, "state"), state.Options{}))(t)
 	r.tables = must(table.Open(r.state, filepath.Join(dir, "tables"), memory, nil))(t)
-	r.table = must(r.tables.Table(1, table.Spec{Columns: r.columns}))(t)
+	r.table = must(r.tables.Table(max(o.tableID, 1), table.Spec{Columns: r.columns}))(t)
 	r.sinks = NewManager(Options{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registerer: r.registry})
 	if o.transactionBytes > 0 {
 		r.sinks.transactionBytes = o.transactionBytes

@@ -232,6 +232,7 @@ func TestEncodingAllocatesByChunk(t *testing.T) {
 func BenchmarkBulk(b *testing.B) {
 	const rows = 1 << 20
 	r := openRig(b, b.TempDir(), keyed(JSON, 1))
+	r.config.KeepExisting = true
 	for from := int64(0); from < rows; from += changelog.BatchRows {
 		r.apply(items(from, from+changelog.BatchRows, "a name of an ordinary length", 1)...)
 	}

@@ -7,7 +7,6 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"freshet/changelog"
-	"freshet/internal/table"
 	"freshet/internal/types"
 )
 
@@ -29,31 +28,31 @@ type uniqueKey struct {
 
 	counts   map[uint64]int64 // nil if not built
 	crowded  int              // how many counts exceed one
-	version  table.Version    // that counts describes
+	at       position         // that counts describes
 	reserved int64
 
-	failed  table.Version // the last version found to repeat a key
+	failed  position // the last version found to repeat a key
 	failure error
 }
 
 func newUniqueKey(memory *changelog.Memory, all []types.Column, key []int) *uniqueKey {
-	columns, numbers := make([]types.Column, len(key)), table.AllColumns(len(key))
+	columns, numbers := make([]types.Column, len(key)), changelog.AllColumns(len(key))
 	for i, column := range key {
 		columns[i] = all[column]
 	}
 	return &uniqueKey{
 		memory: memory, columns: key, schema: types.OfColumns(columns),
-		layout: changelog.Ascending(numbers...), text: newObject(columns, numbers),
+		layout: changelog.Ascending(numbers...), text: newObject(columns, numbers, true),
 	}
 }
 
 // advance returns an error if to repeats a key. It is quickest when from is the
 // version that it last passed.
-func (u *uniqueKey) advance(ctx context.Context, from, to *table.Pin) error {
-	if u.failure != nil && u.failed == to.Version() {
+func (u *uniqueKey) advance(ctx context.Context, from, to *contents) error {
+	if u.failure != nil && u.failed == to.at {
 		return u.failure
 	}
-	if u.counts == nil || from == nil || from.Version() != u.version {
+	if u.counts == nil || from == nil || from.at != u.at {
 		u.forget()
 		from = nil
 	}
@@ -64,7 +63,7 @@ func (u *uniqueKey) advance(ctx context.Context, from, to *table.Pin) error {
 	if u.counts == nil {
 		u.counts = make(map[uint64]int64, to.Rows())
 	}
-	err := difference(from, to, u.columns)(changelog.Serial(func(b *changelog.Batch) error {
+	err := difference(u.memory, from, to, u.columns)(changelog.Serial(func(b *changelog.Batch) error {
 		u.count(b)
 		return ctx.Err()
 	}))
@@ -72,7 +71,7 @@ func (u *uniqueKey) advance(ctx context.Context, from, to *table.Pin) error {
 		u.forget()
 		return err
 	}
-	if u.version = to.Version(); u.crowded == 0 {
+	if u.at = to.at; u.crowded == 0 {
 		return nil
 	}
 	return u.prove(ctx, to)
@@ -113,11 +112,11 @@ func (u *uniqueKey) count(b *changelog.Batch) {
 }
 
 // prove sorts a version's keys, and returns an error that names the first to repeat.
-func (u *uniqueKey) prove(ctx context.Context, contents *table.Pin) error {
-	return changelog.Sort(u.memory, u.schema, u.layout, contents.Scan(u.columns))(func(b *changelog.Batch) error {
+func (u *uniqueKey) prove(ctx context.Context, c *contents) error {
+	return changelog.Sort(u.memory, u.schema, u.layout, c.Scan(u.columns))(func(b *changelog.Batch) error {
 		for i, weight := range b.Weights {
 			if weight > 1 {
-				u.failed = contents.Version()
+				u.failed = c.at
 				u.failure = fmt.Errorf("KEY is not unique: %d rows have the key %s", weight, u.text.append(nil, row{b, i}))
 				return u.failure
 			}

@@ -23,7 +23,7 @@ const (
 )
 
 // worker is one sink. Once it runs, other goroutines use only its Definition,
-// progress, stop, dropped and done.
+// progress, stop, dropped, done and what Manager.mu guards.
 type worker struct {
 	Definition
 	manager  *Manager
@@ -33,6 +33,10 @@ type worker struct {
 	dropped  atomic.Bool
 	done     chan struct{}
 
+	// Guarded by Manager.mu.
+	current *table.Table // Table, until that is replaced
+	unwatch func()
+
 	schema  []types.Type
 	key     []int
 	encoder *encoder
@@ -40,10 +44,10 @@ type worker struct {
 	startID string     // random; new in each process
 
 	point    checkpoint
-	unsaved  bool                         // point is ahead of the stored checkpoint
-	stored   [2]table.Version             // the stored checkpoint's From and To
-	pins     map[table.Version]*table.Pin // the versions that point or stored names
-	producer *producer                    // nil until the topic is accounted for
+	unsaved  bool                   // point is ahead of the stored checkpoint
+	stored   [2]position            // the stored checkpoint's From and To
+	pins     map[position]*contents // the versions that point or stored names
+	producer *producer              // nil until the topic is accounted for
 }
 
 func newWorker(m *Manager, d Definition) (*worker, error) {
@@ -53,10 +57,10 @@ func newWorker(m *Manager, d Definition) (*worker, error) {
 		return nil, err
 	}
 	w := &worker{
-		Definition: d, manager: m, logger: m.Logger.With("sink", d.Name, "topic", d.Config.Topic),
+		Definition: d, current: d.Table, manager: m, logger: m.Logger.With("sink", d.Name, "topic", d.Config.Topic),
 		progress: newProgress(), done: make(chan struct{}),
 		schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
-		startID: randomName(), pins: map[table.Version]*table.Pin{},
+		startID: randomName(), pins: map[position]*contents{},
 	}
 	if d.Config.CheckKey {
 		w.unique = newUniqueKey(m.Memory, columns, key)
@@ -69,15 +73,21 @@ func (w *worker) load() (err error) {
 	if w.point, err = readCheckpoint(w.manager.State, w.ID); err != nil {
 		return err
 	}
-	w.stored = [2]table.Version{w.point.From, w.point.To}
-	for _, version := range w.stored {
-		if version != 0 {
-			w.pins[version] = w.Table.Pin(version)
+	w.stored = [2]position{w.point.From, w.point.To}
+	for _, at := range w.stored {
+		if at == (position{}) {
+			continue
+		}
+		if w.pins[at], err = w.manager.restore(w, at); err != nil {
+			return err
 		}
 	}
 	w.progress.reached(w.point.From)
 	return nil
 }
+
+// published returns where the sink's table stands. It requires Manager.mu.
+func (w *worker) published() position { return position{w.current.ID(), w.current.Published()} }
 
 func (w *worker) ended() bool {
 	select {
@@ -98,10 +108,6 @@ func (w *worker) run(ctx context.Context, gates []<-chan struct{}) {
 		case <-w.manager.ctx.Done():
 			return
 		}
-	}
-	defer w.Table.Watch(w.progress.tableChanged)()
-	if w.Table.Published() > w.point.From {
-		w.progress.tableChanged()
 	}
 	for delay := firstRetry; ctx.Err() == nil; {
 		switch err := w.attempt(ctx); {
@@ -170,29 +176,29 @@ func (w *worker) catchUp(ctx context.Context) error {
 			return err
 		}
 	}
-	if w.point.To != 0 {
+	if w.point.To != (position{}) {
 		if err := w.publish(ctx); err != nil {
 			return err
 		}
 	}
 	w.progress.take()
-	to := w.manager.Tables.Pin(w.Table)[0]
-	if to.Version() <= w.point.From {
-		to.Release()
-		w.progress.reached(w.point.From)
+	to := w.manager.newest(w)
+	if w.point.covers(to.at) {
+		to.release()
+		w.progress.reached(to.at)
 		return nil
 	}
 	if w.unique != nil {
 		if err := w.unique.advance(ctx, w.pins[w.point.From], to); err != nil {
-			to.Release()
+			to.release()
 			return err
 		}
 	}
-	w.point.To = to.Version()
-	if w.pins[to.Version()] == nil {
-		w.pins[to.Version()] = to
+	w.point.To = to.at
+	if w.pins[to.at] == nil {
+		w.pins[to.at] = to
 	} else {
-		to.Release()
+		to.release()
 	}
 	return w.publish(ctx)
 }
@@ -200,7 +206,7 @@ func (w *worker) catchUp(ctx context.Context) error {
 // publish sends what the topic lacks of the change from point.From to point.To.
 // If it fails, it gives up the producer.
 func (w *worker) publish(ctx context.Context) error {
-	rows := difference(w.pins[w.point.From], w.pins[w.point.To], table.AllColumns(len(w.schema)))
+	rows := difference(w.manager.Memory, w.pins[w.point.From], w.pins[w.point.To], changelog.AllColumns(len(w.schema)))
 	sorted := changelog.Sort(w.manager.Memory, w.schema, changelog.Ascending(w.key...), rows)
 	if err := newPublication(w).run(ctx, sorted); err != nil {
 		w.producer.close(ctx.Err() != nil)
@@ -214,14 +220,6 @@ func (w *worker) publish(ctx context.Context) error {
 	return nil
 }
 
-// difference returns the change between two versions. A nil from is the empty table.
-func difference(from, to *table.Pin, columns []int) changelog.Stream {
-	if from == nil {
-		return to.Scan(columns)
-	}
-	return to.Changes(from, columns)
-}
-
 // save makes the checkpoint durable.
 func (w *worker) save() error {
 	txn := w.manager.State.Begin()
@@ -232,7 +230,7 @@ func (w *worker) save() error {
 	if err := txn.Commit(); err != nil {
 		return fmt.Errorf("store a checkpoint: %w", err)
 	}
-	w.stored, w.unsaved = [2]table.Version{w.point.From, w.point.To}, false
+	w.stored, w.unsaved = [2]position{w.point.From, w.point.To}, false
 	w.releasePins()
 	return nil
 }
@@ -246,10 +244,10 @@ func (w *worker) settle() {
 }
 
 func (w *worker) releasePins() {
-	for version, pin := range w.pins {
-		if version != w.point.From && version != w.point.To && version != w.stored[0] && version != w.stored[1] {
-			pin.Release()
-			delete(w.pins, version)
+	for at, pin := range w.pins {
+		if at != w.point.From && at != w.point.To && at != w.stored[0] && at != w.stored[1] {
+			pin.release()
+			delete(w.pins, at)
 		}
 	}
 }
@@ -257,6 +255,9 @@ func (w *worker) releasePins() {
 // shutDown ends the worker. Unless the sink is dropped, the versions that its
 // checkpoint names stay pinned, for the next process needs them.
 func (w *worker) shutDown() {
+	w.manager.mu.Lock()
+	w.unwatch()
+	w.manager.mu.Unlock()
 	if w.producer != nil {
 		w.producer.close(false)
 	}
@@ -270,7 +271,7 @@ func (w *worker) shutDown() {
 		return
 	}
 	for _, pin := range w.pins {
-		pin.Release()
+		pin.release()
 	}
 	// A save may have raced with the drop.
 	txn := w.manager.State.Begin()
