@@ -27,7 +27,7 @@ type step struct {
 	forgotten  []uint64
 	rejections []Rejection
 	checkpoint checkpoint
-	waiting    []bool // by partition
+	waiting    map[int]string // the snapshot that a partition waits for
 
 	began          time.Time
 	behind         time.Time // about the time of the first record after it
@@ -174,7 +174,7 @@ func (s *source) stage(ctx context.Context, number uint64, events []*changelog.B
 	}
 	// The position is both a column of the staging table and the event's own.
 	position := len(s.definition.Columns)
-	columns := append(table.AllColumns(position+1), position)
+	columns := append(changelog.AllColumns(position+1), position)
 	rows := make([]*changelog.Batch, len(events))
 	for i, b := range events {
 		rows[i] = b.Select(columns)
@@ -230,7 +230,7 @@ func (s *source) snapshotRows(st *step) changelog.Stream {
 		if staged := s.staging[st.apply]; staged != nil {
 			pin := s.config.Tables.Pin(staged)[0]
 			defer pin.Release()
-			if err := pin.Scan(table.AllColumns(len(staged.Columns())))(emit); err != nil {
+			if err := pin.Scan(changelog.AllColumns(len(staged.Columns())))(emit); err != nil {
 				return err
 			}
 		}

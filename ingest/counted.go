@@ -33,7 +33,7 @@ func (s *source) mergeCounted(ctx context.Context, st *step) (*table.Write, erro
 	}
 	w.Abort()
 	width := len(s.definition.Columns)
-	rows := rowCounts{layout: changelog.Ascending(table.AllColumns(width)...), counts: map[string]int{}}
+	rows := rowCounts{layout: changelog.Ascending(changelog.AllColumns(width)...), counts: map[string]int{}}
 	for _, b := range retractions {
 		for i, position := range b.Columns[width].Ints {
 			if !absent[position] {

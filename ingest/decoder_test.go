@@ -186,6 +186,27 @@ func TestValues(t *testing.T) {
 	}
 }
 
+func TestKeyThatLosesDigitsIsRejected(t *testing.T) {
+	const lost = "!cannot hold exactly"
+	for _, c := range []struct {
+		kind, option string
+		pairs        []string
+	}{
+		{"int", "", []string{`2.5`, lost, `2.0`, "+2", `25e-1`, lost, `0.25e2`, "+25", `200e-2`, "+2", `0.0e-9`, "+0", `"3.4"`, lost}},
+		{"money", "", []string{`1.005`, lost, `1.010`, "+1.01", `{"scale":3,"value":"AQ=="}`, lost}},
+		{"date", "", []string{`"2024-03-01 10:00:00"`, lost, `"2024-03-01T00:00:00Z"`, "+2024-03-01", `10599`, "+1999-01-08"}},
+		{"time", "", []string{`"08:30:00.0000001"`, lost, `"08:30:00.500000000"`, "+08:30:00.5"}},
+		{"timestamp", "TIMESTAMP_UNIT=ns", []string{`1098181434987654999`, lost, `1098181434987654000`, "+2004-10-19 10:23:54.987654"}},
+	} {
+		for i := 0; i < len(c.pairs); i += 2 {
+			c.pairs[i] = `{"v":` + c.pairs[i] + "}"
+		}
+		d := define(t, "V "+c.kind, strings.Fields(c.option)...)
+		d.Key = []int{0}
+		expect(t, d, c.pairs...)
+	}
+}
+
 func TestSchemaBeatsOptions(t *testing.T) {
 	wrap := func(name, value string) string {
 		return `{"payload":{"v":` + value + `},"schema":{"type":"struct","fields":[{"field":"v","name":"` + name + `","parameters":{"scale":"3"}}]}}`

@@ -16,6 +16,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -27,7 +28,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"golang.org/x/sync/errgroup"
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
@@ -136,7 +136,7 @@ func (m *Manager) Add(d Definition) error {
 	return nil
 }
 
-// Start sets every table reading that is not.
+// Start sets every table reading.
 func (m *Manager) Start() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -146,37 +146,40 @@ func (m *Manager) Start() {
 	}
 }
 
-// Drop stops a table's source, waits for it, and removes it when txn commits.
-// The caller drops the table itself in the same transaction, and calls Start if
-// that does not commit. An id that has no source is ignored.
-func (m *Manager) Drop(txn *state.Txn, id uint64) {
-	s := m.source(id)
+// Remove stops a table's source, waits for it, and deletes the snapshots that it
+// has staged. The caller then drops the table. An id that has no source is ignored.
+func (m *Manager) Remove(id uint64) error {
+	m.mu.Lock()
+	s := m.sources[id]
+	delete(m.sources, id)
+	m.mu.Unlock()
 	if s == nil {
-		return
+		return nil
 	}
-	s.stop()
+	if s.stop(); len(s.staging) == 0 {
+		return nil
+	}
+	txn := m.config.State.Begin()
 	for _, staged := range s.staging {
 		m.config.Tables.Drop(txn, staged)
 	}
-	txn.OnCommit(func() {
-		m.mu.Lock()
-		defer m.mu.Unlock()
-		delete(m.sources, id)
-	})
+	return txn.Commit()
 }
 
 // CatchUp returns once the tables have committed every record that their topics
-// held at the call, other than those behind an unfinished snapshot. It fails,
-// naming the table, if one is halted or cannot reach its topic. Ids that have
-// no source are ignored.
+// held at the call, other than those behind an unfinished snapshot. If one is
+// halted or cannot reach its topic, the others still catch up, and the error
+// names it. Ids that have no source are ignored.
 func (m *Manager) CatchUp(ctx context.Context, ids ...uint64) error {
-	group, ctx := errgroup.WithContext(ctx)
-	for _, id := range ids {
+	failures := make([]error, len(ids))
+	var waiting sync.WaitGroup
+	for i, id := range ids {
 		if s := m.source(id); s != nil {
-			group.Go(func() error { return s.catchUp(ctx) })
+			waiting.Go(func() { _, failures[i] = s.catchUp(ctx) })
 		}
 	}
-	return group.Wait()
+	waiting.Wait()
+	return cmp.Or(failures...)
 }
 
 // Close stops every source and waits for them. What was read but not committed

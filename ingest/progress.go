@@ -13,9 +13,9 @@ type progress struct {
 	mu      sync.Mutex
 	changed chan struct{} // closed and replaced when a waiter should look again
 
-	offsets []int64 // committed, by partition; never changed in place
-	waiting []bool  // likewise: the partition is at the end record of an open snapshot
-	ends    []int64 // the latest known
+	offsets []int64        // committed, by partition; never changed in place
+	waiting map[int]string // likewise: the open snapshot at whose end record a partition is
+	ends    []int64        // the latest known
 
 	pending []time.Time // the oldest record of each step that is on its way to a commit
 	behind  time.Time   // about the oldest record beyond those; zero if none is known
@@ -101,7 +101,27 @@ func (p *progress) offset(partition int) int64 {
 }
 
 func (p *progress) isWaiting(partition int) bool {
-	return partition < len(p.waiting) && p.waiting[partition]
+	_, waits := p.waiting[partition]
+	return waits
+}
+
+// waitsBefore reports whether a partition waits for a snapshot short of end.
+func (p *progress) waitsBefore(partition int, end int64) (offset int64, snapshot string, waits bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	snapshot, waits = p.waiting[partition]
+	return p.offset(partition), snapshot, waits && p.offset(partition) < end
+}
+
+// limit returns ends, each lowered to its partition's committed offset.
+func (p *progress) limit(ends []int64) []int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	limited := make([]int64, len(ends))
+	for partition, end := range ends {
+		limited[partition] = min(end, p.offset(partition))
+	}
+	return limited
 }
 
 // unread returns a partition's committed offset, and whether it should move on

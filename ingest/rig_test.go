@@ -165,7 +165,7 @@ func (r *rig) table() *table.Table {
 func (r *rig) rows() []string {
 	pin := r.config.Tables.Pin(r.table())[0]
 	defer pin.Release()
-	batches, err := changelog.Collect(pin.Scan(table.AllColumns(len(r.definition.Columns))))
+	batches, err := changelog.Collect(pin.Scan(changelog.AllColumns(len(r.definition.Columns))))
 	r.check(err)
 	var rows []string
 	for _, b := range batches {

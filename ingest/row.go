@@ -87,6 +87,9 @@ func (w *rowWriter) appendColumn(row *image, i int) error {
 		if err := w.values.append(v, row.data, t, &row.encodings[i]); err != nil {
 			return fmt.Errorf("%s %w", w.columns[i].Name, err)
 		}
+		if w.isKey[i] && w.values.losesDigits(v.Type, row.data, t, &row.encodings[i]) {
+			return fmt.Errorf("the key column %s is %s, which %s cannot hold exactly", w.columns[i].Name, excerpt(t.text(row.data)), v.Type)
+		}
 	case w.isKey[i]:
 		return fmt.Errorf("the key column %s is missing or null", w.columns[i].Name)
 	case w.columns[i].NotNull:

@@ -266,11 +266,13 @@ func (q *sequencer) closeStep() {
 // mark makes a step end where the partitions now stand.
 func (q *sequencer) mark(s *step) {
 	s.checkpoint = checkpoint{TopicID: q.source.topicID, Offsets: make([]int64, len(q.partitions)), Snapshots: q.snapshots.latest}
-	s.waiting = make([]bool, len(q.partitions))
+	s.waiting = map[int]string{}
 	for i := range q.partitions {
 		p := &q.partitions[i]
-		s.checkpoint.Offsets[i], s.waiting[i] = p.offset, p.waiting()
-		if p.waiting() && p.held[0].time.Before(s.behind) {
+		if s.checkpoint.Offsets[i] = p.offset; !p.waiting() {
+			continue
+		}
+		if s.waiting[i] = p.held[0].snapshot; p.held[0].time.Before(s.behind) {
 			s.behind = p.held[0].time
 		}
 	}

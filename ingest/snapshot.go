@@ -56,6 +56,10 @@ func (set *snapshotSet) find(id string) *openSnapshot {
 // takeSnapshotSegment is take for the rows or the end record of a snapshot.
 func (q *sequencer) takeSnapshotSegment(ctx context.Context, p *partition, s *segment) bool {
 	if _, finished := q.snapshots.finished[s.snapshot]; finished {
+		if source := q.source; !s.noted && !source.reused[s.snapshot] {
+			source.reused[s.snapshot] = true
+			source.log.Warn("records of a finished snapshot are ignored; use a new id for each attempt", "snapshot", s.snapshot, "partition", s.partition)
+		}
 		q.pass(p)
 		return true
 	}
@@ -171,6 +175,7 @@ func (q *sequencer) finish(s *openSnapshot) *step {
 	if len(set.order) > maxFinishedSnapshots {
 		step.forgotten = append(step.forgotten, set.finished[set.order[0]])
 		delete(set.finished, set.order[0])
+		delete(q.source.reused, set.order[0])
 		set.order = set.order[1:]
 	}
 	return step

@@ -44,6 +44,7 @@ type source struct {
 	// These belong to the session while there is one.
 	staging  map[uint64]*table.Table // by snapshot number
 	refused  *Rejection              // with ON_ERROR = 'stop', a record that a commit found bad
+	reused   map[string]bool         // the finished snapshots of which more records have been logged
 	reserved atomic.Int64            // bytes of the memory budget
 
 	lifecycle sync.Mutex
@@ -62,7 +63,7 @@ func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
 	s := &source{
 		config: c, definition: d, admin: admin, log: c.Logger.With("table", d.Name, "topic", d.Options.Topic),
 		topicID: stored.TopicID, progress: newProgress(stored.Offsets),
-		surveys: make(chan survey, 1), retry: make(chan struct{}, 1), staging: map[uint64]*table.Table{},
+		surveys: make(chan survey, 1), retry: make(chan struct{}, 1), staging: map[uint64]*table.Table{}, reused: map[string]bool{},
 	}
 	if s.table, err = c.Tables.Table(d.ID, d.Spec()); err != nil {
 		return nil, err
@@ -160,23 +161,31 @@ func (s *source) release(bytes int64) {
 	s.config.Memory.Release(bytes)
 }
 
-// catchUp waits until what the topic holds now is committed.
-func (s *source) catchUp(ctx context.Context) error {
-	if err := s.reachEnd(ctx); err != nil {
-		if errors.As(err, new(haltError)) {
-			return fmt.Errorf("table %s is halted: %w", s.definition.Name, err)
-		}
-		return fmt.Errorf("table %s cannot catch up with its topic: %w", s.definition.Name, err)
-	}
-	return nil
-}
-
-func (s *source) reachEnd(ctx context.Context) error {
+// catchUp waits until what the topic holds now is committed, or lies behind an
+// unfinished snapshot. It returns where the topic ended.
+func (s *source) catchUp(ctx context.Context) ([]int64, error) {
 	failures := s.progress.failureCount()
 	target := s.survey(ctx, false)
 	if target.err != nil {
-		return target.err
+		return nil, s.explain(target.err)
 	}
+	return target.ends, s.explain(s.reach(ctx, target.ends, failures))
+}
+
+// explain names the table in a failure to catch up.
+func (s *source) explain(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.As(err, new(haltError)):
+		return fmt.Errorf("table %s is halted: %w", s.definition.Name, err)
+	}
+	return fmt.Errorf("table %s cannot catch up with its topic: %w", s.definition.Name, err)
+}
+
+// reach returns once each partition is committed up to its end, or waits for a
+// snapshot. Failures up to the given count are old news.
+func (s *source) reach(ctx context.Context, ends []int64, failures int) error {
 	select {
 	case s.retry <- struct{}{}:
 	default:
@@ -185,7 +194,7 @@ func (s *source) reachEnd(ctx context.Context) error {
 	resurvey := time.NewTicker(time.Second)
 	defer resurvey.Stop()
 	for {
-		changed, err := s.progress.await(target.ends, failures)
+		changed, err := s.progress.await(ends, failures)
 		if changed == nil {
 			return err
 		}

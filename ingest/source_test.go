@@ -185,21 +185,14 @@ func TestTableOutlivesItsBroker(t *testing.T) {
 	r.wantRows("1|0", "2|0")
 }
 
-func TestDropLeavesNothingBehind(t *testing.T) {
+func TestRemoveLeavesNothingBehind(t *testing.T) {
 	r := newRig(t, keyed).create()
 	r.sendRows("open", 0, kv(1, 0))
 	r.send(0, "bad")
 	r.wantRows()
 
+	r.check(r.manager.Remove(1))
 	txn := r.config.State.Begin()
-	r.manager.Drop(txn, 1)
-	txn.Abort()
-	r.manager.Start()
-	r.send(0, kv(2, 0))
-	r.wantRows("2|0")
-
-	txn = r.config.State.Begin()
-	r.manager.Drop(txn, 1)
 	r.config.Tables.Drop(txn, r.table())
 	r.check(txn.Commit())
 	left, err := r.config.State.Tables()

@@ -1,5 +1,5 @@
 // Package catalog owns the names and definitions of databases, schemas,
-// warehouses, tables, dynamic tables and sinks, and keeps them durable.
+// warehouses, tables, dynamic tables, views and sinks, and keeps them durable.
 //
 // Stored format, under state.CatalogKey:
 //

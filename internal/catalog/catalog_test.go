@@ -31,7 +31,7 @@ func shop() []*Object {
 		{ID: 2, Kind: sql.Schema, Path: Path{"SHOP", "PUBLIC"}},
 		{ID: 3, Kind: sql.Schema, Path: Path{"SHOP", "MART"}},
 		{ID: 4, Kind: sql.Table, Path: Path{"SHOP", "PUBLIC", "ORDERS"}, Columns: []Column{id}, Key: []int{0}, HasKey: true},
-		{ID: 5, Kind: sql.DynamicTable, Path: Path{"SHOP", "MART", "TOTALS"}, Inputs: []uint64{4}, Dynamic: &Dynamic{Query: "SELECT 1"}},
+		{ID: 5, Kind: sql.DynamicTable, Path: Path{"SHOP", "MART", "TOTALS"}, Inputs: []uint64{4}, Dynamic: &Dynamic{Select: Select{Query: "SELECT 1"}}},
 		{ID: 6, Kind: sql.Sink, Path: Path{"SHOP", "MART", "OUT"}, Inputs: []uint64{5}, With: []byte(`{"topic":"t"}`)},
 		{ID: 7, Kind: sql.Warehouse, Path: WarehousePath("SMALL_WH"), Size: "SMALL"},
 	}

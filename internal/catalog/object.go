@@ -10,8 +10,8 @@ import (
 	"freshet/internal/types"
 )
 
-// Path is an object's full name: a database, then a schema, then a table or a
-// sink. Tables, dynamic tables and sinks share one set of names. A warehouse
+// Path is an object's full name: a database, then a schema, then a table, a
+// dynamic table, a view or a sink, which share one set of names. A warehouse
 // lies in a database with the empty name, which SQL cannot spell.
 type Path []string
 
@@ -47,10 +47,10 @@ type Object struct {
 	Comment string    `json:"comment,omitempty"`
 	Text    string    `json:"text,omitempty"` // the statement that created it
 
-	// Inputs holds the ids of the tables that a dynamic table or a sink reads.
+	// Inputs holds the ids of the tables and views that its definition names.
 	Inputs []uint64 `json:"inputs,omitempty"`
-	// Columns, Key and HasKey describe a table or a dynamic table. A derived key
-	// with no columns means at most one row.
+	// Columns, Key and HasKey describe a table or a dynamic table; a view has only
+	// Columns. A derived key with no columns means at most one row.
 	Columns []Column `json:"columns,omitempty"`
 	Key     []int    `json:"key,omitempty"`
 	HasKey  bool     `json:"has_key,omitempty"`
@@ -59,6 +59,8 @@ type Object struct {
 	With json.RawMessage `json:"with,omitempty"`
 	// Dynamic is set for a dynamic table.
 	Dynamic *Dynamic `json:"dynamic,omitempty"`
+	// View is set for a view.
+	View *Select `json:"view,omitempty"`
 	// Size is a warehouse's WAREHOUSE_SIZE.
 	Size string `json:"size,omitempty"`
 }
@@ -70,13 +72,18 @@ type Column struct {
 	Comment string `json:"comment,omitempty"`
 }
 
-// Dynamic is the definition of a dynamic table.
-type Dynamic struct {
+// Select is the query of a view or a dynamic table.
+type Select struct {
 	Query string `json:"query"`
 	// Scope is the schema against which the query's names are resolved.
 	Scope Path `json:"scope"`
 	// Declared is the statement's column list, if it had one.
 	Declared []Column `json:"declared,omitempty"`
+}
+
+// Dynamic is the definition of a dynamic table.
+type Dynamic struct {
+	Select
 	// TargetLag is zero for DOWNSTREAM, and TargetLagText is as it was written.
 	TargetLag     time.Duration `json:"target_lag"`
 	TargetLagText string        `json:"target_lag_text"`
@@ -93,6 +100,22 @@ func (o *Object) Schema() []types.Column {
 		columns[i] = column.Column
 	}
 	return columns
+}
+
+// Select returns the query of a view or a dynamic table, or nil.
+func (o *Object) Select() *Select {
+	if o.Dynamic != nil {
+		return &o.Dynamic.Select
+	}
+	return o.View
+}
+
+// Keys returns the object's unique keys, of which it has one or none.
+func (o *Object) Keys() [][]int {
+	if !o.HasKey {
+		return nil
+	}
+	return [][]int{o.Key}
 }
 
 // FedByKafka reports whether the object is a table that reads a topic.

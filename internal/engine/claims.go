@@ -12,7 +12,8 @@ import (
 // to stay as they are. A name stands for all that lies inside it.
 type claim struct {
 	changes, uses []catalog.Path
-	released      chan struct{}
+	granted       bool
+	altered       chan struct{} // closed when it is decided anew or released
 }
 
 // disturbs reports whether c changes something that other needs.
@@ -38,19 +39,26 @@ func (c *claim) use(objects ...*catalog.Object) {
 }
 
 // claims keeps statements that would disturb each other apart, and lets all
-// others run at once, however long they take. A statement holds one claim at
-// most, and none while it waits, so there are no deadlocks.
+// others run at once, however long they take. Rivals go in the order in which
+// they came, so a stream of writes cannot starve a DROP. A statement holds one
+// claim at most, and waits only for those granted or ahead of it, so there are no
+// deadlocks.
 type claims struct {
-	mu   sync.Mutex
-	held []*claim
+	mu    sync.Mutex
+	queue []*claim // granted and waiting, in order of arrival
 }
 
 // acquire calls decide, which reads the current catalog and fills in a claim,
 // until that claim can be granted. What decide last saw of the claimed names
 // then holds until release. It must be quick.
 func (cs *claims) acquire(ctx context.Context, decide func(*claim) error) (release func(), err error) {
+	c := &claim{altered: make(chan struct{})}
+	defer func() {
+		if release == nil {
+			cs.release(c)
+		}
+	}()
 	for {
-		c := &claim{released: make(chan struct{})}
 		rival, err := cs.try(c, decide)
 		if err != nil {
 			return nil, err
@@ -59,31 +67,39 @@ func (cs *claims) acquire(ctx context.Context, decide func(*claim) error) (relea
 			return func() { cs.release(c) }, nil
 		}
 		select {
-		case <-rival.released:
+		case <-rival:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
 }
 
-func (cs *claims) try(c *claim, decide func(*claim) error) (rival *claim, err error) {
+// try decides c anew, keeping its place. Unless it grants c, it returns a channel
+// to wait on before the next try.
+func (cs *claims) try(c *claim, decide func(*claim) error) (rival <-chan struct{}, err error) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
+	place := slices.Index(cs.queue, c)
+	if place < 0 {
+		place, cs.queue = len(cs.queue), append(cs.queue, c)
+	}
+	close(c.altered)
+	*c = claim{altered: make(chan struct{})}
 	if err := decide(c); err != nil {
 		return nil, err
 	}
-	for _, held := range cs.held {
-		if held.disturbs(c) || c.disturbs(held) {
-			return held, nil
+	for i, other := range cs.queue {
+		if (i < place || other.granted) && (other.disturbs(c) || c.disturbs(other)) {
+			return other.altered, nil
 		}
 	}
-	cs.held = append(cs.held, c)
+	c.granted = true
 	return nil, nil
 }
 
 func (cs *claims) release(c *claim) {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	cs.held = slices.DeleteFunc(cs.held, func(held *claim) bool { return held == c })
-	close(c.released)
+	cs.queue = slices.DeleteFunc(cs.queue, func(other *claim) bool { return other == c })
+	close(c.altered)
 }

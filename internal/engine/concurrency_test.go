@@ -15,7 +15,7 @@ import (
 func (cs *claims) count() int {
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
-	return len(cs.held)
+	return len(cs.queue)
 }
 
 func TestALongBuildHoldsUpOnlyWhatWouldDisturbIt(t *testing.T) {

@@ -10,7 +10,6 @@ import (
 	"freshet/internal/plan"
 	"freshet/internal/sql"
 	"freshet/internal/types"
-	"freshet/sink"
 )
 
 // createContainer creates a database, with its PUBLIC schema, or a schema. As in
@@ -104,8 +103,8 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 }
 
 // subscribe sets a new table reading its topic. If it is to replace a table that
-// has readers it catches up first; otherwise they would see it empty, and their
-// sinks would publish the deletion of every row.
+// has readers or reads Kafka, it catches up first; otherwise they would see it
+// partly read, and their sinks would publish the deletion of the other rows.
 func (n *creation) subscribe() error {
 	source, err := sourceOf(n.object)
 	if err != nil {
@@ -119,10 +118,14 @@ func (n *creation) subscribe() error {
 	if err := txn.Commit(); err != nil {
 		return err
 	}
-	if err := n.sources.Add(source); err != nil || len(n.rebound) == 0 {
+	if err := n.sources.Add(source); err != nil {
 		return err
 	}
-	return notReady(n.sources.CatchUp(n.ctx, source.ID))
+	if n.old == nil || !n.old.FedByKafka() && len(n.view.Downstream(n.old)) == 0 {
+		return nil
+	}
+	n.undo, err = n.sources.TakeOver(n.ctx, source.ID, n.old.ID)
+	return notReady(err)
 }
 
 func sourceOptions(s *sql.CreateTable) (json.RawMessage, error) {
@@ -166,7 +169,7 @@ func (n *creation) fill(s *sql.CreateTable) error {
 }
 
 func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
-	d := &catalog.Dynamic{Query: s.QueryText, Scope: c.session.scope, Declared: declaredColumns(s.Columns), RefreshMode: "AUTO"}
+	d := &catalog.Dynamic{Select: c.selectOf(s.QueryText, s.Columns), RefreshMode: "AUTO"}
 	object := &catalog.Object{Kind: sql.DynamicTable, Text: s.Text, Dynamic: d}
 	if err := applyProperties(object, s.Properties, dynamicTableProperties()); err != nil {
 		return err
@@ -181,7 +184,7 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 			if err := n.claimWarehouses(s.Properties, claim); err != nil {
 				return err
 			}
-			p, object.Inputs, err = c.bindDynamic(n.view, object, s.Query, s.Columns)
+			p, object.Inputs, err = c.bindQuery(plan.Options{}, n.view, object, s.Query, s.Columns)
 			return err
 		},
 		build: func(n *creation) error {
@@ -192,7 +195,11 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 			if _, err := c.openStorage(object); err != nil {
 				return err
 			}
-			return sql.At(s.Name.Pos, c.refreshes.Create(c.ctx, c.dynamicTableOf(object, p)))
+			err := c.refreshes.Create(c.ctx, c.dynamicTableOf(object, p))
+			if err == nil && n.old != nil {
+				n.undo, err = c.refreshes.TakeOver(c.ctx, object.ID, n.old.ID)
+			}
+			return sql.At(s.Name.Pos, err)
 		},
 	})
 }
@@ -222,64 +229,29 @@ func (n *creation) claimWarehouses(properties []sql.Property, claim *claim) erro
 	return nil
 }
 
-func (c *call) createSink(s *sql.CreateSink) error {
-	object := &catalog.Object{Kind: sql.Sink, Text: s.Text}
+func (c *call) createView(s *sql.CreateView) error {
+	query := c.selectOf(s.QueryText, s.Columns)
+	object := &catalog.Object{Kind: sql.View, Text: s.Text, View: &query}
 	if err := applyProperties(object, s.Properties, properties{"COMMENT": setComment}); err != nil {
 		return err
 	}
 	return c.create(s.Create, object, recipe{
-		depend: func(n *creation, claim *claim) error {
-			from, err := findTableIn(n.view, c.session.scope, s.From)
-			if err != nil {
-				return err
+		depend: func(n *creation, _ *claim) error {
+			p, inputs, err := c.bindQuery(c.viewOptions(), n.view, object, s.Query, s.Columns)
+			if err == nil {
+				object.Inputs, object.Columns = inputs, plannedColumns(p.Root.Columns(), s.Columns)
 			}
-			config, err := sink.Configure(s.With, from.Schema(), choose(from.HasKey, [][]int{from.Key}, nil))
-			if err != nil {
-				return sql.At(s.Name.Pos, err)
-			}
-			object.Inputs = []uint64{from.ID}
-			if object.With, err = json.Marshal(config); err != nil {
-				return err
-			}
-			return n.claimTopic(config.Topic, claim)
+			return err
 		},
-		build: func(n *creation) error {
-			d, err := c.sinkOf(n.view, object)
-			if err != nil {
-				return err
-			}
-			return sql.At(s.Name.Pos, c.sinks.Create(c.ctx, n.txn, d))
-		},
+		build: (*creation).rebind,
 	})
 }
 
-// claimTopic keeps a new sink off the topic of another sink, whose records it
-// would overwrite, and off a topic that feeds it, which would loop for ever.
-func (n *creation) claimTopic(topic string, claim *claim) error {
-	claim.changes = append(claim.changes, catalog.Path{"", "", topic}) // no object has such a path
-	for _, other := range n.view.Within(nil, sql.Sink) {
-		d, err := n.sinkOf(n.view, other)
-		if err != nil {
-			return err
-		}
-		if other != n.old && d.Config.Topic == topic {
-			return errorAt(n.pos, codeInUse, "%s already publishes to the topic %s", other, sql.QuoteString(topic)).
-				WithHint("give each sink a topic of its own")
-		}
-	}
-	for _, input := range n.view.Upstream(n.view.ByID(n.object.Inputs[0])) {
-		if !input.FedByKafka() {
-			continue
-		}
-		source, err := sourceOf(input)
-		if err != nil {
-			return err
-		}
-		if source.Options.Topic == topic {
-			return errorAt(n.pos, codeCycle, "the sink would feed itself, because %s reads the topic %s", input, sql.QuoteString(topic))
-		}
-	}
-	return nil
+// viewOptions returns what a view is checked with: the session, but no parameters.
+func (c *call) viewOptions() plan.Options { return plan.Options{Session: c.options(nil).Session} }
+
+func (c *call) selectOf(query string, declared []sql.ColumnDef) catalog.Select {
+	return catalog.Select{Query: query, Scope: c.session.scope, Declared: declaredColumns(declared)}
 }
 
 func declaredColumns(declared []sql.ColumnDef) []catalog.Column {

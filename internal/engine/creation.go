@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -19,10 +20,11 @@ type creation struct {
 	old    *catalog.Object // the one being replaced, or nil
 	view   *catalog.View   // as it was when the claim was granted
 	txn    *state.Txn      // commits with the catalog
-	change catalog.Change
+	change catalog.Change  // it puts the object first
 	// rebound holds the new plan of each dynamic table in change.Put that reads
 	// the object, directly or not.
 	rebound map[uint64]*plan.Plan
+	undo    func() // unless nil, lets the old object go on if the statement fails
 }
 
 // recipe is what differs between the kinds of CREATE. Either step may be nil.
@@ -118,12 +120,6 @@ func (n *creation) stake(claim *claim) error {
 		return errorAt(n.pos, codeInUse, "%s cannot be replaced, because it holds inputs of %s", n.old, names(readers)).
 			WithHint("drop those first")
 	}
-	for _, reader := range readers {
-		if reader.Kind == sql.Sink && reader.Inputs[0] == n.old.ID {
-			return errorAt(n.pos, codeInUse, "%s cannot be replaced while %s publishes it", n.old, reader).
-				WithHint("drop the sink first")
-		}
-	}
 	claim.change(readers...)
 	return nil
 }
@@ -132,92 +128,56 @@ func (n *creation) complete(r recipe) error {
 	n.txn = n.state.Begin()
 	defer n.txn.Abort()
 	defer func() {
-		if n.catalog.View().ByID(n.object.ID) == nil {
-			n.discard(n.object)
+		if n.catalog.View().ByID(n.object.ID) != nil {
+			return
+		}
+		if n.discard(n.object); n.undo != nil {
+			n.undo()
 		}
 	}()
-	n.dropSinks(n.txn, n.change.Drop) // first, so that an old sink stops before its successor starts
+	if n.object.Kind != sql.Sink { // which may keep the one that it replaces
+		n.dropSinks(n.txn, n.change.Drop)
+	}
+	if err := n.checkLoop(n.view); err != nil {
+		return err
+	}
 	if r.build != nil {
 		if err := r.build(n); err != nil {
 			return err
 		}
 	}
-	if err := n.commit(n.txn, n.change); err != nil {
+	if err := n.checkMovedSinks(); err != nil {
+		return err
+	}
+	if err := n.publish(); err != nil {
 		return err
 	}
 	n.log.Info("created", "kind", catalog.Noun(n.object.Kind), "name", n.object.Path.String(), "replaced", n.old != nil)
 
 	// The readers move over before their old input goes, so none sees it missing.
 	var failure error
-	for _, object := range n.change.Put {
+	for _, object := range n.change.Put[1:] {
 		if p := n.rebound[object.ID]; p != nil {
-			failure = firstError(failure, n.refreshes.Redefine(n.dynamicTableOf(object, p)))
+			failure = cmp.Or(failure, n.refreshes.Redefine(n.dynamicTableOf(object, p)))
+		} else if object.Kind == sql.Sink {
+			n.sinks.Move(object.ID, n.storage(n.object.ID))
+			failure = cmp.Or(failure, n.activate(object))
 		}
 	}
-	for _, object := range n.change.Drop {
-		n.discard(object)
-	}
-	if failure = firstError(failure, n.activate(n.object)); failure != nil {
+	n.discardAll(n.view, n.change.Drop)
+	if failure = cmp.Or(failure, n.activate(n.object)); failure != nil {
 		return fmt.Errorf("%s was created, but needs a restart of the server: %w", n.object, failure)
 	}
 	return nil
 }
 
-// rebind plans the readers of the table being replaced against the new one,
-// whose columns and key must be set. A reader keeps its columns, and keeps its
-// key only if that still holds: its rows stay as they are until it is next
-// refreshed, so it cannot be given a new one.
-func (n *creation) rebind() error {
-	if n.old == nil {
-		return nil
+// publish commits the change. Claims do not reach through topics, so it looks once
+// more for a loop that another statement has helped to close.
+func (n *creation) publish() error {
+	n.creating.Lock()
+	defer n.creating.Unlock()
+	if err := n.checkLoop(n.catalog.View()); err != nil {
+		return err
 	}
-	n.rebound = map[uint64]*plan.Plan{}
-	view := n.view.With(n.change)
-	refuse := func(reader *catalog.Object, why string) error {
-		return errorAt(n.pos, codeInUse, "replacing %s would break %s: %s", n.old, reader, why).
-			WithHint("drop that " + catalog.Noun(reader.Kind) + " first")
-	}
-	for _, reader := range n.view.Downstream(n.old) {
-		if reader.Kind == sql.Sink {
-			d, err := n.sinkOf(view, reader)
-			if err != nil {
-				return err
-			}
-			if from := view.ByID(reader.Inputs[0]); d.Config.Keyed && !d.Config.CheckKey && !from.HasKey {
-				return refuse(reader, from.Path.String()+" would lose its key")
-			}
-			continue
-		}
-		p, inputs, err := n.bindStored(view, reader)
-		if err != nil {
-			return refuse(reader, plainly(err))
-		}
-		if difference := compareColumns(reader, p); difference != "" {
-			return refuse(reader, difference)
-		}
-		moved := *reader
-		moved.Inputs = inputs
-		if !p.HasKey || slices.ContainsFunc(p.Key, func(i int) bool { return !slices.Contains(reader.Key, i) }) {
-			moved.Key, moved.HasKey = nil, false
-		}
-		n.change.Put, n.rebound[reader.ID] = append(n.change.Put, &moved), p
-		view = view.With(catalog.Change{Put: []*catalog.Object{&moved}})
-	}
-	return nil
+	return n.commit(n.txn, n.change)
 }
-
-// compareColumns says how a plan's columns differ from a table's, if they do.
-func compareColumns(object *catalog.Object, p *plan.Plan) string {
-	columns := p.Root.Columns()
-	if len(columns) != len(object.Columns) {
-		return fmt.Sprintf("it would have %d columns, not %d", len(columns), len(object.Columns))
-	}
-	for i, was := range object.Columns {
-		if now := columns[i]; now.Name != was.Name || now.Type != was.Type {
-			return fmt.Sprintf("its column %s %s would become %s %s", sql.Quote(was.Name), was.Type, sql.Quote(now.Name), now.Type)
-		}
-	}
-	return ""
-}
-
-func firstError(first, second error) error { return choose(first != nil, first, second) }

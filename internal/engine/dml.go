@@ -101,6 +101,8 @@ func (c *call) findWritable(name sql.Name) (*catalog.Object, error) {
 	case target.Kind == sql.DynamicTable:
 		return nil, errorAt(name.Pos, codeWrongKind, "%s cannot be written to, because it always equals its query", target).
 			WithHint("change the tables that it reads")
+	case target.Kind == sql.View:
+		return nil, errorAt(name.Pos, codeWrongKind, "%s cannot be written to", target).WithHint("change the tables that it reads")
 	case target.FedByKafka():
 		source, err := sourceOf(target)
 		if err != nil {
@@ -154,7 +156,7 @@ func checkNotNull(target *catalog.Object, pos sql.Pos, b *changelog.Batch) error
 			if b.Columns[i].IsNull(row) {
 				return errorAt(pos, codeNotNull, "column %s of %s %s, but it is NULL in the row %s", sql.Quote(column.Name), target,
 					choose(slices.Contains(target.Key, i), "is part of the primary key", "is NOT NULL"),
-					showRow(target, b, row, table.AllColumns(len(b.Columns))))
+					showRow(target, b, row, changelog.AllColumns(len(b.Columns))))
 			}
 		}
 	}

@@ -29,18 +29,16 @@ func (c *call) drop(s *sql.Drop) error {
 	defer release()
 
 	doomed = append(doomed, readers...)
-	order := c.catalog.View().Upstream(doomed...)
+	view := c.catalog.View()
 	txn := c.state.Begin()
 	defer txn.Abort()
 	c.dropSinks(txn, doomed)
 	if err := c.commit(txn, catalog.Change{Drop: doomed}); err != nil {
 		return err
 	}
-	for _, object := range slices.Backward(order) { // readers first, so that none sees an input missing
-		if slices.Contains(doomed, object) {
-			c.discard(object)
-			c.log.Info("dropped", "kind", catalog.Noun(object.Kind), "name", object.Path.String())
-		}
+	c.discardAll(view, doomed)
+	for _, object := range doomed {
+		c.log.Info("dropped", "kind", catalog.Noun(object.Kind), "name", object.Path.String())
 	}
 	for _, reader := range readers {
 		c.out.Notice("also dropped " + reader.String())

@@ -68,6 +68,7 @@ type Engine struct {
 	refreshes *refresh.Manager
 	sinks     *sink.Manager
 	claims    claims
+	creating  sync.Mutex // orders the commits of CREATE statements
 
 	mu sync.RWMutex
 	// stored holds a table from before the catalog names it until after it stops.
@@ -111,11 +112,17 @@ func Open(o Options) (*Engine, error) {
 	if err := e.resume(); err != nil {
 		return nil, errors.Join(err, e.Close())
 	}
+	if o.Registerer != nil {
+		o.Registerer.MustRegister(newCollector(e))
+	}
 	return e, nil
 }
 
 // Close stops all work and closes the stores. No statement may be running.
 func (e *Engine) Close() error {
+	e.mu.Lock()
+	clear(e.stored)
+	e.mu.Unlock()
 	e.sources.Close()
 	e.refreshes.Close()
 	e.sinks.Close()

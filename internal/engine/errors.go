@@ -82,7 +82,7 @@ func notFoundAt(pos sql.Pos, err error) error {
 		code = codeNoDatabase
 	case sql.Schema:
 		code = codeNoSchema
-	case sql.Table, sql.DynamicTable:
+	case sql.Table, sql.DynamicTable, sql.View:
 		code = codeNoTable
 	}
 	return errorAt(pos, code, "%w", err).WithHint(missing.Hint)

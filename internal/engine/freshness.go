@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"slices"
 
 	"freshet/internal/catalog"
@@ -10,13 +11,8 @@ import (
 // flush brings everything up to the present. One object that is failing does not
 // keep the others from it.
 func (c *call) flush() error {
-	var ids []uint64
-	for _, object := range c.catalog.View().Within(nil, sql.Table) {
-		ids = append(ids, object.ID)
-	}
-	err := c.sources.CatchUp(c.ctx, ids...)
-	err = firstError(err, c.refreshes.RefreshAll(c.ctx))
-	return notReady(firstError(err, c.sinks.Flush(c.ctx)))
+	ids := idsOf(c.catalog.View().Within(nil, sql.Table))
+	return notReady(cmp.Or(c.sources.CatchUp(c.ctx, ids...), c.refreshes.RefreshAll(c.ctx), c.sinks.Flush(c.ctx)))
 }
 
 func (c *call) refreshTables(s *sql.Refresh) error {
@@ -34,19 +30,10 @@ func (c *call) refreshTables(s *sql.Refresh) error {
 			tables = append(tables, object)
 		}
 	}
-	var ids []uint64
-	for _, object := range view.Upstream(tables...) {
-		ids = append(ids, object.ID)
-	}
-	if err := c.sources.CatchUp(c.ctx, ids...); err != nil {
+	if err := c.sources.CatchUp(c.ctx, idsOf(view.Upstream(tables...))...); err != nil {
 		return notReady(err)
 	}
-	for _, object := range tables {
-		if _, err := c.refreshes.Refresh(c.ctx, object.ID, s.Full); err != nil {
-			return notReady(err)
-		}
-	}
-	return nil
+	return notReady(c.refreshes.Refresh(c.ctx, s.Full, idsOf(tables)...))
 }
 
 func newVerification() *listing { return newListing("missing_rows:int extra_rows:int") }

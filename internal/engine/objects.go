@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"freshet/ingest"
 	"freshet/internal/catalog"
@@ -27,7 +28,7 @@ func (e *Engine) resumeObject(view *catalog.View, object *catalog.Object) error 
 		}
 	case sql.DynamicTable:
 		if _, err = e.openStorage(object); err == nil {
-			p, _, bindErr := e.bindStored(view, object)
+			p, _, bindErr := e.bindStored(plan.Options{}, view, object)
 			d := e.dynamicTableOf(object, p)
 			if bindErr != nil {
 				d.Broken = errors.New(plainly(bindErr))
@@ -60,9 +61,21 @@ func (e *Engine) activate(object *catalog.Object) error {
 		withdraw := e.refreshes.AddSink(object.Inputs[0])
 		e.mu.Lock()
 		defer e.mu.Unlock()
+		if earlier := e.demands[object.ID]; earlier != nil {
+			earlier()
+		}
 		e.demands[object.ID] = withdraw
 	}
 	return nil
+}
+
+// discardAll discards objects of a view, readers first, so that none sees an input missing.
+func (e *Engine) discardAll(view *catalog.View, objects []*catalog.Object) {
+	for _, object := range slices.Backward(view.Upstream(objects...)) {
+		if slices.Contains(objects, object) {
+			e.discard(object)
+		}
+	}
 }
 
 // discard stops an object that the catalog does not name, and deletes its data.
@@ -79,11 +92,8 @@ func (e *Engine) discard(object *catalog.Object) {
 	if rows == nil {
 		return
 	}
-	txn := e.state.Begin()
-	e.sources.Drop(txn, object.ID)
-	e.refreshes.Drop(txn, object.ID)
-	e.tables.Drop(txn, rows)
-	if err := txn.Commit(); err != nil {
+	e.refreshes.Remove(object.ID)
+	if err := errors.Join(e.sources.Remove(object.ID), e.sinks.Retire(rows)); err != nil {
 		e.log.Error("cannot delete a dropped table's data", "table", object.Path.String(), "error", err)
 	}
 }
@@ -136,28 +146,37 @@ func (e *Engine) dynamicTableOf(object *catalog.Object, p *plan.Plan) refresh.De
 		Mode: refresh.Mode(object.Dynamic.RefreshMode), Lag: object.Dynamic.TargetLag,
 		Warehouse: object.Dynamic.Warehouse, InitializationWarehouse: object.Dynamic.InitializationWarehouse,
 	}
-	for _, id := range object.Inputs {
-		d.Inputs = append(d.Inputs, e.storage(id))
+	if p != nil {
+		for _, id := range scanned(p) {
+			d.Inputs = append(d.Inputs, e.storage(id))
+		}
 	}
 	return d
 }
 
-// bindStored plans a dynamic table's query against a view, and returns the ids
-// of its inputs there.
-func (e *Engine) bindStored(view *catalog.View, object *catalog.Object) (*plan.Plan, []uint64, error) {
-	query, err := sql.ParseQuery(object.Dynamic.Query)
+// bindStored is bindQuery for an object's stored text.
+func (e *Engine) bindStored(o plan.Options, view *catalog.View, object *catalog.Object) (*plan.Plan, []uint64, error) {
+	stored := object.Select()
+	query, err := sql.ParseQuery(stored.Query)
 	if err != nil {
 		return nil, nil, err
 	}
-	var declared []sql.ColumnDef
-	for _, column := range object.Dynamic.Declared {
-		declared = append(declared, sql.ColumnDef{Column: column.Column})
-	}
-	return e.bindDynamic(view, object, query, declared)
+	return e.bindQuery(o, view, object, query, columnDefinitions(stored.Declared))
 }
 
-func (e *Engine) bindDynamic(view *catalog.View, object *catalog.Object, query *sql.Query, declared []sql.ColumnDef) (*plan.Plan, []uint64, error) {
-	names := &resolver{engine: e, view: view, scope: object.Dynamic.Scope}
-	p, err := plan.BindTable(query, declared, plan.Options{Resolver: names, Now: object.Created, Dynamic: true})
+// bindQuery plans the query of a view or a dynamic table against the catalog, and
+// returns the ids of the objects that it names.
+func (e *Engine) bindQuery(o plan.Options, view *catalog.View, object *catalog.Object, query *sql.Query, declared []sql.ColumnDef) (*plan.Plan, []uint64, error) {
+	names := &resolver{engine: e, view: view, scope: object.Select().Scope}
+	o.Resolver, o.Now, o.Dynamic = names, object.Created, object.Kind == sql.DynamicTable
+	p, err := plan.BindTable(query, declared, o)
 	return p, names.inputs(), err
+}
+
+func columnDefinitions(declared []catalog.Column) []sql.ColumnDef {
+	var columns []sql.ColumnDef
+	for _, column := range declared {
+		columns = append(columns, sql.ColumnDef{Column: column.Column, Comment: column.Comment})
+	}
+	return columns
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
@@ -24,7 +25,7 @@ func (e *Engine) ApplyPipeline(ctx context.Context, scripts []Script) error {
 	for i, script := range scripts {
 		statements, err := sql.Parse(script.Text)
 		for _, statement := range statements {
-			err = firstError(err, checkRepeatable(statement))
+			err = cmp.Or(err, checkRepeatable(statement))
 		}
 		if err != nil {
 			return fmt.Errorf("%s:%w", script.Name, err)
@@ -60,7 +61,7 @@ func (s *Session) apply(ctx context.Context, statement sql.Statement, out Output
 	}
 	if existing != nil && existing.Kind == kind {
 		container := kind == sql.Database || kind == sql.Schema
-		unchanged := existing.Text == statement.Source().Text && (existing.Dynamic == nil || slices.Equal(existing.Dynamic.Scope, s.scope))
+		unchanged := existing.Text == statement.Source().Text && (existing.Select() == nil || slices.Equal(existing.Select().Scope, s.scope))
 		switch {
 		case container:
 			s.enter(existing) // never replaced: that would drop all that it holds
@@ -89,6 +90,8 @@ func creates(statement sql.Statement) (sql.Kind, sql.Create) {
 		return sql.Table, s.Create
 	case *sql.CreateDynamicTable:
 		return sql.DynamicTable, s.Create
+	case *sql.CreateView:
+		return sql.View, s.Create
 	case *sql.CreateSink:
 		return sql.Sink, s.Create
 	}

@@ -3,7 +3,6 @@ package engine
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"freshet/changelog"
 	"freshet/internal/catalog"
@@ -48,20 +47,24 @@ func (c *call) read(bind binder) (*reading, error) {
 		if err != nil {
 			return nil, err
 		}
-		var ids []uint64
-		plan.Walk(p.Root, func(node plan.Node) {
-			if scan, ok := node.(*plan.Scan); ok && !slices.Contains(ids, scan.Table) {
-				ids = append(ids, scan.Table)
-			}
-		})
 		// No pins means that a table was dropped or replaced just now.
-		if pins, ok := c.pin(ids); ok {
+		if pins, ok := c.pin(scanned(p)); ok {
 			return &reading{plan: p, pins: pins}, nil
 		}
 		if err := c.ctx.Err(); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// scanned returns the id of each table that a plan scans, once.
+func scanned(p *plan.Plan) (ids []uint64) {
+	plan.Walk(p.Root, func(node plan.Node) {
+		if scan, ok := node.(*plan.Scan); ok && !slices.Contains(ids, scan.Table) {
+			ids = append(ids, scan.Table)
+		}
+	})
+	return ids
 }
 
 func (r *reading) release() {
@@ -118,18 +121,6 @@ func (c *call) queryColumns(s *sql.Select) ([]types.Column, error) {
 		return nil, err
 	}
 	return p.Root.Columns(), nil
-}
-
-func (c *call) explain(s *sql.Explain) (*listing, error) {
-	p, err := plan.Bind(s.Query, c.options(c.catalog.View()))
-	if err != nil {
-		return nil, err
-	}
-	l := newListing("plan")
-	for line := range strings.Lines(plan.Explain(p)) {
-		l.add(strings.TrimSuffix(line, "\n"))
-	}
-	return l, nil
 }
 
 func totalWeight(b *changelog.Batch) (total int64) {

@@ -42,7 +42,7 @@ func findIn(view *catalog.View, scope catalog.Path, kind sql.Kind, name sql.Name
 	return object, notFoundAt(name.Pos, err)
 }
 
-// findTableIn returns a table or a dynamic table.
+// findTableIn returns a table, a dynamic table or a view.
 func findTableIn(view *catalog.View, scope catalog.Path, name sql.Name) (*catalog.Object, error) {
 	object, err := findIn(view, scope, sql.Table, name)
 	if err == nil && object.Kind == sql.Sink {
@@ -69,7 +69,7 @@ type resolver struct {
 	engine *Engine
 	view   *catalog.View
 	scope  catalog.Path
-	read   []*catalog.Object // each table that the query names, once
+	read   []*catalog.Object // each table and view that the query names, once
 }
 
 func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
@@ -90,7 +90,16 @@ func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
 	if !slices.Contains(r.read, object) {
 		r.read = append(r.read, object)
 	}
-	return relationOf(object), nil
+	relation := relationOf(object)
+	if stored := object.View; stored != nil {
+		query, err := sql.ParseQuery(stored.Query)
+		if err != nil {
+			return nil, errorAt(name.Pos, codeBadStatement, "in %s: %s", object, plainly(err))
+		}
+		names := &resolver{engine: r.engine, view: r.view, scope: stored.Scope}
+		relation.View = &plan.View{Query: query, Columns: columnDefinitions(stored.Declared), Resolver: names}
+	}
+	return relation, nil
 }
 
 func (r *resolver) TableFunction(name sql.Name, args []plan.Argument) (*plan.Relation, error) {
@@ -102,10 +111,12 @@ func (r *resolver) TableFunction(name sql.Name, args []plan.Argument) (*plan.Rel
 	return r.refreshHistory(args)
 }
 
-// inputs returns the ids of the tables that the query names.
-func (r *resolver) inputs() []uint64 {
-	ids := make([]uint64, len(r.read))
-	for i, object := range r.read {
+// inputs returns the ids of the tables and views that the query names.
+func (r *resolver) inputs() []uint64 { return idsOf(r.read) }
+
+func idsOf(objects []*catalog.Object) []uint64 {
+	ids := make([]uint64, len(objects))
+	for i, object := range objects {
 		ids[i] = object.ID
 	}
 	return ids

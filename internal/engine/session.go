@@ -122,6 +122,8 @@ func (c *call) execute(statement sql.Statement) (tag string, err error) {
 		return "CREATE TABLE", c.createTable(s)
 	case *sql.CreateDynamicTable:
 		return "CREATE DYNAMIC TABLE", c.createDynamicTable(s)
+	case *sql.CreateView:
+		return "CREATE VIEW", c.createView(s)
 	case *sql.CreateSink:
 		return "CREATE SINK", c.createSink(s)
 	case *sql.Drop:
@@ -138,6 +140,8 @@ func (c *call) execute(statement sql.Statement) (tag string, err error) {
 		return "VERIFY", c.send(c.verify(s))
 	case *sql.Explain:
 		return "EXPLAIN", c.send(c.explain(s))
+	case *sql.ExplainDynamicTable:
+		return "EXPLAIN", c.send(c.explainDynamicTable(s))
 	case *sql.Describe:
 		return "DESCRIBE", c.send(c.describe(s))
 	case *sql.Show:
@@ -156,6 +160,8 @@ func (c *call) resultColumns(statement sql.Statement) ([]types.Column, error) {
 		l = newVerification()
 	case *sql.Explain:
 		l, err = c.explain(s)
+	case *sql.ExplainDynamicTable:
+		l, err = c.explainDynamicTable(s)
 	case *sql.Describe:
 		l, err = c.describe(s)
 	case *sql.Show:

@@ -41,6 +41,8 @@ func (c *call) show(s *sql.Show) (*listing, error) {
 		return c.showTables(matching(sql.Table, sql.DynamicTable))
 	case sql.ShowDynamicTables:
 		return c.showDynamicTables(matching(sql.DynamicTable)), nil
+	case sql.ShowViews:
+		return showViews(matching(sql.View)), nil
 	case sql.ShowSinks:
 		return c.showSinks(view, matching(sql.Sink))
 	case sql.ShowPrimaryKeys:
@@ -137,6 +139,14 @@ func (c *call) showDynamicTables(objects []*catalog.Object) *listing {
 			"ENABLE", status.Mode, orNull(status.ModeReason), d.Warehouse, orNull(o.Comment), o.Text, "OFF",
 			"RUNNING", nil, false, false, false, status.DataTimestamp,
 			nil, nil, nil, orNull(d.InitializationWarehouse), status.Lag, status.StateBytes, status.Failure)
+	}
+	return l
+}
+
+func showViews(objects []*catalog.Object) *listing {
+	l := newListing("created_on:time name database_name schema_name comment text")
+	for _, o := range objects {
+		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], orNull(o.Comment), o.Text)
 	}
 	return l
 }

@@ -88,6 +88,9 @@ func (r *run) perform(action Action, options operators.Options) error {
 	if err != nil {
 		return err
 	}
+	if action == ActionIncremental && r.quiet(result) {
+		return errQuiet
+	}
 	txn := r.m.options.State.Begin()
 	defer txn.Abort()
 	if options.State != nil {
@@ -134,12 +137,12 @@ func (r *run) compute(write *table.Write, options operators.Options) (result ope
 func (r *run) publish(txn *state.Txn, write *table.Write, result operators.Result, took time.Duration) error {
 	p := r.node.progress
 	p.Fingerprint, p.Inputs, p.Version = r.def.fingerprint, r.def.inputIDs, r.version
-	p.Inconsistent = false
+	p.Inconsistent, p.Clock = false, r.dataTimestamp
 	outcome := observation{rows: result.Rows, net: result.Net, took: took}
 	switch r.record.Action {
 	case ActionIncremental:
 		p.Model = p.Model.afterIncremental(r.workload(), outcome)
-	case ActionReinitialize:
+	default:
 		if r.abandoned > 0 {
 			p.Model = p.Model.afterAbandoning(r.workload(), r.abandoned)
 		}

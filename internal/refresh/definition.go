@@ -40,9 +40,9 @@ type Definition struct {
 	Plan  *plan.Plan
 	// Inputs holds every table that the plan scans, in any order.
 	Inputs []*table.Table
-	// Broken says why the query cannot be bound, as when an input was dropped.
+	// Broken says why the query can no longer be bound, as after an upgrade.
 	// Plan and Inputs are then ignored: the table keeps its contents, and its
-	// refreshes fail with this error until it is redefined.
+	// refreshes fail with this error.
 	Broken error
 
 	Mode Mode          // empty means ModeAuto
@@ -59,7 +59,6 @@ type definition struct {
 	modeReason  string
 	inputIDs    []uint64
 	fingerprint string // of everything that operator state depends on
-	dropped     bool
 }
 
 // compile checks d. Whatever is wrong with it becomes the result's Broken.
@@ -112,26 +111,32 @@ func (d *definition) checkColumns() error {
 	return nil
 }
 
-func (d *definition) resolveMode() error {
-	obstacle := d.Plan.NotIncremental
-	if obstacle == "" && d.Plan.Volatile {
-		obstacle = "a volatile function"
+func (d *definition) resolveMode() (err error) {
+	d.Mode, d.modeReason, err = d.Mode.Resolve(d.Plan)
+	return err
+}
+
+// Resolve returns the mode in which a plan is refreshed and, if AUTO has to
+// choose FULL, why. It fails if m cannot serve the plan.
+func (m Mode) Resolve(p *plan.Plan) (resolved Mode, reason string, err error) {
+	if p.NotIncremental != "" {
+		reason = p.NotIncremental + " cannot be maintained incrementally"
 	}
-	switch d.Mode {
+	switch m {
 	case ModeFull:
+		return m, "", nil
 	case ModeAuto:
-		d.Mode = ModeAdaptive
-		if obstacle != "" {
-			d.Mode, d.modeReason = ModeFull, obstacle+" cannot be maintained incrementally"
+		if reason != "" {
+			return ModeFull, reason, nil
 		}
+		return ModeAdaptive, "", nil
 	case ModeAdaptive, ModeIncremental:
-		if obstacle != "" {
-			return fmt.Errorf("%s cannot be maintained incrementally; use REFRESH_MODE = FULL or AUTO", obstacle)
+		if reason != "" {
+			return m, "", fmt.Errorf("%s; use REFRESH_MODE = FULL or AUTO", reason)
 		}
-	default:
-		return fmt.Errorf("no refresh mode %s; use AUTO, ADAPTIVE, INCREMENTAL or FULL", d.Mode)
+		return m, "", nil
 	}
-	return nil
+	return m, "", fmt.Errorf("no refresh mode %s; use AUTO, ADAPTIVE, INCREMENTAL or FULL", m)
 }
 
 func (d *definition) resolveInputs() error {

@@ -3,7 +3,6 @@ package refresh
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,9 +12,8 @@ import (
 	"freshet/internal/table"
 )
 
-var errCycle = errors.New("its query reads the table itself, directly or through other dynamic tables")
-
-// node is a dynamic table in the graph of who reads whom, which has no cycles.
+// node is a dynamic table in the graph of who reads whom, which the caller
+// keeps free of cycles.
 type node struct {
 	id uint64
 
@@ -23,11 +21,13 @@ type node struct {
 	def      *definition
 	ctx      context.Context // of the jobs queued under the present plan
 	cancel   context.CancelCauseFunc
-	creating bool   // its first build has yet to succeed
-	queue    []*job // in version order; a goroutine serves it while it is not empty
+	creating bool            // its first build has yet to succeed
+	paused   <-chan struct{} // unless nil, jobs queued from now on wait until it closes
+	queue    []*job          // in version order; a goroutine serves it while it is not empty
 	timing
 	dataTimestamp time.Time
 	failure       error   // of the last job
+	failed        *job    // that job, if it failed
 	executing     *Record // immutable
 
 	// Only the goroutine that serves the queue changes these. It holds
@@ -53,50 +53,10 @@ func (m *Manager) add(n *node, def *definition) error {
 	if m.nodes[n.id] != nil {
 		return def.wrap(fmt.Errorf("id %d is in use", n.id))
 	}
-	if m.closesCycle(def) {
-		def = def.broken(errCycle)
-	}
 	n.ctx, n.cancel = context.WithCancelCause(m.ctx)
 	m.nodes[n.id] = n
 	m.define(n, def)
 	return nil
-}
-
-// halt stops a table for good: once it returns, nothing more is written for it.
-func (m *Manager) halt(n *node) {
-	m.mu.Lock()
-	def := n.def.broken(errDropped)
-	def.dropped = true
-	barrier := m.interrupt(n, def)
-	m.mu.Unlock()
-	<-barrier.done
-}
-
-// forget removes a halted table.
-func (m *Manager) forget(n *node) {
-	m.mu.Lock()
-	name := n.def.Name
-	n.cancel(errDropped)
-	if in := m.inputs[n.id]; in != nil {
-		for _, reader := range slices.Clone(in.readers) {
-			m.interrupt(reader, reader.def.broken(fmt.Errorf("its input %s was dropped", name)))
-		}
-	}
-	delete(m.nodes, n.id)
-	// A replacement carries on the series of the table that it replaces.
-	replaced := false
-	for _, other := range m.nodes {
-		replaced = replaced || other.def.Name == name
-	}
-	if !replaced {
-		m.metrics.forget(name)
-	}
-	m.mu.Unlock()
-
-	n.committing.Lock()
-	defer n.committing.Unlock()
-	release(n.pins)
-	n.pins, n.progress.Fingerprint = nil, ""
 }
 
 // The rest of this file requires m.mu.
@@ -142,12 +102,6 @@ func (m *Manager) interrupt(n *node, def *definition) *job {
 	barrier := &job{node: n, def: def, barrier: true, done: make(chan struct{})}
 	m.enqueue(barrier)
 	return barrier
-}
-
-func (m *Manager) closesCycle(def *definition) bool {
-	found := false
-	m.walkUp(def, func(t *table.Table) { found = found || t.ID() == def.Table.ID() })
-	return found
 }
 
 // walkUp visits, once each, the tables that def reads, however indirectly.
@@ -203,9 +157,8 @@ func (m *Manager) changeReaders(id uint64) int {
 	return count
 }
 
-// created returns, in id order, the tables that are neither being created nor
-// being dropped.
+// created returns, in id order, the tables that have had their first build.
 func (m *Manager) created() []*node {
 	nodes := slices.SortedFunc(maps.Values(m.nodes), func(a, b *node) int { return cmp.Compare(a.id, b.id) })
-	return slices.DeleteFunc(nodes, func(n *node) bool { return n.creating || n.def.dropped })
+	return slices.DeleteFunc(nodes, func(n *node) bool { return n.creating })
 }

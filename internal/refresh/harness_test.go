@@ -156,8 +156,8 @@ func (w *world) dynamic(name string, settings Definition, query string) {
 }
 
 func (w *world) drop(name string) {
+	w.Remove(w.id(name))
 	txn := w.options.State.Begin()
-	w.Drop(txn, w.id(name))
 	w.options.Tables.Drop(txn, w.objects[name].table)
 	w.must(txn.Commit())
 	delete(w.objects, name)
@@ -209,7 +209,7 @@ func (w *world) contents(name string) string {
 	o := w.objects[name]
 	pin := w.options.Tables.Pin(o.table)[0]
 	defer pin.Release()
-	batches, err := changelog.Collect(pin.Scan(table.AllColumns(len(o.Columns))))
+	batches, err := changelog.Collect(pin.Scan(changelog.AllColumns(len(o.Columns))))
 	w.must(err)
 	var rows []string
 	for _, b := range batches {
@@ -310,8 +310,7 @@ func (w *world) stall(name string) (resume func()) {
 func (w *world) begin(name string, full bool) (wait func() error) {
 	id, before, result := w.id(name), w.queued(name), make(chan error, 1)
 	go func() {
-		_, err := w.Refresh(w.Context(), id, full)
-		result <- err
+		result <- w.Refresh(w.Context(), full, id)
 	}()
 	w.eventually("a queued refresh", func() bool { return w.queued(name) > before })
 	return func() error { return <-result }

@@ -22,9 +22,10 @@ type request struct {
 // job brings one table to one version.
 type job struct {
 	request
-	node *node
-	def  *definition
-	ctx  context.Context
+	node   *node
+	def    *definition
+	ctx    context.Context
+	paused <-chan struct{} // as its table's was
 	// barrier marks a job that refreshes nothing, but follows a change of plan.
 	barrier bool
 
@@ -56,25 +57,47 @@ func (e *upstreamError) Error() string {
 
 func (e *upstreamError) Unwrap() error { return e.cause }
 
-// await submits a request and waits for the jobs of the tables named.
-func (m *Manager) await(ctx context.Context, r request, targets func() ([]*node, error)) ([]*job, error) {
+// await submits a request and waits for the jobs of all the tables named. Its
+// error names a table that failed of its own accord, if one of them did.
+func (m *Manager) await(ctx context.Context, r request, targets func() ([]*node, error)) error {
 	for ctx.Err() == nil {
 		jobs, err := m.submit(r, targets)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		for _, j := range jobs {
 			select {
 			case <-j.done:
 			case <-ctx.Done():
-				return nil, ctx.Err()
+				return ctx.Err()
 			}
 		}
 		if !slices.ContainsFunc(jobs, func(j *job) bool { return errors.Is(j.err, errInterrupted) }) {
-			return jobs, nil
+			return blame(jobs)
 		}
 	}
-	return nil, ctx.Err()
+	return ctx.Err()
+}
+
+func blame(jobs []*job) (err error) {
+	for _, j := range jobs {
+		if j.err == nil {
+			continue
+		}
+		if err = j.def.wrap(j.err); !errors.As(err, new(*upstreamError)) {
+			break
+		}
+	}
+	return err
+}
+
+// advanceClock returns the later of now and every earlier data timestamp, so that
+// rows which have expired stay so if the machine's clock is set back. It requires m.mu.
+func (m *Manager) advanceClock(now time.Time) time.Time {
+	if now = now.Round(0); now.After(m.clock) { // Round drops the monotonic reading
+		m.clock = now
+	}
+	return m.clock
 }
 
 // submit takes one fresh version and queues jobs for it on the targets and on
@@ -94,7 +117,7 @@ func (m *Manager) submit(r request, targets func() ([]*node, error)) (jobs []*jo
 			return
 		}
 		m.absorb()
-		like := job{request: r, version: version, dataTimestamp: m.options.Now(), queued: time.Now()}
+		like := job{request: r, version: version, dataTimestamp: m.advanceClock(m.options.Now()), queued: time.Now()}
 		registered := map[*node]*job{}
 		for _, n := range nodes {
 			jobs = append(jobs, m.register(n, like, registered))
@@ -120,7 +143,7 @@ func (m *Manager) register(n *node, like job, registered map[*node]*job) *job {
 	}
 	j := new(like)
 	registered[n] = j
-	j.node, j.def, j.ctx, j.done = n, n.def, n.ctx, make(chan struct{})
+	j.node, j.def, j.ctx, j.paused, j.done = n, n.def, n.ctx, n.paused, make(chan struct{})
 	j.targetLag, j.readers = m.targetLag(n), m.changeReaders(n.id)
 	j.pins = pinAll(n.def.Inputs, j.version)
 	j.upstream = make([]*job, len(n.def.Inputs))
@@ -158,7 +181,7 @@ func (m *Manager) serve(n *node) {
 	for more := true; more; {
 		m.mu.Lock()
 		j := n.queue[0]
-		r := &run{job: j, m: m, lastFailure: n.failure, lastTimestamp: n.dataTimestamp}
+		r := &run{job: j, m: m, lastFailure: n.failure, lastFailed: n.failed, lastTimestamp: n.dataTimestamp}
 		m.mu.Unlock()
 
 		err := r.execute()
@@ -186,13 +209,13 @@ func (n *node) settle(j *job) {
 	n.executing = nil
 	switch {
 	case j.err == nil:
-		n.failure, n.dataTimestamp = nil, j.dataTimestamp
+		n.failure, n.failed, n.dataTimestamp = nil, nil, j.dataTimestamp
 		n.behind, n.retry, n.backoff = time.Time{}, time.Time{}, 0
 		n.took = max(j.ended.Sub(j.queued), n.took-n.took/4)
 	case stopped(j.err):
 		n.pending = earliest(n.pending, earliest(j.since, j.queued))
 	default:
-		n.failure = j.err
+		n.failure, n.failed = j.err, j
 		n.behind = earliest(n.behind, earliest(j.since, j.queued))
 		if !lasting(j.err) {
 			n.backoff = min(max(firstRetry, 2*n.backoff), lastRetry)

@@ -11,7 +11,6 @@ package refresh
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -25,8 +24,8 @@ import (
 
 var (
 	errClosed  = errors.New("the server is shutting down")
-	errDropped = errors.New("it was dropped")
-	// errInterrupted ends a job whose table, or one upstream, was redefined.
+	errDropped = errors.New("the dynamic table was dropped or replaced")
+	// errInterrupted ends a job whose table, or one upstream, was redefined or removed.
 	// Whoever wanted the job asks again.
 	errInterrupted = errors.New("the refresh was interrupted")
 )
@@ -63,6 +62,7 @@ type Manager struct {
 	freezing sync.Mutex
 
 	mu         sync.Mutex
+	clock      time.Time // the latest data timestamp, of this process or stored
 	nodes      map[uint64]*node
 	inputs     map[uint64]*input
 	sinks      map[uint64]int
@@ -128,9 +128,8 @@ func (m *Manager) Create(ctx context.Context, d Definition) error {
 	if err := m.add(n, def); err != nil {
 		return err
 	}
-	if _, err := m.refreshOne(ctx, n.id, request{trigger: TriggerCreation, asked: true}); err != nil {
-		m.halt(n)
-		m.forget(n)
+	if err := m.await(ctx, request{trigger: TriggerCreation, asked: true}, m.named(n.id)); err != nil {
+		m.Remove(n.id)
 		return err
 	}
 	m.mu.Lock()
@@ -153,6 +152,7 @@ func (m *Manager) Resume(d Definition) error {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.advanceClock(n.progress.Clock)
 	// Whatever changed while the table was away did so after its data timestamp.
 	since := time.Now()
 	if !n.dataTimestamp.IsZero() {
@@ -180,9 +180,6 @@ func (m *Manager) Redefine(d Definition) error {
 		m.mu.Unlock()
 		return err
 	}
-	if m.closesCycle(def) {
-		def = def.broken(errCycle)
-	}
 	if def.computes(n.def.fingerprint, n.def.inputIDs) {
 		m.define(n, def)
 		m.mu.Unlock()
@@ -198,18 +195,30 @@ func (m *Manager) Redefine(d Definition) error {
 	return nil
 }
 
-// Drop cancels a table's refreshes and waits for them. The table is forgotten
-// when txn commits, in which the caller also drops its table.Table; tables that
-// read it are then broken until redefined. If txn never commits, Redefine
-// revives the table. An unknown id is ignored.
-func (m *Manager) Drop(txn *state.Txn, id uint64) {
+// Remove cancels a table's refreshes, waits for them and forgets the table. The
+// caller has removed or redefined its readers, and then drops its table.Table.
+// An unknown id is ignored.
+func (m *Manager) Remove(id uint64) {
 	m.mu.Lock()
 	n := m.nodes[id]
-	m.mu.Unlock()
-	if n != nil {
-		m.halt(n)
-		txn.OnCommit(func() { m.forget(n) })
+	if n == nil {
+		m.mu.Unlock()
+		return
 	}
+	delete(m.nodes, id)
+	barrier := m.interrupt(n, n.def.broken(errDropped)) // which lets go of its pins
+	n.cancel(errDropped)
+	m.mu.Unlock()
+	<-barrier.done
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for _, other := range m.nodes {
+		if other.def.Name == n.def.Name {
+			return // a replacement carries on its series
+		}
+	}
+	m.metrics.forget(n.def.Name)
 }
 
 // AddSink counts a sink as a consumer of a table, of any kind, until remove is
@@ -228,48 +237,28 @@ func (m *Manager) AddSink(id uint64) (remove func()) {
 	return sync.OnceFunc(func() { count(-1) })
 }
 
-// Refresh brings a table, and every table upstream, up to the present, and
-// returns the history row that it adds. With full, the table itself is rebuilt.
-// If ctx ends first, the refresh goes on unattended.
-func (m *Manager) Refresh(ctx context.Context, id uint64, full bool) (Record, error) {
-	return m.refreshOne(ctx, id, request{trigger: TriggerManual, asked: true, full: full, recordNoData: true})
+// Refresh brings tables, and every table upstream, up to one present version, and
+// adds a history row for each. With full, the tables named are rebuilt. If ctx
+// ends first, the refreshes go on unattended.
+func (m *Manager) Refresh(ctx context.Context, full bool, ids ...uint64) error {
+	return m.await(ctx, request{trigger: TriggerManual, asked: true, full: full, recordNoData: true}, m.named(ids...))
 }
 
-// RefreshAll brings every table up to one present version. It waits for them
-// all, and its error names a table that failed of its own accord. Tables whose
-// inputs have not changed get no history row.
+// RefreshAll brings every table up to one present version. Tables that have
+// nothing to do get no history row.
 func (m *Manager) RefreshAll(ctx context.Context) error {
-	jobs, err := m.await(ctx, request{trigger: TriggerManual, asked: true}, func() ([]*node, error) {
-		return m.created(), nil
-	})
-	if err != nil {
-		return err
-	}
-	for _, j := range jobs {
-		if j.err == nil || j.def.dropped {
-			continue
-		}
-		if !errors.As(j.err, new(*upstreamError)) {
-			return j.def.wrap(j.err)
-		}
-		err = j.def.wrap(j.err)
-	}
-	return err
+	return m.await(ctx, request{trigger: TriggerManual, asked: true}, func() ([]*node, error) { return m.created(), nil })
 }
 
-func (m *Manager) refreshOne(ctx context.Context, id uint64, r request) (Record, error) {
-	jobs, err := m.await(ctx, r, func() ([]*node, error) {
-		n, err := m.find(id)
-		return []*node{n}, err
-	})
-	if err != nil {
-		return Record{}, err
+// named returns the targets of a request for some tables.
+func (m *Manager) named(ids ...uint64) func() ([]*node, error) {
+	return func() (nodes []*node, err error) {
+		nodes = make([]*node, len(ids))
+		for i := 0; i < len(ids) && err == nil; i++ {
+			nodes[i], err = m.find(ids[i])
+		}
+		return nodes, err
 	}
-	j := jobs[0]
-	if j.err != nil {
-		return j.record, j.def.wrap(j.err)
-	}
-	return j.record, nil
 }
 
 // find requires m.mu.
@@ -279,7 +268,7 @@ func (m *Manager) find(id uint64) (*node, error) {
 	}
 	n := m.nodes[id]
 	if n == nil {
-		return nil, fmt.Errorf("no dynamic table has id %d", id)
+		return nil, errDropped
 	}
 	return n, nil
 }

@@ -14,7 +14,7 @@ type metrics struct {
 	refreshes, rows, scanned *prometheus.CounterVec
 	duration                 *prometheus.HistogramVec
 
-	lag, targetLag, tableRows, stateBytes *prometheus.Desc
+	lag, targetLag *prometheus.Desc
 }
 
 func newMetrics(registry prometheus.Registerer, manager *Manager) *metrics {
@@ -34,10 +34,8 @@ func newMetrics(registry prometheus.Registerer, manager *Manager) *metrics {
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 11),
 		}, []string{"table", "action"}),
 
-		lag:        gauge("freshet_table_lag_seconds", "Age of the oldest change that a dynamic table does not show."),
-		targetLag:  gauge("freshet_table_target_lag_seconds", "TARGET_LAG; for DOWNSTREAM, the shortest that a consumer wants."),
-		tableRows:  gauge("freshet_table_rows", "Rows in a dynamic table."),
-		stateBytes: gauge("freshet_state_bytes", "Size of a dynamic table's operator state."),
+		lag:       gauge("freshet_table_lag_seconds", "Age of the oldest change that a dynamic table does not show."),
+		targetLag: gauge("freshet_table_target_lag_seconds", "TARGET_LAG; for DOWNSTREAM, the shortest that a consumer wants."),
 	}
 	if registry != nil {
 		registry.MustRegister(m)
@@ -64,7 +62,7 @@ func (m *metrics) forget(name string) {
 
 // Describe implements prometheus.Collector.
 func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{m.lag, m.targetLag, m.tableRows, m.stateBytes} {
+	for _, desc := range []*prometheus.Desc{m.lag, m.targetLag} {
 		out <- desc
 	}
 }
@@ -94,8 +92,6 @@ func (m *metrics) Collect(out chan<- prometheus.Metric) {
 			out <- metric
 		}
 		set(m.lag, status.Lag.Seconds())
-		set(m.tableRows, float64(status.Rows))
-		set(m.stateBytes, float64(status.StateBytes))
 		if status.TargetLag != Downstream {
 			set(m.targetLag, status.TargetLag.Seconds())
 		}

@@ -28,8 +28,10 @@ type progress struct {
 	Inconsistent bool `json:"inconsistent,omitempty"`
 	// DataTimestamp is that of the last version published.
 	DataTimestamp time.Time `json:"data_timestamp,omitzero"`
-	Model         model     `json:"model"`
-	Records       [2]uint64 `json:"records"` // rows ever added to each history ring
+	// Clock is the time that the operator state has seen, published or not.
+	Clock   time.Time `json:"clock,omitzero"`
+	Model   model     `json:"model"`
+	Records [2]uint64 `json:"records"` // rows ever added to each history ring
 }
 
 // sequence returns the number of the last history row.

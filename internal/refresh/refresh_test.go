@@ -33,8 +33,7 @@ func TestModes(t *testing.T) {
 			w.flush()
 			w.flush()
 			for _, full := range []bool{false, true} {
-				_, err := w.Refresh(t.Context(), w.id("D"), full)
-				w.must(err)
+				w.must(w.Refresh(t.Context(), full, w.id("D")))
 			}
 			w.wantContents("D", "1,11 2,2")
 			w.wantHistory("D", want)
@@ -90,7 +89,7 @@ func TestBadRowFailsAndHeals(t *testing.T) {
 			for range 2 {
 				w.wantError(w.RefreshAll(t.Context()), "dynamic table D", "zero")
 				w.wantContents("D", "1,2")
-				_, err := w.Refresh(t.Context(), w.id("BELOW"), false)
+				err := w.Refresh(t.Context(), false, w.id("BELOW"))
 				w.wantError(err, "dynamic table BELOW", "upstream table D", "zero")
 				if status := w.status("D"); status.Failure == nil || status.Lag == 0 {
 					t.Fatalf("status hides the failure: %+v", status)
@@ -167,7 +166,6 @@ func TestRedefinitionThatCannotBeServed(t *testing.T) {
 	w.dynamic("A", incremental, "SELECT k FROM t")
 	w.dynamic("B", incremental, "SELECT k FROM a")
 	for query, want := range map[string]string{
-		"SELECT k FROM b":               "reads the table itself",
 		"SELECT k, v FROM t":            "2 columns",
 		"SELECT k::VARCHAR AS k FROM t": "VARCHAR",
 	} {
@@ -312,13 +310,13 @@ func TestMetricsComeAndGoWithTheTable(t *testing.T) {
 	values := gather()
 	for name, want := range map[string]float64{
 		"refreshes_total": 1, "refresh_duration_seconds": 1, "refresh_rows_total": 2,
-		"table_lag_seconds": 3, "table_target_lag_seconds": 60, "table_rows": 2,
+		"table_lag_seconds": 3, "table_target_lag_seconds": 60,
 	} {
 		if got := values["freshet_"+name]; got != want {
 			t.Errorf("%s is %v, want %v", name, got, want)
 		}
 	}
-	if len(values) != 8 {
+	if len(values) != 6 {
 		t.Errorf("metrics: %v", values)
 	}
 	id := w.id("D")
@@ -327,4 +325,50 @@ func TestMetricsComeAndGoWithTheTable(t *testing.T) {
 		t.Errorf("metrics after the drop: %v", values)
 	}
 	w.must(w.options.State.Scan(state.TablePrefix(id), func(key, _ []byte) error { return fmt.Errorf("key %q outlives its table", key) }))
+}
+
+func TestHealingNeedsNoNotification(t *testing.T) {
+	w := newWorld(t)
+	w.base("T", row{1, 5})
+	w.dynamic("D", Definition{Mode: ModeFull}, "SELECT k, (10 / v)::INT AS q FROM t")
+	w.mu.Lock()
+	w.inputs[w.id("T")].unwatch()
+	w.mu.Unlock()
+	scheduled := func() error { return w.await(t.Context(), request{trigger: TriggerScheduled}, w.named(w.id("D"))) }
+
+	w.insert("T", row{2, 0})
+	w.wantError(scheduled(), "zero")
+	w.wantError(scheduled(), "zero")
+	w.remove("T", row{2, 0})
+	w.must(scheduled())
+}
+
+func TestTablesRefreshedTogetherShareAVersion(t *testing.T) {
+	w := newWorld(t)
+	w.base("T")
+	w.dynamic("A", incremental, sums)
+	w.dynamic("B", incremental, sums)
+	w.insert("T", row{1, 1})
+	w.must(w.Refresh(t.Context(), false, w.id("A"), w.id("B")))
+	if a, b := w.objects["A"].table.Published(), w.objects["B"].table.Published(); a != b {
+		t.Fatalf("versions %d and %d", a, b)
+	}
+}
+
+func TestReplacementIsNeverBehindTheOldTable(t *testing.T) {
+	w := newWorld(t)
+	w.base("T")
+	w.dynamic("OLD", Definition{Lag: MinLag}, sums)
+	w.dynamic("NEW", incremental, sums)
+	w.insert("T", row{1, 1})
+	w.awaitContents("OLD", "1,1")
+	resume, err := w.TakeOver(t.Context(), w.id("NEW"), w.id("OLD"))
+	w.must(err)
+	w.wantContents("NEW", "1,1")
+
+	w.insert("T", row{2, 2})
+	w.must(w.Refresh(t.Context(), false, w.id("NEW")))
+	w.wantContents("OLD", "1,1")
+	resume()
+	w.awaitContents("OLD", "1,1 2,2")
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"freshet/internal/table"
@@ -19,6 +20,7 @@ type run struct {
 	m *Manager
 	// What the table's previous jobs left.
 	lastFailure   error
+	lastFailed    *job // nil unless the last one failed
 	lastTimestamp time.Time
 
 	started   time.Time
@@ -30,12 +32,6 @@ type run struct {
 
 // execute runs the job and records its outcome.
 func (r *run) execute() error {
-	if r.def.dropped {
-		if r.barrier {
-			return nil
-		}
-		return brokenError{errDropped}
-	}
 	if r.barrier {
 		return r.m.discardOutdated(r.node, r.def)
 	}
@@ -70,43 +66,67 @@ func (r *run) refresh() (err error) {
 			r.m.options.Logger.Error("refresh panicked", "table", r.def.Name, "panic", cause, "stack", string(debug.Stack()))
 		}
 	}()
+	if err := r.awaitResume(); err != nil {
+		return err
+	}
 	if err := r.awaitUpstream(); err != nil {
 		return err
 	}
 	if r.def.Broken != nil {
 		return brokenError{r.def.Broken}
 	}
-	hopeless := badRow(r.lastFailure) && !errors.As(r.lastFailure, new(*upstreamError))
-	if hopeless && r.since.IsZero() && !r.asked {
+	if !r.asked && r.hopeless() {
 		return r.lastFailure
 	}
 	if err := r.m.discardOutdated(r.node, r.def); err != nil {
 		return err
 	}
-
-	changed := r.measure()
-	switch {
-	case !changed && !r.full:
-		return r.noData()
-	case r.def.Mode == ModeFull:
-		return r.rebuild("")
-	case r.node.progress.Inconsistent:
-		return r.rebuild(reasonInconsistent)
-	case r.deltas == nil && r.node.progress.Version == 0:
-		return r.rebuild("first build")
-	case r.deltas == nil:
-		return r.rebuild("its query or an input was replaced")
-	}
-	r.estimate = r.node.progress.Model.estimate(r.workload())
+	action, reason := r.choose()
 	r.record.Statistics.EstimatedIncrementalMs = milliseconds(r.estimate.incremental)
 	r.record.Statistics.EstimatedRebuildMs = milliseconds(r.estimate.rebuild)
-	switch {
-	case r.full:
-		return r.rebuild("REFRESH FULL")
-	case r.def.Mode == ModeAdaptive && r.estimate.prefersRebuild():
-		return r.rebuild("a rebuild is cheaper")
+	switch action {
+	case ActionNoData:
+		return r.noData()
+	case ActionIncremental:
+		return r.incrementalOrRebuild()
+	default:
+		return r.rebuild(reason)
 	}
-	return r.incrementalOrRebuild()
+}
+
+// hopeless reports whether the last job failed on a row of the very inputs that
+// this one has. Only versions can tell: a job may see a commit before the
+// scheduler hears of it.
+func (r *run) hopeless() bool {
+	last := r.lastFailed
+	if last == nil || last.def != r.def || r.def.Plan.Volatile || !badRow(last.err) || errors.As(last.err, new(*upstreamError)) {
+		return false
+	}
+	return !slices.ContainsFunc(r.def.Inputs, func(t *table.Table) bool { return t.Published() > last.version })
+}
+
+// choose measures the change and picks an action, with the reason for a
+// reinitialization. It does no I/O.
+func (r *run) choose() (action Action, reason string) {
+	switch changed := r.measure(); {
+	case !changed && !r.full:
+		return ActionNoData, ""
+	case r.def.Mode == ModeFull:
+		return ActionFull, ""
+	case r.node.progress.Inconsistent:
+		return ActionReinitialize, reasonInconsistent
+	case r.deltas == nil && r.node.progress.Version == 0:
+		return ActionReinitialize, "first build"
+	case r.deltas == nil:
+		return ActionReinitialize, "its query or an input was replaced"
+	}
+	switch r.estimate = r.node.progress.Model.estimate(r.workload()); {
+	case r.full:
+		return ActionReinitialize, "REFRESH FULL"
+	case r.def.Mode == ModeAdaptive && r.estimate.prefersRebuild():
+		return ActionReinitialize, "a rebuild is cheaper"
+	}
+	return ActionIncremental, ""
 }
 
 // incrementalOrRebuild refreshes incrementally, unless that proves impossible or
@@ -114,6 +134,8 @@ func (r *run) refresh() (err error) {
 func (r *run) incrementalOrRebuild() error {
 	err := r.incremental()
 	switch {
+	case errors.Is(err, errQuiet):
+		return r.noData()
 	case errors.Is(err, errNoState):
 		return r.rebuild(errNoState.Error())
 	case errors.Is(err, errAbandoned):
@@ -174,12 +196,15 @@ func (r *run) measure() bool {
 	return len(r.record.Changed) > 0 || r.def.Plan.Volatile
 }
 
-// noData ends a refresh whose inputs have not changed. The table keeps its old
-// version and pins, which mean the same, so there is nothing to commit.
+// noData ends a refresh that has no effect. The table keeps its old version and
+// pins, which mean the same, so there is nothing to commit.
 func (r *run) noData() error {
 	if failure := r.node.progress.Failure; failure != "" {
 		return withheldError{errors.New(failure)}
 	}
+	r.node.committing.Lock()
+	r.node.progress.DataTimestamp = r.dataTimestamp
+	r.node.committing.Unlock()
 	r.record.Action = ActionNoData
 	r.end(nil)
 	if r.recordNoData {

@@ -127,7 +127,7 @@ func (m *Manager) dueTables() (due []*node, next time.Time) {
 	m.absorb()
 	now := time.Now()
 	for _, n := range m.nodes {
-		if n.pending.IsZero() || len(n.queue) > 0 || n.creating || n.def.dropped {
+		if n.pending.IsZero() || len(n.queue) > 0 || n.creating {
 			continue
 		}
 		lag := n.def.Lag

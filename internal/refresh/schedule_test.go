@@ -28,7 +28,7 @@ func TestDiamondIsConsistentUnderConcurrentWrites(t *testing.T) {
 				err := w.change("T", []row{{random.Int64N(10), 1 + random.Int64N(100)}}, nil)
 				if err == nil && random.IntN(5) == 0 {
 					name := []string{"FAST", "L", "R", "GAP"}[random.IntN(4)]
-					_, err = w.Refresh(t.Context(), w.id(name), name != "GAP" && random.IntN(3) == 0)
+					err = w.Refresh(t.Context(), name != "GAP" && random.IntN(3) == 0, w.id(name))
 				}
 				if err != nil {
 					return err
@@ -138,13 +138,11 @@ func TestDropCancelsARunningRefresh(t *testing.T) {
 	w.dynamic("BELOW", incremental, "SELECT k FROM d")
 	defer w.stall("D")()
 	rebuilt, read := w.begin("D", true), w.begin("BELOW", false)
+	w.drop("BELOW")
 	w.drop("D")
-	if rebuilt() == nil {
-		t.Fatal("a dropped table refreshed")
-	}
-	w.wantError(read(), "dynamic table BELOW", "dropped")
-	w.wantError(w.RefreshAll(t.Context()), "its input D was dropped")
-	w.wantContents("BELOW", "1")
+	w.wantError(rebuilt(), "dropped")
+	w.wantError(read(), "dropped")
+	w.flush()
 }
 
 func TestRedefineRestartsAWaitingRefresh(t *testing.T) {

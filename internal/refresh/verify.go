@@ -9,12 +9,13 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/expr"
+	"freshet/internal/plan"
 	"freshet/internal/table"
 	"freshet/internal/types"
 	"freshet/operators"
 )
 
-// Verify recomputes a table from its inputs at its data version, and counts the
+// Verify recomputes a table from its inputs at its data version and timestamp, and counts the
 // rows that its contents lack and those that they should not have. Refreshes go
 // on meanwhile.
 func (m *Manager) Verify(ctx context.Context, id uint64) (missing, extra int64, err error) {
@@ -42,7 +43,7 @@ func (m *Manager) Verify(ctx context.Context, id uint64) (missing, extra int64, 
 		if err != nil {
 			return err
 		}
-		return contents.Scan(table.AllColumns(len(schema)))(func(b *changelog.Batch) error {
+		return contents.Scan(changelog.AllColumns(len(schema)))(func(b *changelog.Batch) error {
 			if err := ctx.Err(); err != nil {
 				return err
 			}
@@ -72,6 +73,8 @@ func (m *Manager) pinDataVersion(n *node, def *definition) (contents *table.Pin,
 	switch {
 	case def.Broken != nil:
 		return nil, nil, now, def.Broken
+	case plan.Unrepeatable(def.Plan) != "":
+		return nil, nil, now, fmt.Errorf("a second run of its query need not match the first, because %s", plan.Unrepeatable(def.Plan))
 	case len(n.pins) != len(def.Inputs) || !def.computes(p.Fingerprint, p.Inputs):
 		return nil, nil, now, errors.New("its query or inputs have changed; refresh it first")
 	case p.Failure != "":

@@ -26,7 +26,7 @@ func (r *resolver) systemView(pos sql.Pos, path catalog.Path) (*plan.Relation, e
 		return nil, notFoundAt(pos, err)
 	}
 	views := map[string]func(database catalog.Path) (*listing, error){
-		"SCHEMATA": r.schemataView, "TABLES": r.tablesView, "COLUMNS": r.columnsView,
+		"SCHEMATA": r.schemataView, "TABLES": r.tablesView, "COLUMNS": r.columnsView, "VIEWS": r.viewsView,
 		"SOURCES": r.sourcesView, "REJECTED_RECORDS": r.rejectionsView, "SNAPSHOTS": r.snapshotsView,
 		historyFunction: func(database catalog.Path) (*listing, error) {
 			return r.history(historyFilter{within: database})
@@ -54,9 +54,21 @@ func (r *resolver) schemataView(database catalog.Path) (*listing, error) {
 
 func (r *resolver) tablesView(database catalog.Path) (*listing, error) {
 	l := newListing("TABLE_CATALOG TABLE_SCHEMA TABLE_NAME TABLE_TYPE IS_DYNAMIC ROW_COUNT:int BYTES:int CREATED:time COMMENT")
-	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable) {
+	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable, sql.View) {
+		if o.Kind == sql.View {
+			l.add(o.Path[0], o.Path[1], o.Path[2], "VIEW", "NO", nil, nil, o.Created, orNull(o.Comment))
+			continue
+		}
 		rows, bytes := r.engine.size(o)
 		l.add(o.Path[0], o.Path[1], o.Path[2], "BASE TABLE", choose(o.Dynamic != nil, "YES", "NO"), rows, bytes, o.Created, orNull(o.Comment))
+	}
+	return l, nil
+}
+
+func (r *resolver) viewsView(database catalog.Path) (*listing, error) {
+	l := newListing("TABLE_CATALOG TABLE_SCHEMA TABLE_NAME VIEW_DEFINITION CREATED:time COMMENT")
+	for _, o := range r.view.Within(database, sql.View) {
+		l.add(o.Path[0], o.Path[1], o.Path[2], o.Text, o.Created, orNull(o.Comment))
 	}
 	return l, nil
 }
@@ -64,7 +76,7 @@ func (r *resolver) tablesView(database catalog.Path) (*listing, error) {
 func (r *resolver) columnsView(database catalog.Path) (*listing, error) {
 	l := newListing(`TABLE_CATALOG TABLE_SCHEMA TABLE_NAME COLUMN_NAME ORDINAL_POSITION:int COLUMN_DEFAULT IS_NULLABLE DATA_TYPE
 		CHARACTER_MAXIMUM_LENGTH:int NUMERIC_PRECISION:int NUMERIC_SCALE:int COMMENT`)
-	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable) {
+	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable, sql.View) {
 		for i, column := range o.Columns {
 			t := column.Type
 			name, _, _ := strings.Cut(t.String(), "(")

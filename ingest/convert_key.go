@@ -1,0 +1,73 @@
+package ingest
+
+import (
+	"bytes"
+	"math"
+	"strconv"
+	"time"
+
+	"freshet/internal/types"
+)
+
+// microDigits is how many decimals of a second are kept.
+const microDigits = 6
+
+// losesDigits reports whether a value that append took was rounded or cut to fit
+// its type. In a key, that would make one row of two.
+func (c *converter) losesDigits(to types.Type, data []byte, t *token, e *encoding) bool {
+	switch to.Kind {
+	case types.Number:
+		if t.kind == tokenSmall && int(t.scale) <= to.Scale {
+			return false
+		}
+		text, _ := c.numberText(data, t, e)
+		return decimals(text) > to.Scale
+	case types.Date:
+		var micros int64
+		if t.isString() {
+			micros, _ = parseTemporal(types.Timestamp, unquote(data, t, &c.unquoted))
+		} else {
+			micros, _ = c.micros(data, t, e)
+		}
+		return micros%types.Day != 0 || c.losesNanoseconds(data, t, e)
+	case types.Time, types.Timestamp, types.TimestampTZ:
+		return c.losesNanoseconds(data, t, e)
+	default:
+		return false
+	}
+}
+
+func (c *converter) losesNanoseconds(data []byte, t *token, e *encoding) bool {
+	if t.isString() {
+		_, fraction, _ := bytes.Cut(unquote(data, t, &c.unquoted), []byte("."))
+		fraction = fraction[:len(fraction)-len(bytes.TrimLeft(fraction, "0123456789"))]
+		return len(bytes.TrimRight(fraction, "0")) > microDigits
+	}
+	if e.logical == logicalDate {
+		return false
+	}
+	kept := microDigits
+	for unit := e.unit; unit < time.Second; unit *= 10 {
+		kept--
+	}
+	return decimals(t.text(data)) > kept
+}
+
+// decimals returns the place after the point of a numeral's last digit that is
+// not zero: 1 for 2.50, and -2 for 3e2.
+func decimals(numeral []byte) int {
+	numeral = bytes.TrimLeft(bytes.TrimSpace(numeral), "+-")
+	var exponent int64
+	if at := bytes.IndexAny(numeral, "eE"); at >= 0 {
+		exponent, _ = strconv.ParseInt(string(numeral[at+1:]), 10, 32) // it saturates
+		numeral = numeral[:at]
+	}
+	whole, fraction, _ := bytes.Cut(numeral, []byte("."))
+	if fraction = bytes.TrimRight(fraction, "0"); len(fraction) > 0 {
+		return len(fraction) - int(exponent)
+	}
+	if significant := bytes.TrimRight(whole, "0"); len(significant) > 0 {
+		return len(significant) - len(whole) - int(exponent)
+	}
+	return math.MinInt
+}

@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"encoding/json"
+
+	"freshet/internal/catalog"
+	"freshet/internal/sql"
+	"freshet/sink"
+)
+
+func (c *call) createSink(s *sql.CreateSink) error {
+	object := &catalog.Object{Kind: sql.Sink, Text: s.Text}
+	if err := applyProperties(object, s.Properties, properties{"COMMENT": setComment}); err != nil {
+		return err
+	}
+	return c.create(s.Create, object, recipe{
+		depend: func(n *creation, claim *claim) error {
+			from, err := findTableIn(n.view, c.session.scope, s.From)
+			if err != nil {
+				return err
+			}
+			if from.Kind == sql.View {
+				return wrongKind(s.From.Pos, from, sql.Table).WithHint("publish a dynamic table that selects from it")
+			}
+			config, err := sink.Configure(s.With, from.Schema(), from.Keys())
+			if err != nil {
+				return sql.At(s.Name.Pos, err)
+			}
+			object.Inputs = []uint64{from.ID}
+			if object.With, err = json.Marshal(config); err != nil {
+				return err
+			}
+			return n.claimTopic(config.Topic, claim)
+		},
+		build: func(n *creation) error { return sql.At(s.Name.Pos, n.buildSink()) },
+	})
+}
+
+// buildSink starts a new sink. If it asks for the very records of the one that it
+// replaces, that one runs on under the new definition instead.
+func (n *creation) buildSink() error {
+	d, err := n.sinkOf(n.view, n.object)
+	if err != nil {
+		return err
+	}
+	if n.old != nil {
+		old, err := n.sinkOf(n.view, n.old)
+		if err != nil {
+			return err
+		}
+		if d.Table == old.Table && d.Config.Continues(old.Config) {
+			n.object.ID, n.object.With, n.change.Drop = n.old.ID, n.old.With, nil
+			return n.sinks.CheckKey(n.ctx, d)
+		}
+		n.sinks.Drop(n.txn, n.old.ID)
+	}
+	return n.sinks.Create(n.ctx, n.txn, d)
+}
+
+// claimTopic keeps a new sink off the topic of another sink, whose records it
+// would overwrite.
+func (n *creation) claimTopic(topic string, claim *claim) error {
+	claim.changes = append(claim.changes, catalog.Path{"", "", topic}) // no object has such a path
+	for _, other := range n.view.Within(nil, sql.Sink) {
+		if other != n.old && topicOf(other) == topic {
+			return errorAt(n.pos, codeInUse, "%s already publishes to the topic %s", other, sql.QuoteString(topic)).
+				WithHint("give each sink a topic of its own")
+		}
+	}
+	return nil
+}
+
+// checkLoop refuses an object whose rows would come back to it through topics, by
+// way of however many sinks: they would go round for ever.
+func (n *creation) checkLoop(view *catalog.View) error {
+	writers := map[string]*catalog.Object{}
+	for _, other := range view.Within(nil, sql.Sink) {
+		if other != n.old {
+			writers[topicOf(other)] = other
+		}
+	}
+	if n.object.Kind == sql.Sink {
+		writers[topicOf(n.object)] = n.object
+	}
+	seen := map[*catalog.Object]bool{}
+	// The walk goes upstream. Through is the last table on its way that reads a topic.
+	var walk func(object, through *catalog.Object) *catalog.Object
+	walk = func(object, through *catalog.Object) *catalog.Object {
+		if through != nil && object != nil && (object == n.object || object == n.old) {
+			return through
+		}
+		if object == nil || seen[object] {
+			return nil
+		}
+		if seen[object] = true; object.FedByKafka() {
+			return walk(writers[topicOf(object)], object)
+		}
+		for _, id := range object.Inputs {
+			if found := walk(view.ByID(id), through); found != nil {
+				return found
+			}
+		}
+		return nil
+	}
+	reader := walk(n.object, nil)
+	if reader == nil {
+		return nil
+	}
+	topic := topicOf(reader)
+	return errorAt(n.pos, codeCycle, "%s would feed itself, because %s reads the topic %s", writers[topic], reader, sql.QuoteString(topic))
+}
+
+// topicOf returns the topic of a sink, or of a table fed by Kafka.
+func topicOf(object *catalog.Object) string {
+	var with struct {
+		Topic string `json:"topic"`
+	}
+	_ = json.Unmarshal(object.With, &with) // it was decoded when the object was created or resumed
+	return with.Topic
+}

@@ -1,0 +1,59 @@
+package refresh
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+// recent keeps the rows whose K, as seconds since 1970, lies in the last 100 seconds.
+const recent = "SELECT k FROM t WHERE DATEADD(second, k, '1970-01-01'::TIMESTAMP_LTZ) > DATEADD(second, -100, CURRENT_TIMESTAMP())"
+
+func newClockedWorld(t *testing.T, seconds int64) (*world, *atomic.Int64) {
+	now := new(atomic.Int64)
+	now.Store(seconds)
+	return newWorld(t, func(o *Options) { o.Now = func() time.Time { return time.Unix(now.Load(), 0) } }), now
+}
+
+func TestRowsExpireWithNoInputAndQuietTicksStoreNothing(t *testing.T) {
+	w, now := newClockedWorld(t, 1000)
+	w.base("T", row{950, 0}, row{990, 0})
+	w.dynamic("D", Definition{Lag: MinLag}, recent)
+	w.dynamic("BELOW", Definition{Lag: MinLag}, "SELECT COUNT(*) AS n FROM d")
+	stored := func() string {
+		value, _, err := w.options.State.Get(progressKey(w.id("D")))
+		w.must(err)
+		return string(value)
+	}
+	before := stored()
+	for range 5 {
+		at := now.Add(1)
+		w.eventually("a tick", func() bool { return w.status("D").DataTimestamp.Unix() == at })
+		w.wantVerified("D")
+	}
+	if after := stored(); after != before {
+		t.Fatalf("a quiet tick was stored:\n%s\n%s", before, after)
+	}
+	now.Store(1060)
+	w.awaitContents("BELOW", "1")
+	w.restart()
+	now.Store(1100)
+	w.awaitContents("BELOW", "0")
+	w.wantHistory("D", "REINITIALIZE(2,0) INCREMENTAL(0,1) INCREMENTAL(0,1)")
+}
+
+func TestClockNeverGoesBackAndVerifyUsesIt(t *testing.T) {
+	for _, mode := range []Mode{ModeIncremental, ModeFull} {
+		w, now := newClockedWorld(t, 1060)
+		w.base("T", row{950, 0}, row{990, 0})
+		w.dynamic("D", Definition{Mode: mode}, recent)
+		now.Store(2000)
+		w.wantVerified("D")
+		now.Store(1000)
+		for range 2 {
+			w.flush()
+			w.wantContents("D", "990")
+			w.restart()
+		}
+	}
+}
