@@ -11,7 +11,11 @@ import (
 // crashes returns what a crash before each sync of the script would have left,
 // and last what one after it would.
 func crashes(t *testing.T, dir, setup, script string) []*vfs.MemFS {
-	disk := vfs.NewCrashableMem()
+	return crashesOn(t, vfs.NewCrashableMem(), Options{Dir: dir}, setup, script)
+}
+
+// crashesOn is crashes for an engine that starts from what disk holds.
+func crashesOn(t *testing.T, disk *vfs.MemFS, o Options, setup, script string) []*vfs.MemFS {
 	var mu sync.Mutex
 	var images []*vfs.MemFS
 	photograph := func() {
@@ -25,7 +29,8 @@ func crashes(t *testing.T, dir, setup, script string) []*vfs.MemFS {
 		}
 		return nil
 	})}
-	h := newHarness(t, Options{Dir: dir, FS: errorfs.Wrap(disk, watch)})
+	o.FS = errorfs.Wrap(disk, watch)
+	h := newHarness(t, o)
 	h.must(setup)
 	watch.On()
 	h.must(script)
