@@ -6,6 +6,7 @@ import (
 
 	"freshet/internal/expr"
 	"freshet/internal/sql"
+	"freshet/internal/types"
 )
 
 // A subquery in an expression adds a column to its block, by a mark join or a left
@@ -101,8 +102,8 @@ type summary struct {
 }
 
 func summarize(n Node) summary {
-	counter, value := n.Columns()[0], n.Columns()[0]
-	counter.Type, counter.NotNull, value.NotNull = countType(), false, false
+	counter, value := types.Column{Name: string(Count), Type: countType()}, n.Columns()[0]
+	value.NotNull = false
 	a := &Aggregate{Input: n, Calls: []Call{{Func: CountRows}, {Func: Count}, {Func: Min}, {Func: Max}}}
 	a.Schema = append(a.Schema, counter, counter, value, value)
 	return summary{a, reference(a, 0), reference(a, 1), reference(a, 2), reference(a, 3)}

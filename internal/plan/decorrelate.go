@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"slices"
 
-	"freshet/changelog"
 	"freshet/internal/expr"
 )
 
@@ -61,11 +60,12 @@ func (k *block) replaceExports(e expr.Expr, replace func(value expr.Expr) expr.E
 type decorrelation struct {
 	*block
 	parameters []expr.Expr // over the block's rows
+	fallible   bool        // the subquery may fail for values that its guards exclude
 	err        error
 }
 
 func (k *block) decorrelation(n Node) *decorrelation {
-	d := &decorrelation{block: k}
+	d := &decorrelation{block: k, fallible: anyExpr(n, expr.CanFail)}
 	anyExpr(n, func(e expr.Expr) bool {
 		k.replaceExports(e, func(value expr.Expr) expr.Expr {
 			if d.position(value) < 0 {
@@ -263,57 +263,4 @@ func orOfNoRows(n *Aggregate, columns []expr.Expr) []expr.Expr {
 		}
 		return apply("COALESCE", columns[i], convert(empty, columns[i].Type()))
 	})
-}
-
-// domain returns the parameters' distinct values, and perhaps others.
-func (d *decorrelation) domain() Node {
-	if anyExpr(d.node, isRandom) {
-		d.err = errors.New("this subquery cannot be correlated with random rows; store those in a table first")
-	}
-	d.node = d.share(d.node)
-	if d.sources > maxSources {
-		d.err = fmt.Errorf("the query has more than %d tables and joins", maxSources)
-		return project(oneRow(), mapAll(d.parameters, func(p expr.Expr) expr.Expr { return convert(expr.Null(), p.Type()) }))
-	}
-	return distinct(narrowest(d.node, d.parameters))
-}
-
-// narrowest computes values over the smallest part of n that has their columns.
-func narrowest(n Node, values []expr.Expr) Node {
-	within := func(from, to int) bool {
-		return !slices.ContainsFunc(values, func(e expr.Expr) bool { return !readsOnly(e, from, to) || expr.CanFail(e) })
-	}
-	below := n
-	if f, ok := n.(*Filter); ok {
-		below = f.Input
-	}
-	if j, ok := below.(*Join); ok && j.isLoose() && j.Kind != FullJoin {
-		switch middle := width(j.Left); {
-		case within(0, middle):
-			return narrowest(j.Left, values)
-		case within(middle, width(j)) && j.Kind == InnerJoin:
-			return narrowest(j.Right, mapAll(values, func(e expr.Expr) expr.Expr { return shift(e, -middle) }))
-		}
-	}
-	return project(n, values)
-}
-
-// share prepares n to be read in one more place, where it must yield the same rows.
-func (b *binder) share(n Node) Node {
-	chooses := false
-	Walk(n, func(n Node) {
-		b.sources++
-		switch n := n.(type) {
-		case *Dedup, *TopN, *Window:
-			chooses = true
-		case *Sort:
-			if chooses = true; len(n.OrderBy) == 0 {
-				n.OrderBy = changelog.Ascending(sequence(width(n))...)
-			}
-		}
-	})
-	if _, already := n.(*pinned); already || !chooses {
-		return n
-	}
-	return &pinned{Output{n.Columns()}, n}
 }

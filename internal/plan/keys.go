@@ -116,9 +116,10 @@ func (d *dependencies) of(n Node) attributes {
 			key, path, index := out.columns[0], out.columns[1], out.columns[2]
 			d.add([]int{in.row, path}, out.row)
 			d.add([]int{in.row, key, index}, out.row)
-			if n.Mode == "ARRAY" {
+			switch n.Mode {
+			case "ARRAY":
 				d.add(nil, key)
-			} else if n.Mode == "OBJECT" {
+			case "OBJECT":
 				d.add(nil, index)
 			}
 		}
