@@ -43,7 +43,7 @@ func Open(dir string, o Options) (*Store, error) {
 		FS:                    o.FS,
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             cache,
-		MemTableSize:          uint64(min(cache/4, 64<<20)),
+		MemTableSize:          uint64(min(cache/4, 16<<20)),
 		L0StopWritesThreshold: 1000,
 		LBaseMaxBytes:         256 << 20,
 		Logger:                pebbleLogger{o.Logger},
