@@ -44,6 +44,10 @@ linters:
           files: ["**/internal/kafka/*.go", "!$test"]
           list-mode: lax
           deny: *module
+        registry:
+          files: ["**/internal/registry/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
         changelog:
           files: ["**/changelog/*.go", "!$test"]
           list-mode: lax
@@ -89,13 +93,13 @@ linters:
           files: ["**/ingest/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
+          allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/kafka]
         sink:
           files: ["**/sink/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
+          allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/kafka]
         refresh:
           files: ["**/internal/refresh/*.go", "!$test"]
@@ -107,7 +111,7 @@ linters:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
+          allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators,
             freshet/internal/kafka, freshet/internal/catalog, freshet/ingest, freshet/sink,
             freshet/internal/refresh]
@@ -121,7 +125,7 @@ linters:
           files: ["**/internal/service/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/kafka, freshet/internal/engine, freshet/internal/server]
+          allow: [freshet/internal/registry, freshet/internal/kafka, freshet/internal/engine, freshet/internal/server]
         client:
           files: ["**/internal/client/*.go", "!$test"]
           list-mode: lax
@@ -131,7 +135,7 @@ linters:
           files: ["**/internal/config/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/sql]
+          allow: [freshet/internal/registry, freshet/internal/sql]
         demo:
           files: ["**/internal/demo/*.go", "!$test"]
           list-mode: lax
@@ -141,4 +145,4 @@ linters:
           files: ["**/cmd/freshet/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo]
+          allow: [freshet/internal/registry, freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo]

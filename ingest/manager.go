@@ -31,6 +31,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
+	"freshet/internal/registry"
 	"freshet/internal/table"
 	"freshet/internal/types"
 	"freshet/state"
@@ -42,6 +43,7 @@ type Config struct {
 	Tables     *table.Store
 	Memory     *changelog.Memory
 	Cluster    kafka.Cluster         // not contacted until a table needs it
+	Registry   *registry.Client      // nil: none is configured
 	Registerer prometheus.Registerer // nil: no metrics
 	Logger     *slog.Logger          // nil discards
 }

@@ -22,6 +22,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
+	"freshet/internal/registry"
 	"freshet/internal/table"
 	"freshet/state"
 )
@@ -36,6 +37,7 @@ type Options struct {
 	Tables     *table.Store
 	Memory     *changelog.Memory
 	Cluster    kafka.Cluster
+	Registry   *registry.Client      // nil if none is configured
 	Registerer prometheus.Registerer // nil for no metrics
 	Logger     *slog.Logger          // nil for no logging
 }

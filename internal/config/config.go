@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"freshet/internal/registry"
 )
 
 // DefaultSQLAddr is where the server listens, and clients connect, by default.
@@ -26,6 +28,7 @@ const fileFlag = "config"
 type Settings struct {
 	DataDir     string
 	Brokers     []string
+	Registry    registry.Options
 	KafkaListen string
 	SQLListen   string
 	HTTPListen  string
@@ -48,6 +51,7 @@ func Declare(set *pflag.FlagSet) *Settings {
 	f := s.flags
 	f.StringVar(&s.DataDir, "data-dir", "./freshet-data", "`directory` for all of Freshet's data")
 	f.Func("brokers", "Kafka brokers, as `HOST:PORT,...` (default: start the embedded broker)", s.setBrokers)
+	f.Func("schema-registry", "`URL` of a Confluent-compatible schema registry, for Avro", s.setRegistry)
 	f.Var((*address)(&s.KafkaListen), "kafka-listen", "where the embedded broker listens")
 	f.Var((*address)(&s.SQLListen), "sql-listen", "where to serve the Postgres protocol")
 	f.Var((*address)(&s.HTTPListen), "http-listen", "where to serve metrics and health checks")
@@ -92,13 +96,23 @@ func set(flag *pflag.Flag, origin, text string) error {
 
 func (s *Settings) setBrokers(list string) error {
 	s.Brokers = nil
-	for _, broker := range strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' }) {
+	for _, broker := range splitList(list) {
 		if host, _, err := net.SplitHostPort(broker); err != nil || host == "" {
 			return errors.New("give each broker as HOST:PORT")
 		}
 		s.Brokers = append(s.Brokers, broker)
 	}
 	return nil
+}
+
+// setRegistry leaves checking to Load, whose error does not quote a password.
+func (s *Settings) setRegistry(list string) error {
+	s.Registry.URLs = splitList(list)
+	return nil
+}
+
+func splitList(list string) []string {
+	return strings.FieldsFunc(list, func(r rune) bool { return r == ',' || r == ' ' })
 }
 
 func (s *Settings) setLogLevel(name string) error {

@@ -25,6 +25,7 @@ import (
 	"freshet/internal/catalog"
 	"freshet/internal/kafka"
 	"freshet/internal/refresh"
+	"freshet/internal/registry"
 	"freshet/internal/sql"
 	"freshet/internal/table"
 	"freshet/sink"
@@ -50,6 +51,7 @@ const (
 type Options struct {
 	Dir         string
 	Cluster     kafka.Cluster
+	Registry    *registry.Client      // nil for no schema registry
 	MemoryBytes int64                 // 0 for 2 GiB
 	FS          vfs.FS                // holds all but spill files; nil is the disk
 	Registerer  prometheus.Registerer // nil for no metrics
@@ -97,7 +99,7 @@ func Open(o Options) (*Engine, error) {
 		return nil, errors.Join(err, e.state.Close())
 	}
 	e.sources = ingest.New(ingest.Config{
-		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registerer: o.Registerer, Logger: e.log,
+		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registry: o.Registry, Registerer: o.Registerer, Logger: e.log,
 	})
 	e.refreshes = refresh.New(refresh.Options{
 		State: e.state, Tables: e.tables, Memory: e.memory, Metrics: o.Registerer, Logger: e.log,
@@ -107,7 +109,7 @@ func Open(o Options) (*Engine, error) {
 		},
 	})
 	e.sinks = sink.NewManager(sink.Options{
-		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registerer: o.Registerer, Logger: e.log,
+		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registry: o.Registry, Registerer: o.Registerer, Logger: e.log,
 	})
 	if err := e.resume(); err != nil {
 		return nil, errors.Join(err, e.Close())

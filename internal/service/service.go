@@ -21,6 +21,7 @@ import (
 
 	"freshet/internal/engine"
 	"freshet/internal/kafka"
+	"freshet/internal/registry"
 	"freshet/internal/server"
 )
 
@@ -30,7 +31,8 @@ const anyLoopbackPort = "127.0.0.1:0"
 // address with port 0 gets a free port, and an empty one a free loopback port.
 type Options struct {
 	DataDir     string
-	Brokers     []string // none: start the embedded broker on KafkaListen
+	Brokers     []string         // none: start the embedded broker on KafkaListen
+	Registry    registry.Options // no URLs: no schema registry
 	KafkaListen string
 	SQLListen   string
 	HTTPListen  string
@@ -82,18 +84,23 @@ func (s *Service) start(ctx context.Context, o Options) error {
 	s.sqlAddr, s.httpAddr = sqlListener.Addr().String(), httpListener.Addr().String()
 
 	// HTTP comes up first, so that a slow start is healthy but not ready.
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	metrics := prometheus.NewRegistry()
+	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	engineMetrics := &gate{registry: prometheus.NewRegistry()}
-	web := server.ServeHTTP(httpListener, server.HTTPOptions{Metrics: prometheus.Gatherers{registry, engineMetrics}, Pprof: o.Pprof, Logger: o.Logger})
+	web := server.ServeHTTP(httpListener, server.HTTPOptions{Metrics: prometheus.Gatherers{metrics, engineMetrics}, Pprof: o.Pprof, Logger: o.Logger})
 	s.onStop(web.Close)
 
 	cluster, err := s.connect(o)
 	if err != nil {
 		return err
 	}
+	schemas, err := registry.New(o.Registry)
+	if err != nil {
+		return err
+	}
+	s.onStop(func() error { schemas.Close(); return nil })
 	e, err := engine.Open(engine.Options{
-		Dir: o.DataDir, Cluster: cluster, MemoryBytes: o.MemoryBytes, Registerer: engineMetrics.registry, Logger: o.Logger,
+		Dir: o.DataDir, Cluster: cluster, Registry: schemas, MemoryBytes: o.MemoryBytes, Registerer: engineMetrics.registry, Logger: o.Logger,
 	})
 	if err != nil {
 		return err
