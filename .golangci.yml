@@ -58,6 +58,11 @@ linters:
           list-mode: lax
           deny: *module
           allow: [freshet/internal/types]
+        arrowio:
+          files: ["**/internal/arrowio/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/internal/types, freshet/changelog]
         state:
           files: ["**/state/*.go", "!$test"]
           list-mode: lax
