@@ -64,7 +64,7 @@ func (d *decoder) decode(records []*kgo.Record, arrival int64) []*segment {
 func (d *decoder) fill(s *segment, records []*kgo.Record) int {
 	inSnapshot := s.kind == segmentRows
 	s.events = d.newBatch(records)
-	d.rows.batch = s.events
+	d.rows.batch, d.rows.partial = s.events, &s.partial
 	defer d.noteWidths(s.events)
 	for i, r := range records {
 		if r.Attrs.IsControl() {
@@ -76,6 +76,9 @@ func (d *decoder) fill(s *segment, records []*kgo.Record) int {
 		}
 		rows := s.events.Len()
 		err := d.decodeRecord(r, position, inSnapshot)
+		if err == nil && inSnapshot && len(s.partial.gaps) > 0 {
+			err = errors.New("a row of a snapshot must be whole, but it holds Debezium's placeholder for an unchanged value")
+		}
 		if err == nil {
 			s.count++
 			continue
@@ -94,7 +97,7 @@ func (d *decoder) fill(s *segment, records []*kgo.Record) int {
 		}
 		s.count++
 	}
-	if d.definition.counted() && s.kind == segmentChanges {
+	if (d.definition.counted() || len(s.partial.gaps) > 0) && s.kind == segmentChanges {
 		s.records = records
 	}
 	return len(records)

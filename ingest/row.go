@@ -26,11 +26,12 @@ type rowWriter struct {
 	defaults []encoding
 	values   converter
 
-	batch *changelog.Batch
+	batch   *changelog.Batch
+	partial *partialRows // of batch
 }
 
 func newRowWriter(d Definition) *rowWriter {
-	w := &rowWriter{columns: d.Columns, key: d.Key, isKey: make([]bool, len(d.Columns)), defaults: defaultEncodings(d), values: newConverter()}
+	w := &rowWriter{columns: d.Columns, key: d.Key, isKey: make([]bool, len(d.Columns)), defaults: defaultEncodings(d), values: newConverter(), partial: &partialRows{}}
 	w.limits = make([]int64, len(d.Columns))
 	for i, column := range d.Columns {
 		if column.Type.Kind == types.Number {
@@ -111,6 +112,7 @@ func (w *rowWriter) truncate(n int) {
 		v.Truncate(n)
 	}
 	w.batch.Weights = w.batch.Weights[:n]
+	w.partial.truncate(n)
 }
 
 // hasKey reports whether an image has a value for every key column.

@@ -53,7 +53,8 @@ type segment struct {
 	time      time.Time // of its first record
 	size      int64     // bytes of memory
 
-	events *changelog.Batch
+	events  *changelog.Batch
+	partial partialRows
 	// In a snapshot, and with ON_ERROR = 'stop', a rejection makes the records
 	// after it moot, and they are not decoded.
 	rejections []Rejection

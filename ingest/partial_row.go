@@ -1,0 +1,62 @@
+package ingest
+
+import (
+	"fmt"
+
+	"github.com/zeebo/xxh3"
+
+	"freshet/internal/table"
+)
+
+// partialRows notes, beside a batch of events, the values that Postgres left out
+// of them because they are stored out of line (TOAST) and did not change. Both
+// lists are in the order of their rows.
+//
+// The commit fills in the values. If it cannot, it rejects the record.
+type partialRows struct {
+	gaps  []keptValue
+	links []link
+}
+
+type keptValue struct{ row, column int }
+
+type link struct {
+	row int
+	id  table.LinkID
+}
+
+func (p *partialRows) truncate(rows int) {
+	for len(p.gaps) > 0 && p.gaps[len(p.gaps)-1].row >= rows {
+		p.gaps = p.gaps[:len(p.gaps)-1]
+	}
+	for len(p.links) > 0 && p.links[len(p.links)-1].row >= rows {
+		p.links = p.links[:len(p.links)-1]
+	}
+}
+
+// keep is called in place of appending column i of the upsert being written. The
+// column keeps the value that is stored under the row's key, unless the event
+// is then linked.
+func (w *rowWriter) keep(i int) error {
+	if len(w.key) == 0 || w.isKey[i] {
+		return fmt.Errorf("%s holds Debezium's placeholder for an unchanged value, and there is no primary key to find that value by; set REPLICA IDENTITY FULL on the source table", w.columns[i].Name)
+	}
+	w.batch.Columns[i].AppendNull()
+	w.partial.gaps = append(w.partial.gaps, keptValue{w.batch.Len(), i})
+	return nil
+}
+
+// link marks the event that was just appended as one half of a key change. An
+// upsert then takes the values that it keeps from the row that the delete with
+// the same id removed, in this commit or an earlier one.
+//
+// Call it for every delete that may be such a half, and for creates. Do not call
+// it for an update that leaves the key alone. The id is anything that only the
+// two halves share: their position in the source's log, the old key followed by
+// the new one or, if they are one record, its partition and offset.
+func (w *rowWriter) link(id []byte) {
+	row, gaps := w.batch.Len()-1, w.partial.gaps
+	if len(w.key) > 0 && (w.batch.Weights[row] < 0 || len(gaps) > 0 && gaps[len(gaps)-1].row == row) {
+		w.partial.links = append(w.partial.links, link{row, xxh3.Hash128(id).Bytes()})
+	}
+}
