@@ -14,6 +14,7 @@ const syncsInFlight = 8
 // appender turns batches into micro-partitions that are not yet in any log.
 type appender struct {
 	store                *Store
+	table                *Table
 	inserts, retractions changelog.Gatherer
 	syncs                errgroup.Group
 
@@ -22,8 +23,8 @@ type appender struct {
 	files      bool
 }
 
-func newAppender(s *Store) *appender {
-	a := &appender{store: s}
+func newAppender(t *Table) *appender {
+	a := &appender{store: t.store, table: t}
 	a.inserts.Emit, a.retractions.Emit = a.write, a.write
 	a.syncs.SetLimit(syncsInFlight)
 	return a
@@ -44,7 +45,7 @@ func (a *appender) add(b *changelog.Batch) error {
 }
 
 func (a *appender) write(b *changelog.Batch) error {
-	p, err := a.store.writePartition(b)
+	p, err := a.table.writePartition(b)
 	if err != nil {
 		return err
 	}

@@ -136,7 +136,8 @@ func pause(ctx context.Context, d time.Duration) {
 
 // compact needs no hold on its inputs, since only the compactor removes them.
 func (t *Table) compact(ctx context.Context, c compaction) error {
-	out := newAppender(t.store)
+	t = c.inputs[len(c.inputs)-1].shape // a later one might lack a column that an old pin reads
+	out := newAppender(t)
 	defer out.discard()
 	if !c.dead {
 		if err := out.drain(t.sum(c.inputs, nil, AllColumns(len(t.schema))).Until(ctx)); err != nil {

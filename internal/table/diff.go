@@ -157,7 +157,7 @@ func (d *differ) startKey(key []byte) error {
 	d.key, d.stored, d.now = key, slot{}, slot{}
 	if d.old == nil {
 		if value, found := d.editor.Get(key); found {
-			d.stored = decodeSlot(value)
+			d.stored = d.table.decodeSlot(value)
 			d.now = d.stored
 		}
 		return nil
@@ -166,7 +166,7 @@ func (d *differ) startKey(key []byte) error {
 		return err
 	}
 	if d.oldMore && bytes.Equal(d.old.Key, key) {
-		d.stored = decodeSlot(d.old.Value)
+		d.stored = d.table.decodeSlot(d.old.Value)
 	}
 	return nil
 }
@@ -191,7 +191,7 @@ func (d *differ) finishKey() error {
 // deleteOld deletes the stored keys below one or, given nil, all that are left.
 func (d *differ) deleteOld(below []byte) error {
 	for d.oldMore && (below == nil || bytes.Compare(d.old.Key, below) < 0) {
-		if err := d.set(d.old.Key, decodeSlot(d.old.Value), slot{}); err != nil {
+		if err := d.set(d.old.Key, d.table.decodeSlot(d.old.Value), slot{}); err != nil {
 			return err
 		}
 		d.oldMore = d.old.Next()
@@ -223,9 +223,9 @@ func (d *differ) set(key []byte, stored, now slot) error {
 	return err
 }
 
-func decodeSlot(value []byte) slot {
+func (t *Table) decodeSlot(value []byte) slot {
 	count, rest := changelog.DecodeIntKey(value)
-	return slot{rest: rest, count: count}
+	return slot{rest: t.pad(rest), count: count}
 }
 
 // openIndex opens the table's index, which it first rebuilds if a crash or a
@@ -233,17 +233,17 @@ func decodeSlot(value []byte) slot {
 func (w *Write) openIndex() (err error) {
 	t := w.table
 	if w.before.Rows() == 0 {
-		w.index = t.store.state.NewSpace(t.id, indexLayout)
+		w.index = t.store.state.NewSpace(t.id, t.indexFingerprint())
 		return nil
 	}
-	if w.index, err = t.store.state.OpenSpace(t.id, indexLayout); w.index != nil || err != nil {
+	if w.index, err = t.store.state.OpenSpace(t.id, t.indexFingerprint()); w.index != nil || err != nil {
 		return err
 	}
 	t.store.log.Info("rebuilding a table's key index", "table_id", t.id)
 	if err := w.rebuildIndex(); err != nil {
 		return err
 	}
-	if w.index, err = t.store.state.OpenSpace(t.id, indexLayout); w.index == nil && err == nil {
+	if w.index, err = t.store.state.OpenSpace(t.id, t.indexFingerprint()); w.index == nil && err == nil {
 		return errDropped
 	}
 	return err
@@ -258,7 +258,7 @@ func (w *Write) rebuildIndex() error {
 	if err := sorter.AddAll(rows, identity.Whole(len(t.schema))); err != nil {
 		return err
 	}
-	space := t.store.state.NewSpace(t.id, indexLayout)
+	space := t.store.state.NewSpace(t.id, t.indexFingerprint())
 	defer space.Abort()
 	editor := space.Index(0).Editor()
 	var value []byte

@@ -22,13 +22,14 @@ const inlineBytes = 64 << 10
 // partition is a micro-partition: a stored batch that only inserts or only
 // retracts.
 //
-// Its record is keyed by its id, and holds five varints (version, weight, rows,
-// size, bytes), a uvarint length and that much of inline batch. With no inline
+// Its record is keyed by its id, and holds six varints (version, weight, rows,
+// size, bytes, shape), a uvarint length and that much of inline batch. With no inline
 // batch, the batch is a file.
 type partition struct {
 	id      uint64
 	version Version
-	weight  int64 // the sum of its weights
+	shape   *Table // whose columns it has, under the ids shape.IDs()
+	weight  int64  // the sum of its weights
 	rows    int
 	size    int   // in memory
 	bytes   int64 // stored
@@ -45,15 +46,15 @@ func (t *Table) partitionKey(p *partition) []byte {
 
 func (p *partition) marshal() []byte {
 	var record []byte
-	for _, field := range []int64{int64(p.version), p.weight, int64(p.rows), int64(p.size), p.bytes} {
+	for _, field := range []int64{int64(p.version), p.weight, int64(p.rows), int64(p.size), p.bytes, int64(p.shape.shape.Number)} {
 		record = binary.AppendVarint(record, field)
 	}
 	return append(binary.AppendUvarint(record, uint64(len(p.inline))), p.inline...)
 }
 
-func unmarshalPartition(key, record []byte) (*partition, error) {
+func (t *Table) unmarshalPartition(key, record []byte) (*partition, error) {
 	damaged := errors.New("the record of a micro-partition is damaged")
-	var fields [5]int64
+	var fields [6]int64
 	for i := range fields {
 		var n int
 		if fields[i], n = binary.Varint(record); n <= 0 {
@@ -62,11 +63,11 @@ func unmarshalPartition(key, record []byte) (*partition, error) {
 		record = record[n:]
 	}
 	inline, n := binary.Uvarint(record)
-	if n <= 0 || inline > uint64(len(record)-n) {
+	if n <= 0 || inline > uint64(len(record)-n) || uint64(fields[5]) >= uint64(len(t.shapes)) {
 		return nil, damaged
 	}
 	return &partition{
-		id: binary.BigEndian.Uint64(key[len(key)-8:]), version: Version(fields[0]), weight: fields[1],
+		id: binary.BigEndian.Uint64(key[len(key)-8:]), version: Version(fields[0]), weight: fields[1], shape: t.shapes[fields[5]],
 		rows: int(fields[2]), size: int(fields[3]), bytes: fields[4], inline: bytes.Clone(record[n:][:inline]),
 	}, nil
 }
@@ -83,7 +84,8 @@ func (s *Store) path(id uint64) string { return s.fs.PathJoin(s.dir, fileName(id
 var marshalBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // writePartition stores a batch whose weights have one sign.
-func (s *Store) writePartition(b *changelog.Batch) (*partition, error) {
+func (t *Table) writePartition(b *changelog.Batch) (*partition, error) {
+	s := t.store
 	id, err := s.partitionIDs.next()
 	if err != nil {
 		return nil, err
@@ -91,7 +93,7 @@ func (s *Store) writePartition(b *changelog.Batch) (*partition, error) {
 	buffer := marshalBuffers.Get().(*[]byte)
 	defer marshalBuffers.Put(buffer)
 	*buffer = changelog.Marshal((*buffer)[:0], b)
-	p := &partition{id: id, rows: b.Len(), size: b.Size(), bytes: int64(len(*buffer))}
+	p := &partition{id: id, shape: t, rows: b.Len(), size: b.Size(), bytes: int64(len(*buffer))}
 	for _, weight := range b.Weights {
 		p.weight += weight
 	}
@@ -128,6 +130,9 @@ func (p *partition) small() bool { return changelog.Small(p.rows, p.size) }
 func (p *partition) isFile() bool { return len(p.inline) == 0 }
 
 func (t *Table) read(p *partition, columns []int) (*changelog.Batch, error) {
+	if p.shape != t {
+		return t.adapt(p.shape, columns, func(stored []int) (*changelog.Batch, error) { return p.shape.read(p, stored) })
+	}
 	if !p.isFile() {
 		return changelog.Unmarshal(bytes.NewReader(p.inline), t.schema, columns)
 	}

@@ -69,15 +69,16 @@ func Open(st *state.Store, dir string, m *changelog.Memory, log *slog.Logger) (*
 	return s, nil
 }
 
-// Table loads a table, which is empty if nothing was committed under its id.
+// Table loads a table with the columns that it last had. If nothing was committed
+// under its id, it is empty and has those of spec.
 func (s *Store) Table(id uint64, spec Spec) (*Table, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if t := s.tables[id]; t != nil {
-		return t, nil
+		return t.latest(), nil
 	}
-	t := newTable(s, id, spec)
-	if err := t.load(); err != nil {
+	t, err := loadTable(s, id, spec)
+	if err != nil {
 		return nil, fmt.Errorf("load table %d: %w", id, err)
 	}
 	s.tables[id] = t

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"freshet/changelog"
 	"freshet/internal/types"
 	"freshet/state"
 )
@@ -16,6 +17,7 @@ import (
 // Spec is what storage needs to know of a table.
 type Spec struct {
 	Columns []types.Column
+	IDs     []int // of the columns, which keep them when others come and go; nil numbers them from 0
 	Key     []int // the primary key to enforce; only base tables have one
 	Counted bool  // it has no key, but Merge may delete from it
 }
@@ -27,15 +29,26 @@ type Spec struct {
 //
 // Compaction rewrites the log, but only between pinned versions, so a reader
 // cannot tell.
+//
+// A Table's columns never change. Reshape returns another Table over the same log.
 type Table struct {
+	*history
+	shape   shape
+	spec    Spec
+	schema  []types.Type
+	fills   []*changelog.Vector // by column: its one value in the micro-partitions that lack it
+	padding [][]byte            // as keys, the fills of the last columns, which the index may lack
+}
+
+// history is what the shapes of a table share.
+type history struct {
 	store  *Store
 	id     uint64
-	spec   Spec
-	schema []types.Type
 	writer chan struct{} // full while a Write is open
 
 	mu sync.Mutex
 	header
+	shapes      []*Table     // oldest first
 	partitions  []*partition // by version
 	pins        map[Version]int
 	watchers    map[*func()]struct{}
@@ -62,11 +75,23 @@ func (h header) marshal() ([]byte, error) {
 	return json.Marshal(storedHeader{h.head, h.published, h.rebuilds})
 }
 
-func newTable(s *Store, id uint64, spec Spec) *Table {
-	return &Table{
-		store: s, id: id, spec: spec, schema: types.OfColumns(spec.Columns), writer: make(chan struct{}, 1),
-		pins: map[Version]int{}, watchers: map[*func()]struct{}{},
+// loadTable returns a table in its last shape. If nothing is stored, that is spec.
+func loadTable(s *Store, id uint64, spec Spec) (*Table, error) {
+	h := &history{store: s, id: id, writer: make(chan struct{}, 1), pins: map[Version]int{}, watchers: map[*func()]struct{}{}}
+	if err := h.loadShapes(spec); err != nil {
+		return nil, err
 	}
+	if len(h.shapes) > 0 {
+		t := h.shapes[len(h.shapes)-1]
+		return t, t.load()
+	}
+	h.shapes = []*Table{h.inShape(nil, shape{Columns: spec.Columns, IDs: spec.ids()}, spec)}
+	txn := s.state.Begin()
+	defer txn.Abort()
+	if err := saveShapes(txn, h.shapes); err != nil {
+		return nil, err
+	}
+	return h.shapes[0], txn.Commit()
 }
 
 func (t *Table) load() error {
@@ -80,7 +105,7 @@ func (t *Table) load() error {
 	}
 	t.header = header{h.Head, h.Published, h.Rebuilds}
 	err = t.store.state.Scan(state.TableKey(t.id, state.AreaPartitions, nil), func(key, value []byte) error {
-		p, err := unmarshalPartition(key, value)
+		p, err := t.unmarshalPartition(key, value)
 		t.partitions = append(t.partitions, p)
 		return err
 	})

@@ -42,7 +42,7 @@ func (t *Table) Begin(ctx context.Context) (*Write, error) {
 		<-t.writer
 		return nil, errDropped
 	}
-	return &Write{ctx: ctx, table: t, before: t.pinLocked(t.head), out: newAppender(t.store)}, nil
+	return &Write{ctx: ctx, table: t, before: t.pinLocked(t.head), out: newAppender(t)}, nil
 }
 
 var errDropped = errors.New("the table has been dropped")
@@ -177,6 +177,9 @@ func (w *Write) record(txn *state.Txn) error {
 	}
 	if w.version <= t.head {
 		return fmt.Errorf("commit: version %d is not above the table's %d", w.version, t.head)
+	}
+	if t.shapeAtLocked(w.version) != t {
+		return errors.New("commit: the table's columns have changed")
 	}
 	h := t.header
 	if len(w.out.partitions) > 0 || w.replaces {

@@ -1,0 +1,268 @@
+package table
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"freshet/changelog"
+	"freshet/internal/types"
+	"freshet/state"
+)
+
+// shape is a table's columns from some version on. A table's shapes are stored as
+// one JSON list, and each micro-partition names the one that it was written in.
+//
+// A micro-partition's shape is never later than the one in force at its version.
+// Any later shape can read it, by column id: a column that it lacks is a constant,
+// and a NUMBER of a smaller scale is multiplied up.
+type shape struct {
+	Number  int            `json:"number"` // its place in the list
+	Since   Version        `json:"since,omitempty"`
+	Columns []types.Column `json:"columns"`
+	IDs     []int          `json:"ids"`
+	// Fills holds, by id, what a column that this shape adds is in the rows stored
+	// before, as a key. Without an entry it is NULL.
+	Fills map[int][]byte `json:"fills,omitempty"`
+	// Indexed is the earliest shape whose key index this one can use.
+	Indexed int `json:"indexed,omitempty"`
+}
+
+func shapesKey(id uint64) []byte { return state.TableKey(id, state.AreaHeader, []byte{'s'}) }
+
+func (s Spec) ids() []int {
+	if s.IDs == nil {
+		return AllColumns(len(s.Columns))
+	}
+	return s.IDs
+}
+
+// IDs returns the id of each column.
+func (t *Table) IDs() []int { return t.shape.IDs }
+
+// Has reports whether the table has exactly the columns of a spec.
+func (t *Table) Has(spec Spec) bool {
+	return slices.Equal(t.shape.Columns, spec.Columns) && slices.Equal(t.shape.IDs, spec.ids())
+}
+
+// At returns the table with the columns that it had at a version.
+func (t *Table) At(v Version) *Table {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.shapeAtLocked(v)
+}
+
+func (t *Table) shapeAtLocked(v Version) *Table {
+	i := len(t.shapes) - 1
+	for t.shapes[i].shape.Since > v {
+		i--
+	}
+	return t.shapes[i]
+}
+
+func (t *Table) latest() *Table {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.shapes[len(t.shapes)-1]
+}
+
+// Behind reports whether nothing has been published since the table got its columns.
+func (t *Table) Behind() bool { return t.Published() < t.shape.Since }
+
+// inShape returns the table of a shape that follows the earlier ones.
+func (h *history) inShape(earlier []*Table, s shape, spec Spec) *Table {
+	spec.Columns, spec.IDs = s.Columns, s.IDs
+	t := &Table{history: h, shape: s, spec: spec, schema: types.OfColumns(s.Columns), fills: make([]*changelog.Vector, len(s.Columns))}
+	for i, id := range s.IDs {
+		t.fills[i] = changelog.NewVector(t.schema[i], 1)
+		if key := s.Fills[id]; key != nil {
+			changelog.Ascending(0).Decode(key, t.fills[i:i+1])
+		} else if n := len(earlier); n > 0 && slices.Contains(earlier[n-1].IDs(), id) {
+			t.fills[i] = Widen(earlier[n-1].fills[slices.Index(earlier[n-1].IDs(), id)], t.schema[i])
+		} else {
+			t.fills[i].AppendNull()
+		}
+	}
+	if s.Indexed < s.Number {
+		for i := len(earlier[s.Indexed].schema); i < len(t.schema); i++ {
+			t.padding = append(t.padding, changelog.Ascending(i).Append(nil, t.fills, 0))
+		}
+	}
+	return t
+}
+
+// loadShapes reads the stored shapes. If the last has the columns of spec, it gets
+// the rest of spec too.
+func (h *history) loadShapes(spec Spec) error {
+	stored, found, err := h.store.state.Get(shapesKey(h.id))
+	if !found {
+		return err
+	}
+	var shapes []shape
+	if err := json.Unmarshal(stored, &shapes); err != nil {
+		return err
+	}
+	for _, s := range shapes {
+		t := h.inShape(h.shapes, s, Spec{})
+		if s.Number == len(shapes)-1 && t.Has(spec) {
+			t = h.inShape(h.shapes, s, spec)
+		}
+		h.shapes = append(h.shapes, t)
+	}
+	return nil
+}
+
+// Reshaping gives a table other columns, without touching its rows. A column that
+// keeps its id keeps its kind, and can hold every value that it could before.
+type Reshaping struct {
+	Table *Table
+	Spec  Spec
+	// Fills holds, by id, the one value that a new column has in the present rows.
+	// Without an entry it is NULL.
+	Fills map[int]*changelog.Vector
+	// Rebuilt says that the table's next commit will replace its rows. Until then
+	// it is Behind. Otherwise the change is published as a version of its own.
+	Rebuilt bool
+}
+
+// Reshape commits some changes together with txn, and returns each table with its
+// new columns. The old ones still read the versions before, but take no later
+// write. Only a table that is Rebuilt may have a Write open.
+func (s *Store) Reshape(txn *state.Txn, changes ...Reshaping) ([]*Table, error) {
+	defer txn.Abort()
+	s.commits.Lock()
+	defer s.commits.Unlock()
+	version, err := s.versions.next()
+	if err != nil {
+		return nil, err
+	}
+	tables := make([]*Table, len(changes))
+	for i, c := range changes {
+		if tables[i], err = c.stage(txn, Version(version)); err != nil {
+			return nil, fmt.Errorf("change the columns of table %d: %w", c.Table.id, err)
+		}
+	}
+	return tables, txn.Commit()
+}
+
+func (c Reshaping) stage(txn *state.Txn, version Version) (*Table, error) {
+	old := c.Table.latest()
+	next := shape{Number: old.shape.Number + 1, Since: version, Columns: c.Spec.Columns, IDs: c.Spec.ids(), Fills: map[int][]byte{}}
+	if next.Indexed = next.Number; old.indexSuits(c.Spec) {
+		next.Indexed = old.shape.Indexed
+	}
+	for id, fill := range c.Fills {
+		next.Fills[id] = changelog.Ascending(0).Append(nil, []*changelog.Vector{fill}, 0)
+	}
+	old.mu.Lock()
+	t, h := old.inShape(old.shapes, next, c.Spec), old.header
+	shapes := append(slices.Clip(old.shapes), t)
+	old.mu.Unlock()
+	if !c.Rebuilt {
+		h.head, h.published = version, version
+		stored, err := h.marshal()
+		if err != nil {
+			return nil, err
+		}
+		txn.Set(state.TableKey(t.id, state.AreaHeader, nil), stored)
+	}
+	txn.OnCommit(func() {
+		t.mu.Lock()
+		if t.shapes = shapes; !c.Rebuilt {
+			t.header = h
+		}
+		t.mu.Unlock()
+		t.notify()
+	})
+	return t, saveShapes(txn, shapes)
+}
+
+func saveShapes(txn *state.Txn, tables []*Table) error {
+	shapes := make([]shape, len(tables))
+	for i, t := range tables {
+		shapes[i] = t.shape
+	}
+	stored, err := json.Marshal(shapes)
+	txn.Set(shapesKey(tables[0].id), stored)
+	return err
+}
+
+// indexSuits reports whether the table's index is still right under a spec, but
+// for new columns at the end of its values.
+func (t *Table) indexSuits(spec Spec) bool {
+	n := len(t.schema)
+	if len(spec.Columns) < n || len(spec.Columns) > n && len(spec.Key) == 0 || !slices.Equal(spec.ids()[:n], t.IDs()) {
+		return false
+	}
+	return slices.EqualFunc(t.schema, spec.Columns[:n], func(old types.Type, c types.Column) bool { return old.Scale == c.Type.Scale })
+}
+
+// indexFingerprint tells apart the indexes of shapes that cannot share one.
+func (t *Table) indexFingerprint() string {
+	return fmt.Sprint(indexLayout, ", shape ", t.shape.Indexed)
+}
+
+// pad completes the columns outside the key, as the index holds them, with those
+// that were added after they were written.
+func (t *Table) pad(rest []byte) []byte {
+	if len(t.padding) == 0 {
+		return rest
+	}
+	one, missing := changelog.Layout{{}}, len(t.schema)-len(t.spec.Key)
+	for at := 0; at < len(rest); missing-- {
+		at += one.Size(rest[at:])
+	}
+	rest = slices.Clip(rest)
+	for _, fill := range t.padding[len(t.padding)-missing:] {
+		rest = append(rest, fill...)
+	}
+	return rest
+}
+
+// adapt returns some of the table's columns, out of a batch in an earlier shape of
+// which read fetches the columns that it is asked for.
+func (t *Table) adapt(earlier *Table, columns []int, read func([]int) (*changelog.Batch, error)) (*changelog.Batch, error) {
+	var stored []int
+	for _, column := range columns {
+		if at := slices.Index(earlier.IDs(), t.IDs()[column]); at >= 0 {
+			stored = append(stored, at)
+		}
+	}
+	b, err := read(stored)
+	if err != nil {
+		return nil, err
+	}
+	out, found := &changelog.Batch{Columns: make([]*changelog.Vector, len(columns)), Weights: b.Weights}, b.Columns
+	for i, column := range columns {
+		if slices.Contains(earlier.IDs(), t.IDs()[column]) {
+			out.Columns[i], found = Widen(found[0], t.schema[column]), found[1:]
+		} else {
+			out.Columns[i] = t.fills[column].Take(make([]int32, b.Len()))
+		}
+	}
+	return out, nil
+}
+
+// Widens reports whether every value of one type is a value of another.
+func Widens(from, to types.Type) bool {
+	return from.Kind == to.Kind && to.Scale >= from.Scale && to.Precision-to.Scale >= from.Precision-from.Scale &&
+		(to.Length == 0 || from.Length != 0 && to.Length >= from.Length)
+}
+
+// Widen returns the values of v in a type that Widens its own.
+func Widen(v *changelog.Vector, to types.Type) *changelog.Vector {
+	if to.Scale == v.Type.Scale {
+		out := *v
+		out.Type = to
+		return &out
+	}
+	out := changelog.NewVector(to, v.Len())
+	for i := range v.Len() {
+		if v.IsNull(i) {
+			out.AppendNull()
+		} else {
+			out.AppendInt128(v.Int128(i).IncreaseScaleBy(int32(to.Scale - v.Type.Scale)))
+		}
+	}
+	return out
+}
