@@ -55,11 +55,14 @@ type Definition struct {
 	Columns []types.Column
 	Key     []int
 	Options Options
+
+	ColumnIDs     []int      // as in table.Spec
+	ColumnOptions [][]Option // by column, its WITH clause; may be empty
 }
 
 // Spec returns the spec with which the table must be opened, by everyone.
 func (d Definition) Spec() table.Spec {
-	return table.Spec{Columns: d.Columns, Key: d.Key, Counted: d.counted()}
+	return table.Spec{Columns: d.Columns, IDs: d.ColumnIDs, Key: d.Key, Counted: d.counted()}
 }
 
 func (d Definition) keyed() bool { return len(d.Key) > 0 }

@@ -54,6 +54,10 @@ type Object struct {
 	Columns []Column `json:"columns,omitempty"`
 	Key     []int    `json:"key,omitempty"`
 	HasKey  bool     `json:"has_key,omitempty"`
+	// ColumnIDs holds the id under which each column is stored, and NextColumnID one
+	// that none has had. They are set by the first change of columns; see IDs.
+	ColumnIDs    []int `json:"column_ids,omitempty"`
+	NextColumnID int   `json:"next_column_id,omitempty"`
 	// With holds the checked options of a sink or of a table fed by Kafka, in the
 	// form that package sink or ingest gives them.
 	With json.RawMessage `json:"with,omitempty"`
@@ -68,8 +72,15 @@ type Object struct {
 // Column is a column as it was declared.
 type Column struct {
 	types.Column
-	Default string `json:"default,omitempty"` // the text of an expression
-	Comment string `json:"comment,omitempty"`
+	Default string   `json:"default,omitempty"` // the text of an expression
+	Comment string   `json:"comment,omitempty"`
+	With    []Option `json:"with,omitempty"` // only in a table fed by Kafka
+}
+
+// Option is one NAME = value of a column's WITH clause.
+type Option struct {
+	Name  string `json:"name"`
+	Value string `json:"value"`
 }
 
 // Select is the query of a view or a dynamic table.
@@ -100,6 +111,18 @@ func (o *Object) Schema() []types.Column {
 		columns[i] = column.Column
 	}
 	return columns
+}
+
+// IDs returns the id of each column. Until the columns change it is their position.
+func (o *Object) IDs() []int {
+	if o.ColumnIDs != nil {
+		return o.ColumnIDs
+	}
+	ids := make([]int, len(o.Columns))
+	for i := range ids {
+		ids[i] = i
+	}
+	return ids
 }
 
 // Select returns the query of a view or a dynamic table, or nil.

@@ -73,10 +73,7 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 		return err
 	}
 	for _, column := range s.Columns {
-		if column.Default != "" && s.With != nil {
-			return sql.Unsupported(column.Pos, "DEFAULT in a table fed by Kafka").WithHint("a missing field is NULL; use COALESCE in a dynamic table")
-		}
-		if err := plan.CheckDefault(column, c.options(c.catalog.View())); err != nil {
+		if err := c.checkColumn(column, s.With != nil); err != nil {
 			return err
 		}
 	}
@@ -100,6 +97,17 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 		}
 		return sql.At(s.Name.Pos, n.subscribe())
 	}})
+}
+
+// checkColumn checks the default and the options of a table's column.
+func (c *call) checkColumn(column sql.ColumnDef, fedByKafka bool) error {
+	switch {
+	case column.Default != "" && fedByKafka:
+		return sql.Unsupported(column.Pos, "DEFAULT in a table fed by Kafka").WithHint("a missing field is NULL; use COALESCE in a dynamic table")
+	case column.With != nil && !fedByKafka:
+		return errorAt(column.With[0].Pos, codeBadOption, "only the columns of a table fed by Kafka have options")
+	}
+	return plan.CheckDefault(column, c.options(c.catalog.View()))
 }
 
 // subscribe sets a new table reading its topic. If it is to replace a table that
@@ -257,7 +265,11 @@ func (c *call) selectOf(query string, declared []sql.ColumnDef) catalog.Select {
 func declaredColumns(declared []sql.ColumnDef) []catalog.Column {
 	var columns []catalog.Column
 	for _, column := range declared {
-		columns = append(columns, catalog.Column{Column: column.Column, Default: column.Default, Comment: column.Comment})
+		var with []catalog.Option
+		for _, option := range column.With {
+			with = append(with, catalog.Option{Name: option.Name, Value: option.Text})
+		}
+		columns = append(columns, catalog.Column{Column: column.Column, Default: column.Default, Comment: column.Comment, With: with})
 	}
 	return columns
 }

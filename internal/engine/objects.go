@@ -100,15 +100,9 @@ func (e *Engine) discard(object *catalog.Object) {
 
 // openStorage loads the rows of a table or a dynamic table, or starts it empty.
 func (e *Engine) openStorage(object *catalog.Object) (*table.Table, error) {
-	spec := table.Spec{Columns: object.Schema()}
-	if object.FedByKafka() {
-		source, err := sourceOf(object)
-		if err != nil {
-			return nil, err
-		}
-		spec = source.Spec()
-	} else if object.Kind == sql.Table {
-		spec.Key = object.Key
+	spec, err := specOf(object)
+	if err != nil {
+		return nil, err
 	}
 	rows, err := e.tables.Table(object.ID, spec)
 	if err != nil {
@@ -120,8 +114,22 @@ func (e *Engine) openStorage(object *catalog.Object) (*table.Table, error) {
 	return rows, nil
 }
 
+func specOf(object *catalog.Object) (table.Spec, error) {
+	if object.FedByKafka() {
+		source, err := sourceOf(object)
+		return source.Spec(), err
+	}
+	return table.Spec{Columns: object.Schema(), IDs: object.IDs(), Key: choose(object.Kind == sql.Table, object.Key, nil)}, nil
+}
+
 func sourceOf(object *catalog.Object) (ingest.Definition, error) {
 	d := ingest.Definition{ID: object.ID, Name: object.Path.String(), Columns: object.Schema(), Key: object.Key}
+	d.ColumnIDs, d.ColumnOptions = object.IDs(), make([][]ingest.Option, len(object.Columns))
+	for i, column := range object.Columns {
+		for _, option := range column.With {
+			d.ColumnOptions[i] = append(d.ColumnOptions[i], ingest.Option(option))
+		}
+	}
 	if err := json.Unmarshal(object.With, &d.Options); err != nil {
 		return d, fmt.Errorf("read the options of %s: %w", object, err)
 	}

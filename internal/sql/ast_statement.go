@@ -90,6 +90,7 @@ type ColumnDef struct {
 	types.Column
 	Default string // the text of an expression, or empty
 	Comment string
+	With    []Property // nil without WITH (...)
 }
 
 // CreateTable is CREATE TABLE, with columns, a query or both. TRANSIENT is

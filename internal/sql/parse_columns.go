@@ -66,6 +66,8 @@ func (p *parser) columnOption(list *columnList, column *ColumnDef) bool {
 		p.word()
 	case p.accept("COMMENT"):
 		column.Comment = p.stringLiteral()
+	case column.With == nil && p.accept("WITH"):
+		column.With, list.constraint = p.withList(), &pos
 	case p.accept("NOT"):
 		p.expect("NULL")
 		column.NotNull, list.constraint = true, &pos
