@@ -188,3 +188,16 @@ func TestAFailedVisitStopsTheMerge(t *testing.T) {
 		t.Errorf("got %v after %d calls", err, calls)
 	}
 }
+
+// Groups trusts hashes before it compares, and 2^64 hashes as 31 does.
+func TestGroupsTellCollidingRowsApart(t *testing.T) {
+	v := NewVector(types.Integer(), 4)
+	for range 2 {
+		v.AppendInt(31)
+		v.AppendInt128(decimal128.New(1, 0))
+	}
+	groups := GroupRows([]*Vector{v}, 4)
+	if want := []int32{0, 1, 0, 1}; !slices.Equal(groups.Of, want) || !slices.Equal(groups.Find([]*Vector{v}, 4), want) {
+		t.Errorf("got groups %v", groups.Of)
+	}
+}

@@ -36,33 +36,35 @@ func GroupRows(columns []*Vector, n int) *Groups {
 }
 
 func (g *Groups) insert(hashes []uint64, compare []*Vector) {
-	for row, hash := range hashes {
-		if row%prefetchRows == 0 {
-			g.prefetch(hashes[row:])
-		}
-		at, group := g.probe(hash, compare, row)
+	g.each(hashes, compare, func(row int, at uint64, group int32) {
 		if group < 0 {
 			group = int32(len(g.First))
 			g.First = append(g.First, int32(row))
-			g.slots[at] = hash>>32<<32 | uint64(group+1)
+			g.slots[at] = hashes[row]>>32<<32 | uint64(group+1)
 		}
 		g.Of[row] = group
-	}
+	})
 }
 
 // Find returns the group that equals each of the n rows of columns, or -1.
 func (g *Groups) Find(columns []*Vector, n int) []int32 {
 	found, hashes := make([]int32, n), hashRows(columns, n)
-	for row, hash := range hashes {
-		if row%prefetchRows == 0 {
-			g.prefetch(hashes[row:])
-		}
-		_, found[row] = g.probe(hash, nil, row)
-	}
+	g.each(hashes, nil, func(row int, _ uint64, group int32) { found[row] = group })
 	for _, row := range g.mistakes(columns, found) {
 		_, found[row] = g.probe(hashes[row], columns, row)
 	}
 	return found
+}
+
+// each probes for every row in turn.
+func (g *Groups) each(hashes []uint64, compare []*Vector, visit func(row int, at uint64, group int32)) {
+	for row, hash := range hashes {
+		if row%prefetchRows == 0 {
+			g.prefetch(hashes[row:])
+		}
+		at, group := g.probe(hash, compare, row)
+		visit(row, at, group)
+	}
 }
 
 // probe returns the slot that holds a row's group, or the free slot for it and -1.
@@ -114,8 +116,7 @@ func (g *Groups) mistakes(columns []*Vector, groups []int32) (wrong []int) {
 	return wrong
 }
 
-// hashRows depends on the values alone, not on the width of a vector. A NULL
-// hashes as the zero in its slot.
+// hashRows depends on the values alone, not on the width of a vector.
 func hashRows(columns []*Vector, n int) []uint64 {
 	hashes := make([]uint64, n)
 	for _, v := range columns {
@@ -133,9 +134,17 @@ func hashRows(columns []*Vector, n int) []uint64 {
 				hashes[i] = mix(hashes[i], uint64(x))
 			}
 		}
+		for word, nulls := range v.nulls {
+			for ; nulls != 0; nulls &= nulls - 1 {
+				hashes[word<<6+bits.TrailingZeros64(nulls)] ^= nullHash
+			}
+		}
 	}
 	return hashes
 }
+
+// nullHash tells a NULL from the zero in its slot.
+const nullHash = 0x6A09E667F3BCC909
 
 func mix(hash, x uint64) uint64 {
 	high, low := bits.Mul64(hash^x^0x2545F4914F6CDD1D, 0x9E3779B97F4A7C15)

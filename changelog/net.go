@@ -2,6 +2,8 @@ package changelog
 
 import (
 	"errors"
+	"math/bits"
+	"sync"
 	"sync/atomic"
 
 	"freshet/internal/types"
@@ -28,8 +30,58 @@ func Net(m *Memory, schema []types.Type, in Stream) Stream {
 		if err != nil {
 			return err
 		}
+		few, many := retractions, inserts
+		if few.rows > many.rows {
+			few, many = many, few
+		}
+		apart, err := disjoint(m, few, many)
+		if err != nil {
+			return err
+		}
+		if apart {
+			return Chain(inserts.Read, retractions.Read)(emit)
+		}
 		return Cancel(m, schema, inserts.Read, retractions.Read)(emit)
 	}
+}
+
+// disjoint reports whether two spools are known to share no row. Usually an
+// update's old and new rows do not, and hashes alone can show it, in a fraction
+// of the memory that the rows take.
+func disjoint(m *Memory, few, many *Spool) (bool, error) {
+	if few.rows == 0 {
+		return true, nil
+	}
+	size := int64(1) << bits.Len(uint(few.rows+few.rows/2))
+	if few.rows > mostHeld || !m.Reserve(8*size) {
+		return false, nil
+	}
+	defer m.Release(8 * size)
+	seen := &Groups{slots: make([]uint64, size)}
+	var mu sync.Mutex
+	err := few.Read(func(b *Batch) error {
+		hashes := hashRows(b.Columns, b.Len())
+		mu.Lock()
+		defer mu.Unlock()
+		seen.each(hashes, nil, func(row int, at uint64, _ int32) { seen.slots[at] = hashes[row]>>32<<32 | 1 })
+		return nil
+	})
+	if err != nil {
+		return false, err
+	}
+	shared := errors.New("a hash is shared")
+	err = many.Read(func(b *Batch) (err error) {
+		seen.each(hashRows(b.Columns, b.Len()), nil, func(_ int, _ uint64, group int32) {
+			if group >= 0 {
+				err = shared
+			}
+		})
+		return err
+	})
+	if errors.Is(err, shared) {
+		return false, nil
+	}
+	return true, err
 }
 
 // Cancel is Net for inserts and retractions that are already apart. It hashes
@@ -100,13 +152,15 @@ func emitOwed(held *Batch, first []int32, owed []atomic.Int64, emit Emit) error 
 	})
 }
 
+// mostHeld lets an int32 number the rows that are held.
+const mostHeld = 1 << 30
+
 // ErrNoRoom says that a stream does not fit in memory.
 var ErrNoRoom = errors.New("the rows do not fit in the memory budget")
 
 // Hold reads a whole stream into one batch, which is nil if there are no rows,
 // and reserves memory to hash it until release is called.
 func Hold(m *Memory, in Stream) (held *Batch, release func(), err error) {
-	const most = 1 << 30 // rows are numbered by int32
 	share := overflow{memory: m}
 	var batches []*Batch
 	rows := 0
@@ -115,7 +169,7 @@ func Hold(m *Memory, in Stream) (held *Batch, release func(), err error) {
 			return nil
 		}
 		batches, rows = append(batches, b), rows+b.Len()
-		if rows > most || !share.reserve(2*b.Size()+GroupBytes*b.Len()) {
+		if rows > mostHeld || !share.reserve(2*b.Size()+GroupBytes*b.Len()) {
 			return ErrNoRoom
 		}
 		return nil

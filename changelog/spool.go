@@ -14,6 +14,7 @@ type Spool struct {
 	overflow overflow
 
 	mu      sync.Mutex
+	rows    int
 	held    []*Batch
 	spilled []*io.SectionReader
 }
@@ -34,7 +35,7 @@ func (s *Spool) Add(b *Batch) error {
 	if s.overflow.reserve(b.Size()) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.held = append(s.held, b)
+		s.held, s.rows = append(s.held, b), s.rows+b.Len()
 		return nil
 	}
 	spilled, err := s.overflow.write(Marshal(nil, b))
@@ -43,7 +44,7 @@ func (s *Spool) Add(b *Batch) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.spilled = append(s.spilled, spilled)
+	s.spilled, s.rows = append(s.spilled, spilled), s.rows+b.Len()
 	return nil
 }
 
