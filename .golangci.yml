@@ -44,6 +44,10 @@ linters:
           files: ["**/internal/kafka/*.go", "!$test"]
           list-mode: lax
           deny: *module
+        credential:
+          files: ["**/internal/credential/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
         registry:
           files: ["**/internal/registry/*.go", "!$test"]
           list-mode: lax
@@ -104,7 +108,7 @@ linters:
           files: ["**/sink/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
+          allow: [freshet/internal/arrowio, freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/kafka]
         refresh:
           files: ["**/internal/refresh/*.go", "!$test"]
@@ -140,7 +144,7 @@ linters:
           files: ["**/internal/config/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/registry, freshet/internal/sql]
+          allow: [freshet/internal/kafka, freshet/internal/credential, freshet/internal/registry, freshet/internal/sql]
         demo:
           files: ["**/internal/demo/*.go", "!$test"]
           list-mode: lax

@@ -9,6 +9,7 @@ import (
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"freshet/internal/kafka"
 	"freshet/internal/table"
@@ -25,16 +26,17 @@ const existingHint = "use a new topic, or add EXISTING_RECORDS = 'keep' to publi
 //
 // A stored checkpoint accounts for every record that the sink has committed.
 // Those before each cursor's Offset are the table at From plus the first Sent
-// records of the change to To. From Offset on there are either no more, or the
-// Sending records of one transaction, which was written by Session.
+// changes on the way to To. From Offset on there are either no more, or the
+// Sending changes of one transaction, which was written by Session.
 type checkpoint struct {
 	Format        int    `json:"format"`
 	Identity      string `json:"identity"`                 // random; tells this sink's records from others'
 	Session       string `json:"session,omitempty"`        // random; new for each producer
 	TransactionID string `json:"transaction_id,omitempty"` // Kafka's transactional id for that producer
 
-	TopicID [16]byte `json:"topic_id"`
-	Cursors []cursor `json:"cursors"` // by partition; partitions added later are not used
+	TopicID   [16]byte `json:"topic_id"`
+	Cursors   []cursor `json:"cursors"`              // by partition; partitions added later are not used
+	KeySchema int      `json:"key_schema,omitempty"` // the id that Avro keys carry
 
 	From     position      `json:"from"`               // published in full; zero is the empty table
 	To       position      `json:"to,omitzero"`        // being published, or zero
@@ -59,6 +61,10 @@ type cursor struct {
 	Sending int64 `json:"sending,omitempty"`
 }
 
+func (c *checkpoint) transactionalID(cluster kafka.Cluster) string {
+	return cluster.TransactionalID("sink-" + c.Identity)
+}
+
 func checkpointKey(id uint64) []byte { return state.SinkKey(id, nil) }
 
 // randomName returns 60 random bits as text.
@@ -72,8 +78,11 @@ func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Config) (chec
 		return checkpoint{}, err
 	}
 	defer client.Close()
-	topic, err := kafka.EnsureTopic(ctx, client, kafka.TopicSpec{Name: c.Topic, Partitions: c.Partitions, Compacted: c.Format == JSON})
+	topic, err := kafka.EnsureTopic(ctx, client, kafka.TopicSpec{Name: c.Topic, Partitions: c.Partitions, Compacted: c.Format.upserts()})
 	if err != nil {
+		return checkpoint{}, err
+	}
+	if err := kafka.CheckACL(ctx, client, c.Topic, kmsg.ACLOperationWrite, kmsg.ACLOperationRead); err != nil {
 		return checkpoint{}, err
 	}
 	if c.Partitions != 0 && c.Partitions != topic.Partitions {
@@ -89,6 +98,12 @@ func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Config) (chec
 		return checkpoint{}, err
 	}
 	point := checkpoint{Format: checkpointFormat, Identity: randomName(), TopicID: topic.ID}
+	if cluster.SASL != nil || cluster.TLS != nil {
+		// Any other failure is for the running sink to retry.
+		if err := fence(ctx, client, point.transactionalID(cluster)); kafka.IsDenied(err) {
+			return checkpoint{}, err
+		}
+	}
 	for _, end := range ends {
 		point.Cursors = append(point.Cursors, cursor{Offset: end})
 	}

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"freshet/internal/arrowio"
 	"freshet/internal/kafka"
 	"freshet/internal/sql"
 	"freshet/internal/types"
@@ -22,7 +23,12 @@ type Format string
 const (
 	JSON     Format = "json"     // the row, or a tombstone, under its key
 	Debezium Format = "debezium" // before, after and op; needs no key
+	Avro     Format = "avro"     // like JSON, with schemas in the registry
+	Arrow    Format = "arrow"    // many weighted rows to a record; needs no key
 )
+
+// upserts reports whether a key's latest record says all there is to know of it.
+func (f Format) upserts() bool { return f == JSON || f == Avro }
 
 // Config is a sink's checked options. The caller stores it, as JSON.
 type Config struct {
@@ -59,10 +65,21 @@ func Configure(with []sql.Property, columns []types.Column, keys [][]int) (Confi
 		for _, column := range keys[0] {
 			c.Key = append(c.Key, columns[column].Name)
 		}
-	case c.Format == JSON:
-		return Config{}, errors.New("a json sink needs a key, and the table has none; give KEY = (columns), or use FORMAT = 'debezium'")
+	case c.Format.upserts():
+		return Config{}, fmt.Errorf("FORMAT = '%s' needs a key, and the table has none; give KEY = (columns), or use FORMAT = 'debezium' or 'arrow'", c.Format)
 	}
-	return c, checkFieldNames(columns)
+	return c, c.checkNames(columns)
+}
+
+// checkNames fails if the format cannot give each column a field of its own.
+func (c Config) checkNames(columns []types.Column) error {
+	if c.Format == Arrow && slices.ContainsFunc(columns, func(column types.Column) bool { return strings.EqualFold(column.Name, arrowio.WeightColumn) }) {
+		return fmt.Errorf("an arrow sink adds the column %s, which the table has too; rename it", arrowio.WeightColumn)
+	}
+	if err := checkFieldNames(columns); err != nil || c.Format != Avro {
+		return err
+	}
+	return checkAvroNames(columns)
 }
 
 // includesKey reports whether the sink's key holds one of a table's.
@@ -94,12 +111,10 @@ func (c *Config) set(option sql.Property, columns []types.Column) error {
 		return kafka.CheckTopicName(c.Topic)
 	case "FORMAT":
 		switch c.Format = Format(strings.ToLower(option.Text)); c.Format {
-		case JSON, Debezium:
+		case JSON, Debezium, Avro, Arrow:
 			return nil
-		case "avro", "arrow":
-			return sql.Unsupported(option.Pos, "sink FORMAT '"+string(c.Format)+"'").WithHint("use 'json' or 'debezium'")
 		}
-		return errors.New("a sink's FORMAT is 'json' or 'debezium'")
+		return errors.New("a sink's FORMAT is 'json', 'debezium', 'avro' or 'arrow'")
 	case "PARTITIONS":
 		n, err := strconv.ParseInt(option.Text, 10, 32)
 		if err != nil || n < 1 || n > maxPartitions {

@@ -22,11 +22,12 @@ func TestConfigure(t *testing.T) {
 		{"TOPIC = 't', FORMAT = 'Debezium', PARTITIONS = 3", nil, "Format:debezium Partitions:3 KeepExisting:false Keyed:false"},
 		{"TOPIC = 't', KEY = (day, region)", byRegion, "Key:[DAY REGION] CheckKey:false"},
 		{"TOPIC = 't', KEY = day", byRegion, "Key:[DAY] CheckKey:true"},
-		{"TOPIC = 't'", nil, "a json sink needs a key"},
+		{"TOPIC = 't'", nil, "FORMAT = 'json' needs a key"},
 		{"FORMAT = 'json'", byRegion, "a sink needs a topic"},
 		{"TOPIC = 'a b'", byRegion, "1:28: \"a b\" is not a topic name"},
-		{"TOPIC = 't', FORMAT = 'avro'", byRegion, "'avro' is not supported"},
-		{"TOPIC = 't', FORMAT = 'xml'", byRegion, "FORMAT is 'json' or 'debezium'"},
+		{"TOPIC = 't', FORMAT = 'avro'", nil, "FORMAT = 'avro' needs a key"},
+		{"TOPIC = 't', FORMAT = 'arrow'", nil, "Format:arrow"},
+		{"TOPIC = 't', FORMAT = 'xml'", byRegion, "FORMAT is 'json', 'debezium', 'avro' or 'arrow'"},
 		{"TOPIC = 't', PARTITIONS = 0", byRegion, "PARTITIONS takes a whole number"},
 		{"TOPIC = 't', KEY = (regoin)", nil, "did you mean REGION?"},
 		{"TOPIC = 't', KEY = (day, day)", nil, "KEY names DAY twice"},
@@ -42,5 +43,7 @@ func TestConfigure(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", test.with, got, test.want)
 		}
 	}
+	wantError(t, Config{Format: Avro}.checkNames([]types.Column{{Name: "SUM(X)"}}), `"SUM(X)" cannot be an Avro field`)
+	wantError(t, Config{Format: Arrow}.checkNames([]types.Column{{Name: "__WEIGHT"}}), "adds the column __weight")
 	wantError(t, checkFieldNames([]types.Column{{Name: "ID"}, {Name: "id"}}), `would both be the field "id"`)
 }

@@ -3,9 +3,7 @@ package sink
 import (
 	"fmt"
 
-	"freshet/changelog"
 	"freshet/internal/table"
-	"freshet/internal/types"
 )
 
 // contents is a pinned version of a table. It also keeps the table stored after
@@ -17,32 +15,35 @@ type contents struct {
 	manager *Manager
 }
 
-// hold wraps a pin of t. It requires m.mu.
-func (m *Manager) hold(t *table.Table, pin *table.Pin) *contents {
+// hold pins a version of t, with the columns that it had then. It requires m.mu.
+func (m *Manager) hold(t *table.Table, v table.Version) *contents {
 	m.holds[t.ID()]++
-	return &contents{Pin: pin, at: position{t.ID(), pin.Version()}, table: t, manager: m}
+	t = t.At(v)
+	return &contents{Pin: t.Pin(v), at: position{t.ID(), v}, table: t, manager: m}
 }
 
 // newest pins the published version of the table that a sink now reads.
 func (m *Manager) newest(w *worker) *contents {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.hold(w.current, m.Tables.Pin(w.current)[0])
+	pin := m.Tables.Pin(w.current)[0]
+	defer pin.Release()
+	return m.hold(w.current, pin.Version())
 }
 
 // restore pins a position that a stored checkpoint names. If its table has been
-// replaced, nobody else loads it, and it has the columns of its successor.
+// replaced, nobody else loads it.
 func (m *Manager) restore(w *worker, at position) (*contents, error) {
-	t, err := m.Tables.Table(at.Table, table.Spec{Columns: w.Table.Columns()})
+	t, err := m.Tables.Table(at.Table, table.Spec{})
 	if err != nil {
 		return nil, fmt.Errorf("load the table that it last published: %w", err)
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if t != w.Table {
+	if t.ID() != w.Table.ID() {
 		m.retired[t.ID()] = true
 	}
-	return m.hold(t, t.Pin(at.Version)), nil
+	return m.hold(t, at.Version), nil
 }
 
 // release must be called once.
@@ -80,19 +81,4 @@ func (m *Manager) Retire(t *table.Table) error {
 	txn := m.State.Begin()
 	m.Tables.Drop(txn, t)
 	return txn.Commit()
-}
-
-// difference returns the change to some columns. A nil from is the empty table.
-func difference(memory *changelog.Memory, from, to *contents, columns []int) changelog.Stream {
-	switch {
-	case from == nil:
-		return to.Scan(columns)
-	case from.table == to.table:
-		return to.Changes(from.Pin, columns)
-	}
-	schema := make([]types.Type, len(columns))
-	for i, column := range columns {
-		schema[i] = to.table.Columns()[column].Type
-	}
-	return changelog.Cancel(memory, schema, to.Scan(columns), from.Scan(columns).Negated())
 }

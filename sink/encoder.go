@@ -2,12 +2,14 @@ package sink
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/changelog"
+	"freshet/internal/arrowio"
 	"freshet/internal/expr"
 	"freshet/internal/types"
 )
@@ -60,11 +62,15 @@ func (o *object) append(dst []byte, r row) []byte {
 
 func quote(dst []byte, text string) []byte { return types.AppendJSONString(dst, []byte(text)) }
 
-// encoder makes a sink's records. It is immutable.
+// encoder makes a sink's records. It does not change once worker.register
+// has succeeded, and a table with other columns needs a new one.
 type encoder struct {
 	config   Config
 	key, row object
 	source   []byte // the fields of Debezium's source that never change
+
+	avroKey, avroValue *avroRecord  // nil in other formats
+	arrow              *arrowPacker // likewise
 }
 
 func newEncoder(d Definition, columns []types.Column, key []int) *encoder {
@@ -72,7 +78,15 @@ func newEncoder(d Definition, columns []types.Column, key []int) *encoder {
 	for _, field := range [][2]string{{"db", d.Source.Database}, {"schema", d.Source.Schema}, {"table", d.Source.Table}} {
 		source = quote(append(source, `,"`+field[0]+`":`...), fieldName(field[1]))
 	}
-	return &encoder{config: d.Config, key: newObject(columns, key, true), row: newObject(columns, changelog.AllColumns(len(columns)), false), source: source}
+	e := &encoder{config: d.Config, key: newObject(columns, key, true), row: newObject(columns, changelog.AllColumns(len(columns)), false), source: source}
+	switch d.Config.Format {
+	case Avro:
+		e.avroKey, e.avroValue = newAvroRecord(d.Config.Topic, "key", columns, key), newAvroRecord(d.Config.Topic, "value", columns, e.row.columns)
+	case Arrow:
+		e.arrow = newArrowPacker(columns)
+	default:
+	}
+	return e
 }
 
 // stamp is what the records of one publication share.
@@ -89,9 +103,12 @@ func (e *encoder) stamp(point *checkpoint) *stamp {
 	headers := []kgo.RecordHeader{
 		{Key: versionHeader, Value: version},
 		{Key: writerHeader, Value: []byte(point.Identity + "/" + point.Session)},
-		{Key: endHeader, Value: version},
 	}
-	s := &stamp{headers: headers[:2:2], lastHeaders: headers, time: time.Now(), partitions: len(point.Cursors), insertOp: 'c'}
+	if e.arrow != nil {
+		headers = append(headers, kgo.RecordHeader{Key: "content-type", Value: []byte(arrowio.ContentType)})
+	}
+	headers = slices.Clip(headers)
+	s := &stamp{headers: headers, lastHeaders: append(headers, kgo.RecordHeader{Key: endHeader, Value: version}), time: time.Now(), partitions: len(point.Cursors), insertOp: 'c'}
 	if point.Snapshot {
 		s.insertOp = 'r'
 	}
@@ -102,7 +119,11 @@ func (e *encoder) stamp(point *checkpoint) *stamp {
 }
 
 // encode fills in one record for each change. Records share chunks of memory.
+// For Arrow, it only chooses their partitions.
 func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
+	if e.arrow != nil && s.partitions == 1 {
+		return
+	}
 	// Kafka's own hash, so that the topic is partitioned as a Java producer would.
 	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(e.config.Topic)
 	var chunk []byte
@@ -113,7 +134,9 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 		}
 		// The record starts in the chunk's spare room, and moves out if it outgrows that.
 		text := chunk[len(chunk):]
-		if e.config.Keyed {
+		if e.avroKey != nil {
+			text = e.avroKey.append(text, c.current())
+		} else if e.config.Keyed {
 			text = e.key.append(text, c.current())
 		}
 		keyEnd := len(text)
@@ -141,14 +164,19 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 	}
 }
 
-// appendValue appends a record's value, which is nothing for a tombstone. For a
-// Debezium record it also returns the part that spells the current row.
+// appendValue appends a record's value, which is nothing for a tombstone. Where the
+// sink may have no key, it also returns text that spells the current row.
 func (e *encoder) appendValue(dst []byte, c change, s *stamp) (text, rowText []byte) {
-	if e.config.Format == JSON {
-		if c.after.present() {
-			dst = e.row.append(dst, c.after)
-		}
+	switch format := e.config.Format; {
+	case format.upserts() && !c.after.present(), format == Arrow && e.config.Keyed:
 		return dst, nil
+	case format == JSON:
+		return e.row.append(dst, c.after), nil
+	case format == Avro:
+		return e.avroValue.append(dst, c.after), nil
+	case format == Arrow:
+		text = e.row.append(dst, c.current())
+		return text, text[len(dst):]
 	}
 	dst = append(dst, `{"before":`...)
 	start := len(dst)

@@ -11,6 +11,7 @@ package sink
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -117,6 +118,9 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 	if err != nil {
 		return err
 	}
+	if d.Config.Format == Avro && m.Registry == nil {
+		return errors.New("an avro sink needs a schema registry; start Freshet with --schema-registry URL")
+	}
 	if err := m.CheckKey(ctx, d); err != nil {
 		return err
 	}
@@ -126,6 +130,9 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 		}
 	}
 	if w.point, err = firstCheckpoint(ctx, m.Cluster, d.Config); err != nil {
+		return err
+	}
+	if err := w.registerFirst(ctx); err != nil {
 		return err
 	}
 	w.point.Snapshot = d.Table.Rows() > 0

@@ -4,11 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -25,9 +23,8 @@ const (
 	// abortTimeout bounds the courtesy of aborting at shutdown.
 	abortTimeout = 2 * time.Second
 
-	bufferedBytes     = 16 << 20
-	bufferedRecords   = 1 << 16
-	defaultBatchBytes = 1_000_000 // within Kafka's default limit
+	bufferedBytes   = 16 << 20
+	bufferedRecords = 1 << 16
 )
 
 var errStalled = fmt.Errorf("no answer from Kafka in %v", stallTimeout)
@@ -35,13 +32,14 @@ var errStalled = fmt.Errorf("no answer from Kafka in %v", stallTimeout)
 // producer writes transactions to one topic. After any error, the outcome of the
 // open transaction is unknown and the producer is only good for closing.
 type producer struct {
-	client   *kgo.Client
-	id       string
-	ctx      context.Context
-	fail     context.CancelCauseFunc
-	watchdog *time.Timer
-	promise  func(*kgo.Record, error) // acknowledge, bound once
-	open     bool                     // a transaction
+	client     *kgo.Client
+	id         string
+	batchBytes int32 // the most that the topic takes
+	ctx        context.Context
+	fail       context.CancelCauseFunc
+	watchdog   *time.Timer
+	promise    func(*kgo.Record, error) // acknowledge, bound once
+	open       bool                     // a transaction
 
 	mu   sync.Mutex
 	ends []int64 // by partition: the offset after the last acknowledged record
@@ -62,7 +60,7 @@ func newProducer(ctx context.Context, cluster kafka.Cluster, id string, partitio
 	if err != nil {
 		return nil, err
 	}
-	p := &producer{client: client, id: id, ends: make([]int64, partitions)}
+	p := &producer{client: client, id: id, batchBytes: batchBytes, ends: make([]int64, partitions)}
 	p.ctx, p.fail = context.WithCancelCause(ctx)
 	p.watchdog = time.AfterFunc(stallTimeout, func() { p.fail(errStalled) })
 	p.promise = p.acknowledge
@@ -89,7 +87,11 @@ func (p *producer) explain(action string, err error) error {
 	if err == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", action, err)
+	permission := "WRITE on the sink's topic"
+	if errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
+		permission = "WRITE on transactional id " + p.id
+	}
+	return fmt.Errorf("%s: %w", action, kafka.Explain(err, permission))
 }
 
 // produce adds a record to the transaction, which it begins if need be. It waits
@@ -110,8 +112,8 @@ func (p *producer) produce(record *kgo.Record) error {
 
 func (p *producer) acknowledge(record *kgo.Record, err error) {
 	if errors.Is(err, kerr.MessageTooLarge) {
-		err = fmt.Errorf("the record with key %.200s has %d bytes; raise max.message.bytes on topic %s, or shorten the row: %w",
-			record.Key, len(record.Key)+len(record.Value), record.Topic, err)
+		err = fmt.Errorf("the record with key %s has %d bytes; raise max.message.bytes on topic %s, or shorten the row: %w",
+			showKey(record.Key), len(record.Key)+len(record.Value), record.Topic, err)
 	}
 	if err != nil {
 		p.fail(err)
@@ -120,6 +122,17 @@ func (p *producer) acknowledge(record *kgo.Record, err error) {
 	p.mu.Lock()
 	p.ends[record.Partition] = record.Offset + 1
 	p.mu.Unlock()
+}
+
+// showKey returns the start of a record's key, as text.
+func showKey(key []byte) string {
+	switch {
+	case key == nil:
+		return "null"
+	case key[0] != '{':
+		return fmt.Sprintf("%.100q", key)
+	}
+	return fmt.Sprintf("%.200s", key)
 }
 
 // flush returns when every record is acknowledged.
@@ -163,23 +176,7 @@ func fence(ctx context.Context, client *kgo.Client, id string) error {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
 	if err != nil {
-		return fmt.Errorf("fence producer %s: %w", id, err)
+		return fmt.Errorf("fence producer %s: %w", id, kafka.Explain(err, "WRITE on transactional id "+id))
 	}
 	return nil
-}
-
-// batchLimit returns the size of the largest batch worth sending to a topic. A
-// sink that may not read the topic's settings assumes Kafka's default.
-func batchLimit(ctx context.Context, client *kgo.Client, topic string) int32 {
-	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
-	defer cancel()
-	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
-	for _, resource := range described {
-		for _, config := range resource.Configs {
-			if limit, err := strconv.Atoi(config.MaybeValue()); err == nil && config.Key == "max.message.bytes" {
-				return int32(min(max(limit, 512), bufferedBytes))
-			}
-		}
-	}
-	return defaultBatchBytes
 }

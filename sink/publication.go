@@ -27,7 +27,7 @@ type row struct {
 
 func (r row) present() bool { return r.batch != nil }
 
-// change is what one record says: an insert, a delete or an update.
+// change is an insert, a delete or an update: one record, in every format but Arrow.
 type change struct{ before, after row }
 
 // current returns the row that has the change's key.
@@ -40,20 +40,26 @@ func (c change) current() row {
 
 // publication sends one version's change.
 //
-// Each partition's records come in a fixed order, and the committed ones are
+// Each partition's changes come in a fixed order, and the committed ones are
 // always a prefix, so a count says where to go on after a failure.
 type publication struct {
 	*worker
 	stamp *stamp
 
-	changes []change      // yet to be encoded; the last may still get its other half
-	skip    []int64       // by partition: records that were committed before
-	held    []*kgo.Record // by partition: the latest record, which may prove the last
-	bytes   int           // in the open transaction
+	changes []change   // yet to be encoded; the last may still get its other half
+	skip    []int64    // by partition: changes that were committed before
+	held    []outgoing // by partition: the latest record, which may prove the last
+	bytes   int        // in the open transaction
+}
+
+// outgoing is a record, and how many changes it holds.
+type outgoing struct {
+	*kgo.Record
+	changes int64
 }
 
 func newPublication(w *worker) *publication {
-	p := &publication{worker: w, stamp: w.encoder.stamp(&w.point), held: make([]*kgo.Record, len(w.point.Cursors))}
+	p := &publication{worker: w, stamp: w.encoder.stamp(&w.point), held: make([]outgoing, len(w.point.Cursors))}
 	for _, at := range w.point.Cursors {
 		p.skip = append(p.skip, at.Sent)
 	}
@@ -78,7 +84,7 @@ func (p *publication) run(ctx context.Context, rows changelog.Stream) error {
 func (p *publication) sendHeld() error {
 	defer p.producer.expectProgress()()
 	for _, record := range p.held {
-		if record != nil {
+		if record.Record != nil {
 			record.Headers = p.stamp.lastHeaders
 			if err := p.produce(record); err != nil {
 				return err
@@ -153,21 +159,35 @@ func (p *publication) send(ctx context.Context, changes []change) error {
 	}
 	records := p.encode(changes)
 	defer p.producer.expectProgress()()
+	if p.Config.Format == Arrow {
+		return p.sendArrow(changes, records)
+	}
 	for i := range records {
-		record := &records[i]
-		if p.skip[record.Partition] > 0 {
-			p.skip[record.Partition]--
-			continue
-		}
-		previous := p.held[record.Partition]
-		p.held[record.Partition] = record
-		if previous != nil {
-			if err := p.produce(previous); err != nil {
+		if record := &records[i]; !p.sentBefore(record.Partition) {
+			if err := p.hold(outgoing{record, 1}); err != nil {
 				return err
 			}
 		}
 	}
 	return nil
+}
+
+// sentBefore counts off a partition's next change, if an earlier attempt committed it.
+func (p *publication) sentBefore(partition int32) bool {
+	if p.skip[partition] == 0 {
+		return false
+	}
+	p.skip[partition]--
+	return true
+}
+
+// hold makes a record its partition's latest, and produces the one before.
+func (p *publication) hold(record outgoing) error {
+	previous := p.held[record.Partition]
+	if p.held[record.Partition] = record; previous.Record == nil {
+		return nil
+	}
+	return p.produce(previous)
 }
 
 func (p *publication) encode(changes []change) []kgo.Record {
@@ -186,10 +206,10 @@ func (p *publication) encode(changes []change) []kgo.Record {
 	return records
 }
 
-func (p *publication) produce(record *kgo.Record) error {
-	p.point.Cursors[record.Partition].Sending++
+func (p *publication) produce(record outgoing) error {
+	p.point.Cursors[record.Partition].Sending += record.changes
 	p.bytes += len(record.Key) + len(record.Value)
-	return p.producer.produce(record)
+	return p.producer.produce(record.Record)
 }
 
 // commit ends the open transaction, if there is one. The checkpoint has to be

@@ -45,18 +45,20 @@ func (w *worker) connect(ctx context.Context) error {
 		w.startOver(topic)
 	}
 
-	id := "freshet-sink-" + w.point.Identity
+	id := w.point.transactionalID(cluster)
 	if cluster.Embedded {
 		// That broker leaves a transaction that was open at a crash with no abort
 		// marker, which would hide later commits under the same id.
 		id += "-" + w.startID
-		if old := w.point.TransactionID; old != "" && old != id {
-			if err := fence(ctx, client, old); err != nil {
-				return err
-			}
+	}
+	if old := w.point.TransactionID; old != "" && old != id {
+		// An id under an earlier prefix may be out of reach. Its transaction then
+		// times out, and account cannot read past it until it has.
+		if err := fence(ctx, client, old); err != nil && !kafka.IsDenied(err) {
+			return err
 		}
 	}
-	producer, err := newProducer(ctx, cluster, id, len(w.point.Cursors), batchLimit(ctx, client, topic.Name))
+	producer, err := newProducer(ctx, cluster, id, len(w.point.Cursors), kafka.BatchLimit(ctx, client, topic.Name, bufferedBytes))
 	if err != nil {
 		return err
 	}
@@ -123,12 +125,12 @@ func (w *worker) accountFor(ctx context.Context, p kafka.Log, at *cursor) error 
 		return err
 	}
 	// One record proves the commit; compaction may have taken the others. With
-	// none, a json sink can safely say the same again. The cursor may be at the
+	// none, a sink of upserts can safely say the same again. The cursor may be at the
 	// marker of the transaction before, hence the one.
 	if found > 0 {
 		at.Sent += at.Sending
 		w.progress.committed(at.Sending)
-	} else if at.Sending > 0 && p.Start > at.Offset+1 && w.Config.Format != JSON {
+	} else if at.Sending > 0 && p.Start > at.Offset+1 && !w.Config.Format.upserts() {
 		return halt("%s has expired up to offset %d, so there is no telling whether version %s arrived", p, p.Start, version)
 	}
 	at.Offset, at.Sending = p.End, 0

@@ -21,7 +21,7 @@ const countBytes = 32
 // Cost: the change, or else the table.
 type uniqueKey struct {
 	memory  *changelog.Memory
-	columns []int
+	columns []types.Column
 	schema  []types.Type // of those columns
 	layout  changelog.Layout
 	text    object
@@ -41,7 +41,7 @@ func newUniqueKey(memory *changelog.Memory, all []types.Column, key []int) *uniq
 		columns[i] = all[column]
 	}
 	return &uniqueKey{
-		memory: memory, columns: key, schema: types.OfColumns(columns),
+		memory: memory, columns: columns, schema: types.OfColumns(columns),
 		layout: changelog.Ascending(numbers...), text: newObject(columns, numbers, true),
 	}
 }
@@ -113,7 +113,7 @@ func (u *uniqueKey) count(b *changelog.Batch) {
 
 // prove sorts a version's keys, and returns an error that names the first to repeat.
 func (u *uniqueKey) prove(ctx context.Context, c *contents) error {
-	return changelog.Sort(u.memory, u.schema, u.layout, c.Scan(u.columns))(func(b *changelog.Batch) error {
+	return changelog.Sort(u.memory, u.schema, u.layout, c.scan(u.columns))(func(b *changelog.Batch) error {
 		for i, weight := range b.Weights {
 			if weight > 1 {
 				u.failed = c.at

@@ -37,6 +37,7 @@ type worker struct {
 	current *table.Table // Table, until that is replaced
 	unwatch func()
 
+	columns []types.Column // of the rows being published
 	schema  []types.Type
 	key     []int
 	encoder *encoder
@@ -59,7 +60,7 @@ func newWorker(m *Manager, d Definition) (*worker, error) {
 	w := &worker{
 		Definition: d, current: d.Table, manager: m, logger: m.Logger.With("sink", d.Name, "topic", d.Config.Topic),
 		progress: newProgress(), done: make(chan struct{}),
-		schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
+		columns: columns, schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
 		startID: randomName(), pins: map[position]*contents{},
 	}
 	if d.Config.CheckKey {
@@ -204,9 +205,16 @@ func (w *worker) catchUp(ctx context.Context) error {
 }
 
 // publish sends what the topic lacks of the change from point.From to point.To.
-// If it fails, it gives up the producer.
+// If sending fails, it gives up the producer.
 func (w *worker) publish(ctx context.Context) error {
-	rows := difference(w.manager.Memory, w.pins[w.point.From], w.pins[w.point.To], changelog.AllColumns(len(w.schema)))
+	from, to := w.pins[w.point.From], w.pins[w.point.To]
+	if err := w.useColumns(unite(from, to)); err != nil {
+		return err
+	}
+	if err := w.register(ctx); err != nil {
+		return err
+	}
+	rows := difference(w.manager.Memory, from, to, w.columns)
 	sorted := changelog.Sort(w.manager.Memory, w.schema, changelog.Ascending(w.key...), rows)
 	if err := newPublication(w).run(ctx, sorted); err != nil {
 		w.producer.close(ctx.Err() != nil)

@@ -81,7 +81,7 @@ as the key data_dir in the --config file. Flags beat variables, which beat the f
 		defer stop()
 		logger := settings.Logger(cmd.ErrOrStderr())
 		running, err := service.StartContext(ctx, service.Options{
-			DataDir: settings.DataDir, Brokers: settings.Brokers, Registry: settings.Registry,
+			DataDir: settings.DataDir, Brokers: settings.Brokers, Kafka: settings.Kafka, Registry: settings.Registry,
 			KafkaListen: settings.KafkaListen, SQLListen: settings.SQLListen, HTTPListen: settings.HTTPListen,
 			MemoryBytes: settings.Memory, Pipeline: settings.Pipeline, Pprof: settings.Pprof, Logger: logger,
 		})

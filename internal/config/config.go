@@ -2,7 +2,8 @@
 // flags, variables and the file give them.
 //
 // Each setting is declared once, as a flag. The flag --data-dir is also the
-// variable FRESHET_DATA_DIR and the file's key data_dir.
+// variable FRESHET_DATA_DIR and the file's key data_dir. The sections kafka and
+// registry, which hold secrets, are only in the file.
 package config
 
 import (
@@ -15,6 +16,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"freshet/internal/kafka"
 	"freshet/internal/registry"
 )
 
@@ -28,6 +30,7 @@ const fileFlag = "config"
 type Settings struct {
 	DataDir     string
 	Brokers     []string
+	Kafka       kafka.Access
 	Registry    registry.Options
 	KafkaListen string
 	SQLListen   string
@@ -75,10 +78,13 @@ func (s *Settings) Load(getenv func(string) string) error {
 			err, flag.Changed = errors.Join(err, set(flag, variable, text)), true
 		}
 	})
-	if err != nil || s.file == "" {
+	if err == nil && s.file != "" {
+		err = s.loadFile(s.sections(getenv))
+	}
+	if err != nil {
 		return err
 	}
-	return s.loadFile()
+	return s.checkSecurity()
 }
 
 func keyOf(flag *pflag.Flag) string { return strings.ReplaceAll(flag.Name, "-", "_") }

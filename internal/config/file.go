@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -14,7 +16,7 @@ import (
 	"freshet/internal/sql"
 )
 
-func (s *Settings) loadFile() error {
+func (s *Settings) loadFile(sections section) error {
 	text, err := os.ReadFile(s.file)
 	if err != nil {
 		return fmt.Errorf("read the settings: %w", err)
@@ -23,6 +25,8 @@ func (s *Settings) loadFile() error {
 	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
 		return nil
+	} else if err != nil && strings.Contains(err.Error(), "unknown anchor") { // which it would quote
+		return fmt.Errorf("%s: a value starts with *, but names no anchor; put it in quotes", s.file)
 	} else if err != nil {
 		return fmt.Errorf("%s: %w", s.file, err)
 	}
@@ -35,19 +39,21 @@ func (s *Settings) loadFile() error {
 		key := root.Content[i]
 		if seen[key.Value] {
 			err = fmt.Errorf("%s is set twice", key.Value)
-		} else {
-			err = s.loadKey(key.Value, root.Content[i+1])
+		} else if read := sections[key.Value]; read == nil {
+			err = s.loadKey(key.Value, root.Content[i+1], slices.Sorted(maps.Keys(sections)))
+		} else if value := root.Content[i+1]; value.Tag != "!!null" {
+			err = read(key.Value, value)
 		}
-		if err != nil {
-			return fmt.Errorf("%s:%d:%d: %w", s.file, key.Line, key.Column, err)
+		if placed, failed := errors.AsType[placedError](place(key, err)); failed {
+			return fmt.Errorf("%s:%d:%d: %w", s.file, placed.at.Line, placed.at.Column, placed.error)
 		}
 		seen[key.Value] = true
 	}
 	return nil
 }
 
-func (s *Settings) loadKey(key string, value *yaml.Node) error {
-	var keys []string
+// loadKey sets a flag. Keys are those of the file that have none.
+func (s *Settings) loadKey(key string, value *yaml.Node, keys []string) error {
 	var flag *pflag.Flag
 	s.flags.VisitAll(func(f *pflag.Flag) {
 		if f.Name != fileFlag {
@@ -64,7 +70,7 @@ func (s *Settings) loadKey(key string, value *yaml.Node) error {
 	}
 	var text string
 	var list []string
-	if key == "brokers" && value.Decode(&list) == nil {
+	if (key == "brokers" || key == "schema_registry") && value.Decode(&list) == nil {
 		text = strings.Join(list, ",")
 	} else if value.Decode(&text) != nil {
 		return fmt.Errorf("%s takes a single value", key)

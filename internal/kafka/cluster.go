@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -26,6 +27,7 @@ var ErrNoTopic = errors.New("does not exist")
 
 // Cluster says how to reach a Kafka cluster.
 type Cluster struct {
+	Access
 	Brokers  []string
 	Embedded bool      // the cluster is a Broker in this process
 	Options  []kgo.Opt // given to every client
@@ -37,7 +39,7 @@ func (c Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) {
 	if len(c.Brokers) == 0 {
 		return nil, errors.New("no Kafka brokers are configured")
 	}
-	base := []kgo.Opt{kgo.SeedBrokers(c.Brokers...), kgo.ClientID("freshet"), kgo.DisableClientMetrics()}
+	base := append(c.options(), kgo.SeedBrokers(c.Brokers...), kgo.DisableClientMetrics())
 	if c.Embedded {
 		// The name that the broker advertises to others need not resolve here.
 		base = append(base, kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
@@ -78,20 +80,9 @@ func CheckTopicName(name string) error {
 // LookupTopic asks a broker, never a cache, about a topic. If there is none,
 // the error wraps ErrNoTopic.
 func LookupTopic(ctx context.Context, client *kgo.Client, name string) (Topic, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics = []kmsg.MetadataRequestTopic{{Topic: &name}}
-	response, err := request.RequestWith(ctx, client)
+	found, err := describeTopic(ctx, client, name, false)
 	if err != nil {
-		return Topic{}, fmt.Errorf("look up topic %s: %w", name, err)
-	}
-	if len(response.Topics) != 1 || response.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
-		return Topic{}, fmt.Errorf("topic %s %w", name, ErrNoTopic)
-	}
-	found := response.Topics[0]
-	if err := kerr.ErrorForCode(found.ErrorCode); err != nil {
-		return Topic{}, fmt.Errorf("look up topic %s: %w", name, err)
+		return Topic{}, err
 	}
 	topic := Topic{Name: name, ID: found.TopicID, Partitions: int32(len(found.Partitions)), leaders: make([]int32, len(found.Partitions))}
 	for _, p := range found.Partitions {
@@ -100,6 +91,24 @@ func LookupTopic(ctx context.Context, client *kgo.Client, name string) (Topic, e
 		}
 	}
 	return topic, nil
+}
+
+func describeTopic(ctx context.Context, client *kgo.Client, name string, operations bool) (*kmsg.MetadataResponseTopic, error) {
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	request := kmsg.NewPtrMetadataRequest()
+	request.Topics, request.IncludeTopicAuthorizedOperations = []kmsg.MetadataRequestTopic{{Topic: &name}}, operations
+	response, err := request.RequestWith(ctx, client)
+	if err == nil {
+		if len(response.Topics) != 1 || response.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
+			return nil, fmt.Errorf("topic %s %w", name, ErrNoTopic)
+		}
+		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("look up topic %s: %w", name, Explain(err, "DESCRIBE on topic "+name))
+	}
+	return &response.Topics[0], nil
 }
 
 // EnsureTopic returns the topic, which it creates if there is none. An existing
@@ -120,7 +129,7 @@ func EnsureTopic(ctx context.Context, client *kgo.Client, spec TopicSpec) (Topic
 	}
 	_, err = kadm.NewClient(client).CreateTopic(ctx, max(spec.Partitions, 1), -1, configs, spec.Name)
 	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return Topic{}, fmt.Errorf("create topic %s: %w", spec.Name, err)
+		return Topic{}, fmt.Errorf("create topic %s: %w", spec.Name, Explain(err, "CREATE on topic "+spec.Name))
 	}
 	// The news takes a moment to reach every broker.
 	for {
@@ -144,6 +153,23 @@ func (c Cluster) EnsureTopic(ctx context.Context, spec TopicSpec) (Topic, error)
 	}
 	defer client.Close()
 	return EnsureTopic(ctx, client, spec)
+}
+
+// BatchLimit returns the size of the largest batch worth sending to a topic, up to
+// most. A client that may not read the topic's settings assumes Kafka's default.
+func BatchLimit(ctx context.Context, client *kgo.Client, topic string, most int32) int32 {
+	const least, withinDefault = 512, 1_000_000
+	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
+	defer cancel()
+	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
+	for _, resource := range described {
+		for _, config := range resource.Configs {
+			if limit, err := strconv.ParseInt(config.MaybeValue(), 10, 32); err == nil && config.Key == "max.message.bytes" {
+				return min(max(int32(limit), least), most)
+			}
+		}
+	}
+	return withinDefault
 }
 
 // IsCompacted reports whether a topic's cleanup policy includes compaction.

@@ -102,7 +102,7 @@ func (l Log) Read(ctx context.Context, offset int64, visit func(*kgo.Record) err
 		options := kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: l.topic.Name, Partition: l.partition}
 		fetched, next := kgo.ProcessFetchPartition(options, batches, decompressor, nil)
 		if fetched.Err != nil {
-			return fmt.Errorf("read %s@%d: %w", l, offset, fetched.Err)
+			return fmt.Errorf("read %s@%d: %w", l, offset, Explain(fetched.Err, "READ on topic "+l.topic.Name))
 		}
 		for _, record := range fetched.Records {
 			if err := visit(record); err != nil {

@@ -35,6 +35,8 @@ var (
 	// ErrUnavailable says nothing about the schema, so try again: the registry is
 	// down, does not accept the credentials, or is not configured.
 	ErrUnavailable = errors.New("the schema registry is unavailable")
+	// ErrDenied is a login, or a permission, that the registry refuses. It wraps ErrUnavailable.
+	ErrDenied = fmt.Errorf("%w: it refused the login", ErrUnavailable)
 	// ErrNotConfigured is what a nil Client returns. It wraps ErrUnavailable.
 	ErrNotConfigured = fmt.Errorf("%w: none is configured; start Freshet with --schema-registry URL", ErrUnavailable)
 )
@@ -210,9 +212,9 @@ func classify(err error, what string) error {
 	case answer.ErrorCode >= 40401 && answer.ErrorCode <= 40403:
 		return fmt.Errorf("%s is %w", what, ErrNotFound)
 	case answer.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%w: it refused the login (HTTP 401); check the credentials under registry in the settings", ErrUnavailable)
+		return fmt.Errorf("%w (HTTP 401); check the credentials under registry in the settings", ErrDenied)
 	case answer.StatusCode == http.StatusForbidden:
-		return fmt.Errorf("%w: it denies this login access to %s (HTTP 403)", ErrUnavailable, what)
+		return fmt.Errorf("%w access to %s (HTTP 403)", ErrDenied, what)
 	}
 	// The body is left out: a proxy's error page can repeat the request's headers.
 	return fmt.Errorf("%w: %s answered HTTP %d (%s)", ErrUnavailable, answer.URL, answer.StatusCode, http.StatusText(answer.StatusCode))

@@ -32,6 +32,7 @@ const anyLoopbackPort = "127.0.0.1:0"
 type Options struct {
 	DataDir     string
 	Brokers     []string         // none: start the embedded broker on KafkaListen
+	Kafka       kafka.Access     // of the embedded broker, only the ids apply
 	Registry    registry.Options // no URLs: no schema registry
 	KafkaListen string
 	SQLListen   string
@@ -157,7 +158,7 @@ func listenError(err error, address, protocol, flag string) error {
 func (s *Service) connect(o Options) (kafka.Cluster, error) {
 	if len(o.Brokers) > 0 {
 		s.kafkaAddr = o.Brokers[0]
-		return kafka.Cluster{Brokers: o.Brokers}, nil
+		return kafka.Cluster{Access: o.Kafka, Brokers: o.Brokers}, nil
 	}
 	broker, err := kafka.StartBroker(kafka.BrokerOptions{Dir: filepath.Join(o.DataDir, "kafka"), Listen: o.KafkaListen, Logger: o.Logger})
 	if err != nil {
@@ -165,7 +166,9 @@ func (s *Service) connect(o Options) (kafka.Cluster, error) {
 	}
 	s.onStop(func() error { broker.Close(); return nil })
 	s.kafkaAddr = broker.Addr()
-	return broker.Cluster(), nil
+	cluster := broker.Cluster()
+	cluster.Access = o.Kafka
+	return cluster, nil
 }
 
 func (s *Service) onStop(stop func() error) { s.stops = append(s.stops, stop) }

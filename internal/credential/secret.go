@@ -1,0 +1,81 @@
+// Package credential owns what proves who Freshet is to other servers: secrets,
+// certificates and OAuth tokens. None of its errors holds a secret.
+package credential
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+)
+
+// Secret yields a password, a token or PEM text. It is a function so that
+// printing it, or whatever holds it, shows nothing. A nil Secret is one not given.
+type Secret func() (string, error)
+
+// Literal returns a secret that never changes.
+func Literal(text string) Secret { return func() (string, error) { return text, nil } }
+
+// File returns a file's text, less the line ending after it. The file is read at
+// each use, so it can be replaced while Freshet runs.
+func File(path string) Secret {
+	return func() (string, error) {
+		data, err := os.ReadFile(path)
+		if failed, ok := errors.AsType[*os.PathError](err); ok {
+			err = failed.Err // the "path" may be a secret in the wrong place
+		}
+		if err != nil {
+			return "", fmt.Errorf("read its file: %w", err)
+		}
+		text := strings.TrimRight(string(data), "\r\n")
+		if text == "" {
+			return "", errors.New("its file is empty")
+		}
+		return text, nil
+	}
+}
+
+// TLS describes the client's side of a TLS connection. Its secrets are PEM text.
+type TLS struct {
+	CA         Secret // nil trusts the system's authorities
+	Cert, Key  Secret // both or neither
+	ServerName string // empty expects the name that was dialled
+}
+
+// Config checks the certificates. The client's own is read again for each connection.
+func (t TLS) Config() (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12, ServerName: t.ServerName}
+	if t.CA != nil {
+		text, err := t.CA()
+		if err != nil {
+			return nil, err
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM([]byte(text)) {
+			return nil, errors.New("ca holds no PEM certificate; for a path, write {file: PATH}")
+		}
+	}
+	if t.Cert == nil && t.Key == nil {
+		return config, nil
+	}
+	config.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return t.certificate() }
+	_, err := t.certificate()
+	return config, err
+}
+
+func (t TLS) certificate() (*tls.Certificate, error) {
+	if t.Cert == nil || t.Key == nil {
+		return nil, errors.New("give both cert and key, or neither")
+	}
+	cert, certErr := t.Cert()
+	key, keyErr := t.Key()
+	if err := errors.Join(certErr, keyErr); err != nil {
+		return nil, err
+	}
+	pair, err := tls.X509KeyPair([]byte(cert), []byte(key))
+	if err != nil {
+		return nil, fmt.Errorf("cert and key must be a matching pair of unencrypted PEM, and a path is written {file: PATH}: %w", err)
+	}
+	return &pair, nil
+}

@@ -1,0 +1,183 @@
+package sink
+
+import (
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math/bits"
+	"strings"
+
+	"freshet/changelog"
+	"freshet/internal/registry"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// avroRecord writes some columns of a row as an Avro record, behind its schema's
+// id. Every field is a union of null and its type, with the default null, so a
+// column can come or go under any compatibility rule of the registry.
+type avroRecord struct {
+	columns []int
+	subject string
+	schema  string
+	id      int
+	header  []byte // nil until the schema is registered
+}
+
+// newAvroRecord takes "key" or "value" as part. The schema does not name the
+// table, so that a key keeps its bytes when the table is renamed.
+func newAvroRecord(topic, part string, all []types.Column, columns []int) *avroRecord {
+	fields := make([]string, len(columns))
+	for i, column := range columns {
+		fields[i] = fmt.Sprintf(`{"name":%s,"type":["null",%s],"default":null}`, quote(nil, fieldName(all[column].Name)), avroType(all[column].Type))
+	}
+	name := strings.ToUpper(part[:1]) + part[1:]
+	return &avroRecord{
+		columns: columns, subject: topic + "-" + part,
+		schema: fmt.Sprintf(`{"type":"record","name":%q,"namespace":%q,"fields":[%s]}`, name, avroNamespace(topic), strings.Join(fields, ",")),
+	}
+}
+
+func avroType(t types.Type) string {
+	switch t.Kind {
+	case types.Boolean:
+		return `"boolean"`
+	case types.Number:
+		if isLong(t) {
+			return `"long"`
+		}
+		return fmt.Sprintf(`{"type":"bytes","logicalType":"decimal","precision":%d,"scale":%d}`, t.Precision, t.Scale)
+	case types.Float:
+		return `"double"`
+	case types.Date:
+		return `{"type":"int","logicalType":"date"}`
+	case types.Time:
+		return `{"type":"long","logicalType":"time-micros"}`
+	case types.Timestamp:
+		return `{"type":"long","logicalType":"local-timestamp-micros"}`
+	case types.TimestampTZ:
+		return `{"type":"long","logicalType":"timestamp-micros"}`
+	case types.Variant:
+		return `{"type":"string","connect.name":"io.debezium.data.Json"}`
+	default:
+		return `"string"`
+	}
+}
+
+// isLong reports whether every value of a NUMBER type fits Avro's long.
+func isLong(t types.Type) bool { return t.Scale == 0 && t.Precision <= types.MaxSmallPrecision }
+
+func outsideAvroNames(r rune) bool {
+	return !(r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9')
+}
+
+func isAvroName(name string) bool {
+	return name != "" && name[0] > '9' && !strings.ContainsFunc(name, outsideAvroNames)
+}
+
+// avroNamespace returns "freshet." and then the topic's name, spelled as Avro allows.
+func avroNamespace(topic string) string {
+	parts := strings.Split("freshet."+strings.ReplaceAll(topic, "-", "_"), ".")
+	for i, part := range parts {
+		if !isAvroName(part) {
+			parts[i] = "_" + part
+		}
+	}
+	return strings.Join(parts, ".")
+}
+
+func checkAvroNames(columns []types.Column) error {
+	for _, column := range columns {
+		if !isAvroName(column.Name) {
+			return fmt.Errorf("column %s cannot be an Avro field, whose name has only ASCII letters, digits and _, and no digit first; rename it", sql.Quote(column.Name))
+		}
+	}
+	return nil
+}
+
+func (a *avroRecord) register(ctx context.Context, client *registry.Client) (err error) {
+	if a.header != nil {
+		return nil
+	}
+	if a.id, err = client.Register(ctx, a.subject, a.schema); err != nil {
+		return fmt.Errorf("register a schema: %w", err)
+	}
+	a.header = registry.AppendHeader(nil, a.id)
+	return nil
+}
+
+func (a *avroRecord) append(dst []byte, r row) []byte {
+	const nullBranch, valueBranch = 0, 2 // 0 and 1, as Avro writes integers
+	dst = append(dst, a.header...)
+	for _, column := range a.columns {
+		if v := r.batch.Columns[column]; v.IsNull(r.index) {
+			dst = append(dst, nullBranch)
+		} else {
+			dst = appendAvroValue(append(dst, valueBranch), v, r.index)
+		}
+	}
+	return dst
+}
+
+// appendAvroValue relies on Go's signed varint being Avro's long.
+func appendAvroValue(dst []byte, v *changelog.Vector, i int) []byte {
+	switch v.Type.Kind {
+	case types.Boolean:
+		return append(dst, byte(v.Ints[i]))
+	case types.Number:
+		if isLong(v.Type) {
+			return binary.AppendVarint(dst, int64(v.Int128(i).LowBits()))
+		}
+		return appendAvroDecimal(dst, v.Int128(i))
+	case types.Float:
+		return binary.LittleEndian.AppendUint64(dst, uint64(v.Ints[i]))
+	case types.Varchar, types.Variant:
+		text := v.Bytes(i)
+		return append(binary.AppendVarint(dst, int64(len(text))), text...)
+	default:
+		return binary.AppendVarint(dst, v.Ints[i])
+	}
+}
+
+// appendAvroDecimal appends the fewest big-endian bytes that hold x and its sign.
+func appendAvroDecimal(dst []byte, x types.Int128) []byte {
+	high, low, sign := uint64(x.HighBits()), x.LowBits(), uint64(x.HighBits()>>63)
+	magnitude := bits.Len64(low ^ sign)
+	if high != sign {
+		magnitude = 64 + bits.Len64(high^sign)
+	}
+	var whole [16]byte
+	binary.BigEndian.PutUint64(whole[:], high)
+	binary.BigEndian.PutUint64(whole[8:], low)
+	size := magnitude/8 + 1
+	return append(binary.AppendVarint(dst, int64(size)), whole[len(whole)-size:]...)
+}
+
+// register makes the encoder ready. An avro sink asks the registry once for each
+// encoder, which is to say once for each set of columns in each process.
+func (w *worker) register(ctx context.Context) error {
+	key, value := w.encoder.avroKey, w.encoder.avroValue
+	if key == nil {
+		return nil
+	}
+	if err := key.register(ctx, w.manager.Registry); err != nil {
+		return err
+	}
+	// The id is among a key's bytes, which choose its partition and its tombstone.
+	if old := w.point.KeySchema; old != 0 && old != key.id && (w.point.From != position{} || w.point.begun()) {
+		return halt("the key's schema in subject %s now has id %d, but the topic's keys carry id %d, so new records would not replace old ones", key.subject, key.id, old)
+	}
+	w.point.KeySchema = key.id
+	return value.register(ctx, w.manager.Registry)
+}
+
+// registerFirst is register for a new sink, which will outwait a registry that is
+// down, but not one that has said no.
+func (w *worker) registerFirst(ctx context.Context) error {
+	err := w.register(ctx)
+	if errors.Is(err, registry.ErrUnavailable) && !errors.Is(err, registry.ErrDenied) {
+		return nil
+	}
+	return err
+}

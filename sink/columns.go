@@ -1,0 +1,125 @@
+package sink
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"freshet/changelog"
+	"freshet/internal/sql"
+	"freshet/internal/table"
+	"freshet/internal/types"
+)
+
+// A sink compares two versions of its table field by field, whatever columns each
+// had, and a field that one lacks is NULL there. So a new column that holds nothing
+// yet publishes nothing, and a dropped one publishes only the rows that had a value.
+
+// CheckChange says why the sink cannot follow its table from some columns to others
+// with these unique keys, if it cannot.
+func (c Config) CheckChange(was, is []types.Column, keys [][]int) error {
+	for _, name := range c.Key {
+		before, after := findField(was, name), findField(is, name)
+		if after < 0 || is[after].Name != name {
+			return fmt.Errorf("the column %s is part of its key", sql.Quote(name))
+		}
+		if from, to := was[before].Type, is[after].Type; from.Kind != to.Kind || from.Scale != to.Scale {
+			return fmt.Errorf("its keys would be spelled differently, with %s as %s", sql.Quote(name), to)
+		}
+	}
+	if !c.KeyHolds(is, keys) {
+		return fmt.Errorf("its key (%s) would no longer be unique", strings.Join(c.Key, ", "))
+	}
+	return c.checkNames(is)
+}
+
+func findField(columns []types.Column, name string) int {
+	return slices.IndexFunc(columns, func(c types.Column) bool { return fieldName(c.Name) == fieldName(name) })
+}
+
+// findValues returns the one of some columns whose values can stand in another, or -1.
+func findValues(columns []types.Column, in types.Column) int {
+	i := findField(columns, in.Name)
+	if i < 0 || columns[i].Type.Kind != in.Type.Kind || columns[i].Type.Scale > in.Type.Scale {
+		return -1
+	}
+	return i
+}
+
+// unite returns the columns in which the change between two versions is published:
+// those of to, and then those that only from has. From may be nil.
+func unite(from, to *contents) []types.Column {
+	if from == nil || from.table == to.table {
+		return to.table.Columns()
+	}
+	was, columns := from.table.Columns(), slices.Clone(to.table.Columns())
+	for i, column := range columns {
+		at := findValues(was, column)
+		columns[i].NotNull = column.NotNull && at >= 0 && was[at].NotNull
+	}
+	for _, column := range was {
+		if column.NotNull = false; findField(columns, column.Name) < 0 {
+			columns = append(columns, column)
+		}
+	}
+	return columns
+}
+
+// useColumns readies the worker to publish rows that have some columns.
+func (w *worker) useColumns(columns []types.Column) error {
+	if slices.Equal(columns, w.columns) {
+		return nil
+	}
+	key, err := w.Config.keyColumns(columns)
+	if err != nil {
+		return err
+	}
+	w.columns, w.schema, w.key, w.encoder = columns, types.OfColumns(columns), key, newEncoder(w.Definition, columns, key)
+	return nil
+}
+
+// scan returns the rows with the given columns, which the table need not have.
+func (c *contents) scan(columns []types.Column) changelog.Stream {
+	var stored []int
+	places := make([]int, len(columns)) // in stored, or -1
+	for i, column := range columns {
+		if places[i] = findValues(c.table.Columns(), column); places[i] >= 0 {
+			places[i], stored = len(stored), append(stored, places[i])
+		}
+	}
+	return func(emit changelog.Emit) error {
+		return c.Scan(stored)(func(b *changelog.Batch) error {
+			out := &changelog.Batch{Columns: make([]*changelog.Vector, len(columns)), Weights: b.Weights}
+			for i, place := range places {
+				if place >= 0 {
+					out.Columns[i] = table.Widen(b.Columns[place], columns[i].Type)
+					continue
+				}
+				out.Columns[i] = changelog.NewVector(columns[i].Type, b.Len())
+				for range b.Len() {
+					out.Columns[i].AppendNull()
+				}
+			}
+			return emit(out)
+		})
+	}
+}
+
+// difference returns the change to some columns. A nil from is the empty table.
+func difference(memory *changelog.Memory, from, to *contents, columns []types.Column) changelog.Stream {
+	switch {
+	case from == nil:
+		return to.scan(columns)
+	case from.table != to.table:
+		return changelog.Cancel(memory, types.OfColumns(columns), to.scan(columns), from.scan(columns).Negated())
+	}
+	all := to.table.Columns()
+	if slices.Equal(columns, all) {
+		return to.Changes(from.Pin, changelog.AllColumns(len(all)))
+	}
+	stored := make([]int, len(columns))
+	for i, column := range columns {
+		stored[i] = findField(all, column.Name)
+	}
+	return to.Changes(from.Pin, stored)
+}
