@@ -205,6 +205,8 @@ func (p *parser) primary() Expr {
 		return p.objectLiteral()
 	case t.is("EXISTS"):
 		return &Exists{Pos: p.advance().Pos, Query: p.subquery()}
+	case p.accept("INSERT", "("): // the one function with a reserved name
+		return p.function(Name{Pos: t.Pos, Parts: []string{t.text}})
 	case t.isName():
 		return p.named()
 	}
