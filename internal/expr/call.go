@@ -39,9 +39,15 @@ type frame struct {
 	exprs []Expr
 	args  []operand // the values of exprs, unless the call is lazy
 
-	out     *changelog.Vector
-	errs    []RowError // in any order; a row's first one counts
-	scratch []byte
+	out  *changelog.Vector
+	errs []RowError // in any order; a row's first one counts
+
+	// Room that a kernel reuses from row to row.
+	scratch  []byte
+	items    [][]byte
+	counts   map[string]int
+	dates    *dateReader
+	compiled []map[string]any // for each argument that is a setting
 }
 
 // operand is the value of an argument. A constant holds one value and masks

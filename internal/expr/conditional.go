@@ -21,8 +21,14 @@ func conditionalFunctions() []function {
 			return bindCoalesce("COALESCE", append(args, Int(0)))
 		}, "Zero in place of NULL."},
 		{"DECODE", "a, search, result [, ...] [, default]", nil, bindDecode, "The result after the first `search` equal to `a`. NULL matches NULL."},
-		{"GREATEST", "a, ...", nil, extreme(1), "The largest argument, or NULL if any is."},
-		{"LEAST", "a, ...", nil, extreme(-1), "The smallest argument, or NULL if any is."},
+		{"GREATEST", "a, ...", nil, extreme(1, strict), "The largest argument, or NULL if any is."},
+		{"LEAST", "a, ...", nil, extreme(-1, strict), "The smallest argument, or NULL if any is."},
+		{"GREATEST_IGNORE_NULLS", "a, ...", nil, extreme(1, seeingNulls), "The largest argument that is not NULL."},
+		{"LEAST_IGNORE_NULLS", "a, ...", nil, extreme(-1, seeingNulls), "The smallest argument that is not NULL."},
+		{"BOOLAND", "a, b", []class{Condition}, operator(andName), "`a AND b`, where any number but zero is true."},
+		{"BOOLOR", "a, b", []class{Condition}, operator(orName), "`a OR b`, likewise."},
+		{"BOOLXOR", "a, b", []class{Condition}, operator("<>"), "Whether just one is true."},
+		{"BOOLNOT", "a", []class{Condition}, operator("NOT"), "`NOT a`"},
 		{"DIV0", "a, b", []class{Numeric}, bindDiv0, "`a / b`, or 0 where `b` is zero."},
 		{"DIV0NULL", "a, b", []class{Numeric}, bindDiv0, "`a / b`, or 0 where `b` is zero or NULL."},
 	}
@@ -186,7 +192,7 @@ func bindDiv0(name string, args []Expr) (Expr, error) {
 }
 
 // extreme binds GREATEST, for the order 1, or LEAST, for -1.
-func extreme(wanted int) binder {
+func extreme(wanted int, rows func(rowFunc) kernel) binder {
 	return func(name string, args []Expr) (Expr, error) {
 		args, err := Unify(args...)
 		if err != nil {
@@ -195,15 +201,20 @@ func extreme(wanted int) binder {
 		if args[0].Type().Kind == types.Variant {
 			return nil, errVariantOrder
 		}
-		return total(args[0].Type(), func(f *frame, i int) error {
+		return (&call{name: name, typ: args[0].Type(), args: args, kernel: rows(func(f *frame, i int) error {
 			best := f.args[0]
 			for _, x := range f.args[1:] {
-				if x.Compare(i&x.mask, best.Vector, i&best.mask) == wanted {
+				if !x.null(i) && (best.null(i) || x.Compare(i&x.mask, best.Vector, i&best.mask) == wanted) {
 					best = x
 				}
 			}
 			f.out.AppendFrom(best.Vector, i&best.mask)
 			return nil
-		})(name, args)
+		})}).folded(), nil
 	}
+}
+
+// operator binds a function that is another spelling of an operator.
+func operator(name string) binder {
+	return func(_ string, args []Expr) (Expr, error) { return Call(name, args...) }
 }

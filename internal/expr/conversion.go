@@ -3,162 +3,215 @@ package expr
 import (
 	"errors"
 	"fmt"
-	"strconv"
+	"slices"
 	"strings"
 
 	"freshet/internal/types"
 )
 
 func conversionFunctions() []function {
-	scaled := []class{asIs, asScale}
-	const tries = "The same, but NULL where the value does not convert."
+	const orNull = "The same, but NULL where the value does not convert."
+	const number, stamp = "x [, format] [, precision [, scale]]", "x [, format_or_scale]"
 	return []function{
-		{"TO_VARCHAR, TO_CHAR", "x [, format]", nil, bindToVarchar, "`x::VARCHAR`. A date or time takes a constant format of YYYY, YY, MMMM, MON, MM, DD, DY, HH24, HH12, MI, SS, FF0 to FF9, AM and \"quoted text\"."},
-		{"TO_NUMBER, TO_DECIMAL, TO_NUMERIC", "x [, precision [, scale]]", scaled, bindToNumber, "`x::NUMBER(precision, scale)`, by default (38, 0)."},
-		{"TRY_TO_NUMBER, TRY_TO_DECIMAL, TRY_TO_NUMERIC", "x [, precision [, scale]]", scaled, bindToNumber, tries},
-		{"TO_DOUBLE", "x", nil, castTo(floatType), "`x::FLOAT`"},
-		{"TRY_TO_DOUBLE", "x", nil, castTo(floatType), tries},
+		{"TO_VARCHAR, TO_CHAR", "x [, format]", nil, bindToVarchar, "`x::VARCHAR`, or a date, a time or a number in a [format](#formats)."},
+		{"TO_NUMBER, TO_DECIMAL, TO_NUMERIC", number, nil, bindToNumber, "`x::NUMBER(precision, scale)`, by default (38, 0)."},
+		{"TRY_TO_NUMBER, TRY_TO_DECIMAL, TRY_TO_NUMERIC", number, nil, bindToNumber, orNull},
+		{"TO_DOUBLE", "x [, format]", nil, castTo(floatType), "`x::FLOAT`"},
+		{"TRY_TO_DOUBLE", "x [, format]", nil, castTo(floatType), orNull},
 		{"TO_BOOLEAN", "x", nil, castTo(booleanType), "`x::BOOLEAN`"},
-		{"TRY_TO_BOOLEAN", "x", nil, castTo(booleanType), tries},
-		{"TO_DATE, DATE", "x", nil, castTo(dateType), "`x::DATE`"},
-		{"TRY_TO_DATE", "x", nil, castTo(dateType), tries},
-		{"TO_TIME, TIME", "x", nil, castTo(timeType), "`x::TIME`"},
-		{"TRY_TO_TIME", "x", nil, castTo(timeType), tries},
-		{"TO_TIMESTAMP, TO_TIMESTAMP_NTZ", "x [, scale]", scaled, toTimestamp(timestampType), "`x::TIMESTAMP_NTZ`. A number counts seconds from 1970, or with the scale 3 milliseconds, and so on."},
-		{"TRY_TO_TIMESTAMP, TRY_TO_TIMESTAMP_NTZ", "x", nil, castTo(timestampType), tries},
-		{"TO_TIMESTAMP_LTZ, TO_TIMESTAMP_TZ", "x [, scale]", scaled, toTimestamp(instantType), "`x::TIMESTAMP_LTZ`"},
-		{"TRY_TO_TIMESTAMP_LTZ, TRY_TO_TIMESTAMP_TZ", "x", nil, castTo(instantType), tries},
+		{"TRY_TO_BOOLEAN", "x", nil, castTo(booleanType), orNull},
+		{"TO_DATE, DATE", "x [, format]", nil, castTo(dateType), "`x::DATE`"},
+		{"TRY_TO_DATE", "x [, format]", nil, castTo(dateType), orNull},
+		{"TO_TIME, TIME", "x [, format]", nil, castTo(timeType), "`x::TIME`"},
+		{"TRY_TO_TIME", "x [, format]", nil, castTo(timeType), orNull},
+		{"TO_TIMESTAMP, TO_TIMESTAMP_NTZ", stamp, nil, toTimestamp(timestampType), "`x::TIMESTAMP_NTZ`. A number counts seconds from 1970, or with the scale 3 milliseconds, and so on."},
+		{"TRY_TO_TIMESTAMP, TRY_TO_TIMESTAMP_NTZ", stamp, nil, toTimestamp(timestampType), orNull},
+		{"TO_TIMESTAMP_LTZ, TO_TIMESTAMP_TZ", stamp, nil, toTimestamp(instantType), "`x::TIMESTAMP_LTZ`"},
+		{"TRY_TO_TIMESTAMP_LTZ, TRY_TO_TIMESTAMP_TZ", stamp, nil, toTimestamp(instantType), orNull},
 		{"TO_VARIANT", "x", nil, castTo(variantType), "`x::VARIANT`. Text becomes a JSON string; it is not parsed."},
 	}
 }
 
-func asScale(e Expr) (Expr, error) {
-	if e.Type().Kind == types.Varchar {
-		return nil, errors.New("reading with a format is not supported")
-	}
+func tries(name string) bool { return strings.HasPrefix(name, "TRY_") }
+
+// constantDigits reads a precision or a scale.
+func constantDigits(e Expr) (int, error) {
 	e, err := asInteger(e)
 	if err != nil {
-		return nil, err
+		return 0, err
 	}
-	if digits, ok := constantInt(e); !ok || digits < 0 || digits > types.MaxPrecision {
-		return nil, errors.New("expected a constant from 0 to 38")
+	digits, ok := constantInt(e)
+	if !ok || digits < 0 || digits > types.MaxPrecision {
+		return 0, errors.New("expected a constant from 0 to 38")
 	}
-	return e, nil
+	return int(digits), nil
 }
 
+// declaredNumber reads an optional precision and scale.
+func declaredNumber(args []Expr) (_ types.Type, err error) {
+	digits := [2]int{types.MaxPrecision, 0}
+	if len(args) > len(digits) {
+		return types.Type{}, errors.New("the format must be a constant string")
+	}
+	for i, arg := range args {
+		if digits[i], err = constantDigits(arg); err != nil {
+			return types.Type{}, err
+		}
+	}
+	if digits[0] == 0 || digits[1] > min(digits[0], types.MaxPrecision-1) {
+		return types.Type{}, fmt.Errorf("there is no type NUMBER(%d,%d)", digits[0], digits[1])
+	}
+	return types.Decimal(digits[0], digits[1]), nil
+}
+
+func isFreeFormat(format string) bool {
+	return slices.Contains([]string{"AUTO", "TM9", "TM"}, strings.ToUpper(format))
+}
+
+// castTo binds a conversion of a value, or of text and its format.
 func castTo(t types.Type) binder {
 	return func(name string, args []Expr) (Expr, error) {
-		return cast(args[0], t, strings.HasPrefix(name, "TRY_"))
+		if len(args) == 1 {
+			return cast(args[0], t, tries(name))
+		}
+		format, err := constantText(args[1], "format")
+		if err != nil {
+			return nil, err
+		}
+		if isFreeFormat(format) || isTemporal(args[0].Type()) {
+			return cast(args[0], t, tries(name))
+		}
+		if args[0], err = asText(args[0]); err != nil {
+			return nil, err
+		}
+		reader := numberReader
+		if isTemporal(t) {
+			reader = timeReader
+		}
+		read, err := reader(format)
+		if err != nil {
+			return nil, err
+		}
+		return fallibleIf(!tries(name), t, explained(read, tries(name)))(name, args)
 	}
+}
+
+func numberReader(text string) (rowFunc, error) {
+	format, err := compileNumberFormat(text)
+	return func(f *frame, i int) (err error) {
+		if f.scratch, err = format.appendPlain(f.scratch[:0], f.args[0].bytes(i)); err != nil {
+			return err
+		}
+		return appendParsed(f.out, f.scratch)
+	}, err
+}
+
+func timeReader(text string) (rowFunc, error) {
+	format, err := compileDateFormat(text)
+	return func(f *frame, i int) error {
+		if f.dates == nil {
+			f.dates = new(dateReader)
+		}
+		micros, offset, err := format.parse(f.dates, f.args[0].bytes(i))
+		if err != nil {
+			return err
+		}
+		if f.typ.Kind == types.TimestampTZ {
+			micros -= offset
+		}
+		return f.putMicros(micros)
+	}, err
 }
 
 func bindToNumber(name string, args []Expr) (Expr, error) {
-	digits := [2]int64{types.MaxPrecision, 0}
-	for i, arg := range args[1:] {
-		digits[i], _ = constantInt(arg)
+	read := 1
+	if len(args) > 1 && args[1].Type().Kind == types.Varchar {
+		read++
 	}
-	if digits[0] == 0 || digits[1] > min(digits[0], types.MaxPrecision-1) {
-		return nil, fmt.Errorf("there is no type NUMBER(%d,%d)", digits[0], digits[1])
+	t, err := declaredNumber(args[read:])
+	if err != nil {
+		return nil, err
 	}
-	return castTo(types.Decimal(int(digits[0]), int(digits[1])))(name, args)
+	if read > 1 {
+		// The digits stay arguments, to tell this call from one of another type.
+		return castTo(t)(name, args)
+	}
+	return cast(args[0], t, tries(name))
 }
 
 func toTimestamp(t types.Type) binder {
-	return func(name string, args []Expr) (_ Expr, err error) {
-		if len(args) == 1 {
-			return Cast(args[0], t)
+	return func(name string, args []Expr) (Expr, error) {
+		if len(args) == 1 || args[1].Type().Kind == types.Varchar {
+			return castTo(t)(name, args)
 		}
-		if args[0].Type().Kind != types.Number {
-			if args[0], err = asNumberType(args[0], types.Integer()); err != nil {
+		scale, err := constantDigits(args[1])
+		if err != nil {
+			return nil, err
+		}
+		switch from := args[0].Type(); {
+		case from.Kind == types.Boolean || isTemporal(from):
+			return nil, fmt.Errorf("a scale needs a number, not %s", from)
+		case from.Kind != types.Number:
+			if args[0], err = cast(args[0], types.Decimal(types.MaxPrecision, 9), tries(name)); err != nil {
 				return nil, err
 			}
 		}
-		return fallible(t, explained(func(f *frame, i int) error {
-			return appendEpoch(f.out, f.args[0].wide(i), f.args[0].Type.Scale+int(f.args[1].int(i)))
-		}, false))(name, args)
+		return fallibleIf(!tries(name), t, explained(func(f *frame, i int) error {
+			return appendEpoch(f.out, f.args[0].wide(i), f.args[0].Type.Scale+scale)
+		}, tries(name)))(name, args)
 	}
 }
 
 func bindToVarchar(name string, args []Expr) (Expr, error) {
-	if len(args) == 1 {
+	if len(args) == 1 || args[0].Type().Kind == types.Null {
 		return Cast(args[0], textType)
 	}
-	if !isTemporal(args[0].Type()) {
-		return nil, fmt.Errorf("a format for %s is not supported", args[0].Type())
-	}
-	format, err := constantText(args[1], "format")
-	if err != nil {
+	text, err := constantText(args[1], "format")
+	switch t := args[0].Type(); {
+	case err != nil:
 		return nil, err
+	case isFreeFormat(text):
+		return Cast(args[0], textType)
+	case t.Kind == types.Number || t.Kind == types.Float:
+		return formatNumber(name, args, text)
+	case !isTemporal(t):
+		return nil, fmt.Errorf("a format needs a number, a date or a time, not %s", t)
 	}
-	elements, err := compileFormat(format)
+	format, err := compileDateFormat(text)
 	if err != nil {
 		return nil, err
 	}
 	return total(textType, func(f *frame, i int) error {
-		date, timeOfDay := types.SplitTimestamp(f.args[0].micros(i))
-		data := f.out.Data
-		for _, element := range elements {
-			data = element(data, date, timeOfDay)
-		}
-		f.putData(data)
+		f.putData(format.append(f.out.Data, f.args[0].micros(i)))
 		return nil
 	})(name, args)
 }
 
-// formatElement appends one piece of a formatted date or time.
-type formatElement func(dst []byte, date, clock int64) []byte
-
-func formatElements() map[string]formatElement {
-	word := func(of func(date, clock int64) string) formatElement {
-		return func(dst []byte, date, clock int64) []byte { return append(dst, of(date, clock)...) }
+func formatNumber(name string, args []Expr, text string) (Expr, error) {
+	format, err := compileNumberFormat(text)
+	if err != nil {
+		return nil, err
 	}
-	digits := func(width int, of func(date, clock int64) int64) formatElement {
-		return func(dst []byte, date, clock int64) []byte {
-			for place := power(width) / 10; place > 0; place /= 10 {
-				dst = append(dst, byte('0'+of(date, clock)/place%10))
-			}
-			return dst
+	from, scale := args[0].Type(), len(format.fraction)
+	if from.Kind == types.Number {
+		scale = min(scale, from.Scale)
+	}
+	return total(textType, func(f *frame, i int) error {
+		var x types.Int128
+		var ok bool
+		if from.Kind == types.Float {
+			var err error
+			x, err = types.FloatToNumber(f.args[0].float(i), types.Decimal(types.MaxPrecision, scale))
+			ok = err == nil
+		} else {
+			x, ok = types.Rescale(f.args[0].wide(i), from.Scale, scale)
 		}
-	}
-	field := map[string]func(date, clock int64) int64{}
-	for _, part := range dateParts() {
-		field[part.name()] = part.extract
-	}
-	elements := map[string]formatElement{
-		"YYYY": digits(4, field["YEAR"]), "YY": digits(2, field["YEAR"]), "MM": digits(2, field["MONTH"]), "DD": digits(2, field["DAY"]),
-		"HH24": digits(2, field["HOUR"]), "MI": digits(2, field["MINUTE"]), "SS": digits(2, field["SECOND"]),
-		"HH12": digits(2, func(_, clock int64) int64 { return (clock/types.Hour+11)%12 + 1 }),
-		"MMMM": word(func(date, _ int64) string { return monthName(date) }),
-		"MON":  word(func(date, _ int64) string { return monthName(date)[:3] }),
-		"DY":   word(func(date, _ int64) string { return dayName(date)[:3] }),
-		"AM":   word(func(_, clock int64) string { return [...]string{"AM", "PM"}[clock/(12*types.Hour)] }),
-	}
-	for width := range 10 {
-		elements["FF"+strconv.Itoa(width)] = digits(width, func(_, clock int64) int64 { return clock % types.Second * 1000 / power(9-width) })
-	}
-	elements["HH"], elements["PM"], elements["FF"] = elements["HH24"], elements["AM"], elements["FF9"]
-	return elements
-}
-
-// compileFormat refuses letters that it does not know, rather than print them.
-func compileFormat(format string) (elements []formatElement, _ error) {
-	known := formatElements()
-	for format != "" {
-		size := min(len("YYYY"), len(format))
-		for size > 0 && known[strings.ToUpper(format[:size])] == nil {
-			size--
+		var number []byte
+		if ok {
+			f.scratch = types.AppendNumber(f.scratch[:0], x, scale)
+			number = f.scratch
 		}
-		if size > 0 {
-			elements, format = append(elements, known[strings.ToUpper(format[:size])]), format[size:]
-			continue
-		}
-		literal, rest := format[:1], format[1:]
-		if letter := format[0] | 0x20; literal == `"` {
-			literal, rest, _ = strings.Cut(rest, `"`)
-		} else if letter >= 'a' && letter <= 'z' && (letter != 't' || strings.HasPrefix(strings.ToUpper(rest), "Z")) {
-			return nil, fmt.Errorf("the format element at '%s' is not supported; put plain text in double quotes", format)
-		}
-		elements, format = append(elements, func(dst []byte, _, _ int64) []byte { return append(dst, literal...) }), rest
-	}
-	return elements, nil
+		f.putData(format.append(f.out.Data, number))
+		return nil
+	})(name, args)
 }

@@ -18,7 +18,7 @@ const (
 func dateFunctions() []function {
 	ofPart := []class{asIs, asTemporal}
 	return []function{
-		{"CURRENT_TIMESTAMP, NOW, GETDATE, LOCALTIMESTAMP", "", nil, clock(instantType), "When the statement began; in a dynamic table, its data timestamp. Volatile."},
+		{"CURRENT_TIMESTAMP, NOW, GETDATE, LOCALTIMESTAMP, SYSTIMESTAMP", "", nil, clock(instantType), "When the statement began; in a dynamic table, its data timestamp. Volatile."},
 		{"SYSDATE", "", nil, clock(timestampType), "The same, as a TIMESTAMP_NTZ in UTC. Volatile."},
 		{"CURRENT_DATE", "", nil, clock(dateType), "Its date. Volatile."},
 		{"CURRENT_TIME, LOCALTIME", "", nil, clock(timeType), "Its time of day. Volatile."},
@@ -27,7 +27,7 @@ func dateFunctions() []function {
 		{"DATE_TRUNC", "part, t", ofPart, bindDateTrunc, "The start of the unit that holds `t`, in the type of `t`."},
 		{"ADD_MONTHS", "t, count", []class{asTemporal, asInteger}, bindAddMonths, "Adds months, and keeps the last day of a month the last."},
 		{"LAST_DAY", "t [, part]", []class{asDate, asIs}, bindLastDay, "The last date of the month, or of the `'year'`, `'quarter'` or `'week'`."},
-		{"DATE_FROM_PARTS, DATEFROMPARTS", "year, month, day", []class{asInteger}, fallible(dateType, dateFromParts), "A DATE. Months and days out of range carry over."},
+		{"DATE_FROM_PARTS, DATEFROMPARTS, MAKE_DATE", "year, month, day", []class{asInteger}, fallible(dateType, dateFromParts), "A DATE. Months and days out of range carry over."},
 	}
 }
 
@@ -118,6 +118,9 @@ func bindAddMonths(name string, args []Expr) (Expr, error) {
 }
 
 func bindDateDiff(name string, args []Expr) (Expr, error) {
+	if e, ok, err := inNanoseconds(name, args); ok {
+		return e, err
+	}
 	if _, err := CommonType(args[1].Type(), args[2].Type()); err != nil {
 		return nil, err
 	}
@@ -155,17 +158,24 @@ func bindLastDay(name string, args []Expr) (Expr, error) {
 }
 
 func dateFromParts(f *frame, i int) error {
-	year, month, day := f.args[0].int(i), f.args[1].int(i), f.args[2].int(i)
+	date, err := civilDate(f.args[0].int(i), f.args[1].int(i), f.args[2].int(i))
+	if err == nil {
+		f.out.AppendInt(date)
+	}
+	return err
+}
+
+// civilDate lets months and days out of range carry over.
+func civilDate(year, month, day int64) (int64, error) {
 	number := 12*year + month - 1
 	if year < 1 || year > 9999 || number < minMonth || number > maxMonth {
-		return errDateRange
+		return 0, errDateRange
 	}
 	date := firstOfMonth(number) + day - 1
 	if date < types.MinDate || date > types.MaxDate {
-		return errDateRange
+		return 0, errDateRange
 	}
-	f.out.AppendInt(date)
-	return nil
+	return date, nil
 }
 
 // bindDateArithmetic binds + or - where an operand is a date or a time.

@@ -35,7 +35,7 @@ func dateParts() []datePart {
 		{"DAYOFWEEK WEEKDAY DOW DW", 0, 0, func(date, _ int64) int64 { return (daysSinceMonday(date) + 1) % 7 }},
 		{"DAYOFWEEKISO WEEKDAY_ISO DOW_ISO ISODOW", 0, 0, func(date, _ int64) int64 { return daysSinceMonday(date) + 1 }},
 		{"DAYOFYEAR YEARDAY DOY DY", 0, 0, func(date, _ int64) int64 { return dayOfYear(date) }},
-		{"YEAROFWEEK YEAROFWEEKISO", 0, 0, func(date, _ int64) int64 { return monthNumber(thursday(date)) / 12 }},
+		{"YEAROFWEEK YEAROFWEEKISO ISOYEAR", 0, 0, func(date, _ int64) int64 { return monthNumber(thursday(date)) / 12 }},
 		{"EPOCH_SECOND EPOCH_SECONDS EPOCH", 0, 0, epoch(types.Second)},
 		{"EPOCH_MILLISECOND EPOCH_MILLISECONDS", 0, 0, epoch(types.Millisecond)},
 		{"EPOCH_MICROSECOND EPOCH_MICROSECONDS", 0, 0, epoch(1)},
@@ -104,7 +104,29 @@ func datePartFunctions() []function {
 	}
 }
 
+// inNanoseconds binds a call whose part is in nanoseconds, which no value holds,
+// as a thousand times the call in microseconds.
+func inNanoseconds(name string, args []Expr) (_ Expr, ok bool, err error) {
+	part, _ := constantText(args[0], "date part")
+	switch strings.ToUpper(part) {
+	case "NANOSECOND", "NANOSECONDS", "NS", "NSEC":
+		part = "MICROSECOND"
+	case "EPOCH_NANOSECOND", "EPOCH_NANOSECONDS":
+		part = "EPOCH_MICROSECOND"
+	default:
+		return nil, false, nil
+	}
+	e, err := Call(name, append([]Expr{String(part)}, args[1:]...)...)
+	if err == nil {
+		e, err = Call("*", e, Int(1000))
+	}
+	return e, true, err
+}
+
 func bindDatePart(name string, args []Expr) (Expr, error) {
+	if e, ok, err := inNanoseconds(name, args); ok {
+		return e, err
+	}
 	part, err := resolvePart(args, args[1].Type(), false)
 	if err != nil {
 		return nil, err

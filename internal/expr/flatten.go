@@ -43,7 +43,7 @@ func FlattenColumns() []types.Column {
 func Flatten(v *changelog.Vector, o FlattenOptions, emit func(rows []int32, columns []*changelog.Vector) error) error {
 	steps, err := parsePath(o.Path)
 	if err != nil {
-		return err
+		return fmt.Errorf("FLATTEN %w", err)
 	}
 	f := &flattener{FlattenOptions: o, emit: emit, path: []byte(o.Path)}
 	f.reset()
@@ -179,7 +179,7 @@ func parsePath(path string) (steps []pathStep, _ error) {
 	for rest := []byte(path); len(rest) > 0; {
 		match := pathStepSyntax.FindSubmatch(rest)
 		if match == nil {
-			return nil, fmt.Errorf("FLATTEN cannot read the path '%s'; write it as in 'a.b[0]'", path)
+			return nil, fmt.Errorf("cannot read the path '%.60s'; write it as in 'a.b[0]'", path)
 		}
 		rest = rest[len(match[0]):]
 		if index, err := strconv.Atoi(string(match[4])); err == nil {

@@ -16,7 +16,7 @@ var ErrUnknownFunction = errors.New("no function")
 type function struct {
 	names string // the usual name and then its synonyms, parted by ", "
 	// usage lists the parameters and so fixes how many arguments there may be:
-	// those after a [ are optional, and "..." allows any number.
+	// those in brackets are optional, and "..." allows any number.
 	usage string
 	takes []class // converts each argument; the last class serves for the rest
 	bind  binder
@@ -37,26 +37,32 @@ func registry() []section {
 		{"Operators", slices.Concat(arithmeticOperators(), comparisonOperators(), logicOperators(), patternOperators())},
 		{"Conditional", conditionalFunctions()},
 		{"Numeric", slices.Concat(roundingFunctions(), mathFunctions())},
+		{"Bits", bitFunctions()},
 		{"Random", randomFunctions()},
-		{"String", slices.Concat(stringFunctions(), searchFunctions())},
-		{"Date and time", slices.Concat(dateFunctions(), datePartFunctions())},
+		{"String", slices.Concat(stringFunctions(), searchFunctions(), wordFunctions())},
+		{"Regular expressions", regexpFunctions()},
+		{"Hashes and encodings", hashFunctions()},
+		{"Date and time", slices.Concat(dateFunctions(), calendarFunctions(), zoneFunctions(), datePartFunctions())},
 		{"Conversion", conversionFunctions()},
 		{"VARIANT", variantFunctions()},
+		{"Arrays", arrayFunctions()},
+		{"Objects", objectFunctions()},
 	}
 }
 
 // functionsByName maps every name and synonym to its function. It never changes.
-var functionsByName = func() map[string]function {
-	byName := map[string]function{}
+// It has no initializer because some binders use Call, which reads it.
+var functionsByName = map[string]function{}
+
+func init() {
 	for _, s := range registry() {
 		for _, fn := range s.functions {
 			for name := range strings.SplitSeq(fn.names, ", ") {
-				byName[name] = fn
+				functionsByName[name] = fn
 			}
 		}
 	}
-	return byName
-}()
+}
 
 // Functions returns the sorted names of all functions, to suggest one from.
 func Functions() []string {
@@ -102,7 +108,10 @@ func (fn function) accepts(count int) bool {
 	parameters := func(usage string) int {
 		return len(strings.FieldsFunc(usage, func(r rune) bool { return strings.ContainsRune(" ,.[]", r) }))
 	}
-	required, _, _ := strings.Cut(fn.usage, "[")
+	required := fn.usage
+	if open := strings.Index(required, "["); open >= 0 {
+		required = required[:open] + required[strings.LastIndex(required, "]"):]
+	}
 	return count >= parameters(required) && (count <= parameters(fn.usage) || strings.Contains(fn.usage, "..."))
 }
 
@@ -127,6 +136,14 @@ func fallible(result types.Type, row rowFunc) binder {
 	return func(name string, args []Expr) (Expr, error) {
 		return (&call{name: name, typ: result, args: args, kernel: strict(row), canFail: true}).folded(), nil
 	}
+}
+
+// fallibleIf is fallible or total, for a function whose arguments decide which.
+func fallibleIf(canFail bool, result types.Type, row rowFunc) binder {
+	if canFail {
+		return fallible(result, row)
+	}
+	return total(result, row)
 }
 
 // constantText returns the value of an argument that must be a string literal.

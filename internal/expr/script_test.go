@@ -15,8 +15,8 @@ import (
 type testBinder struct {
 	batch *changelog.Batch
 	names []string
-	// lift makes each numeric literal a new column, so that nothing is folded.
-	lift bool
+	// These make each number, and each string, a new column, so that nothing is folded.
+	lift, liftText bool
 }
 
 func (b *testBinder) parse(text string) (Expr, error) {
@@ -76,6 +76,9 @@ func (b *testBinder) literal(n *sql.Literal) (Expr, error) {
 	case sql.BoolLiteral:
 		return Bool(strings.EqualFold(n.Text, "TRUE")), nil
 	case sql.StringLiteral:
+		if b.liftText {
+			return b.column(String(n.Text)), nil
+		}
 		return String(n.Text), nil
 	default:
 	}
@@ -83,9 +86,13 @@ func (b *testBinder) literal(n *sql.Literal) (Expr, error) {
 	if err != nil || !b.lift {
 		return e, err
 	}
+	return b.column(e), nil
+}
+
+func (b *testBinder) column(e Expr) Expr {
 	values, _ := e.Eval(nil, b.batch)
 	b.batch.Columns = append(b.batch.Columns, values)
-	return Column(len(b.batch.Columns)-1, e.Type()), nil
+	return Column(len(b.batch.Columns)-1, e.Type())
 }
 
 // results evaluates e and shows each row's value, NULL or error.
@@ -110,13 +117,22 @@ func results(t *testing.T, e Expr, b *changelog.Batch) []string {
 	return shown
 }
 
+func readScripts(t *testing.T) string {
+	t.Helper()
+	var all []byte
+	for _, name := range []string{"expressions", "functions"} {
+		script, err := os.ReadFile("testdata/" + name + ".txt")
+		if err != nil {
+			t.Fatal(err)
+		}
+		all = append(all, script...)
+	}
+	return string(all)
+}
+
 // TestScript checks each line once with constants and once with columns.
 func TestScript(t *testing.T) {
-	script, err := os.ReadFile("testdata/expressions.txt")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for line := range strings.Lines(string(script)) {
+	for line := range strings.Lines(readScripts(t)) {
 		text, expected, ok := strings.Cut(strings.TrimSpace(line), " => ")
 		if !ok || text[0] == '#' {
 			continue
@@ -139,6 +155,11 @@ func TestScript(t *testing.T) {
 		// Some arguments must be constants, or change the type if they are not.
 		b.lift = true
 		if lifted, err := b.parse(text); err == nil && lifted.Type().Scale == folded.Type().Scale {
+			check(results(t, lifted, b.batch)[2])
+		}
+		// Beside a number, text in a column is read otherwise than a literal.
+		b.liftText = true
+		if lifted, err := b.parse(text); err == nil && lifted.Type() == folded.Type() && !strings.Contains(lifted.String(), textNumberType.String()) {
 			check(results(t, lifted, b.batch)[2])
 		}
 	}

@@ -19,8 +19,9 @@ func searchFunctions() []function {
 	return []function{
 		{"CONTAINS", "text, part", texts, textTest(bytes.Contains), "Whether `part` occurs in the text."},
 		{"STARTSWITH, STARTS_WITH", "text, part", texts, textTest(bytes.HasPrefix), "Whether the text starts with `part`."},
-		{"ENDSWITH", "text, part", texts, textTest(bytes.HasSuffix), "Whether the text ends with `part`."},
+		{"ENDSWITH, ENDS_WITH", "text, part", texts, textTest(bytes.HasSuffix), "Whether the text ends with `part`."},
 		{"POSITION, CHARINDEX", "part, text [, start]", []class{asText, asText, asInteger}, total(countType, position), "Where `part` first occurs, counted from 1, or 0. Also `POSITION(part IN text)`."},
+		{"STRPOS, INSTR", "text, part", nil, func(_ string, args []Expr) (Expr, error) { return Call("POSITION", args[1], args[0]) }, "The same, with the text first."},
 		{"REPLACE", "text, old [, new]", texts, fallible(textType, replace), "Replaces or removes every `old`."},
 		{"TRANSLATE", "text, from, to", texts, total(textType, translate), "Replaces each character in `from` with the one at its place in `to`, or removes it."},
 		{"SPLIT_PART", "text, delimiter, number", []class{asText, asText, asInteger}, total(textType, splitPart), "One part, counted from 1, or from the end if negative. Empty if there is none."},
@@ -143,10 +144,7 @@ func bindLike(name string, args []Expr) (Expr, error) {
 		f.out.AppendInt(bit(matches(text, pattern)))
 		return nil
 	}
-	if fixed == nil && escape != noEscape {
-		return fallible(booleanType, row)(name, args)
-	}
-	return total(booleanType, row)(name, args)
+	return fallibleIf(fixed == nil && escape != noEscape, booleanType, row)(name, args)
 }
 
 func appendLower(dst, text []byte) []byte {

@@ -2,8 +2,6 @@ package expr
 
 import (
 	"bytes"
-	"crypto/md5"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"unicode"
@@ -24,6 +22,8 @@ func stringFunctions() []function {
 		{"CONCAT_WS", "separator, a, ...", texts, total(textType, concatSeparated), "Joins strings with a separator. NULL if any is."},
 		{"LENGTH, LEN, CHAR_LENGTH, CHARACTER_LENGTH", "text", texts, measure(utf8.RuneCount), "The number of characters."},
 		{"OCTET_LENGTH", "text", texts, measure(func(text []byte) int { return len(text) }), "The number of UTF-8 bytes."},
+		{"BIT_LENGTH", "text", texts, measure(func(text []byte) int { return 8 * len(text) }), "Eight times that."},
+		{"RTRIMMED_LENGTH", "text", texts, measure(func(text []byte) int { return utf8.RuneCount(bytes.TrimRight(text, " ")) }), "The number of characters before any trailing spaces."},
 		{"UPPER", "text", texts, mapRunes(func(_, r rune) rune { return unicode.ToUpper(r) }), "In upper case."},
 		{"LOWER", "text", texts, mapRunes(func(_, r rune) rune { return unicode.ToLower(r) }), "In lower case."},
 		{"INITCAP", "text", texts, mapRunes(capitalize), "Each word with a capital first letter."},
@@ -32,19 +32,15 @@ func stringFunctions() []function {
 		{"RIGHT", "text, length", counted, total(textType, rightmost), "The last characters."},
 		{"LPAD", "text, length [, fill]", padding, bindPad, "Pads on the left, or cuts, to `length` characters."},
 		{"RPAD", "text, length [, fill]", padding, bindPad, "Pads on the right, or cuts, to `length` characters."},
-		{"TRIM", "text [, characters]", texts, trim(bytes.Trim), "Removes the characters, by default spaces, from both ends."},
+		{"TRIM, BTRIM", "text [, characters]", texts, trim(bytes.Trim), "Removes the characters, by default spaces, from both ends."},
 		{"LTRIM", "text [, characters]", texts, trim(bytes.TrimLeft), "The same, at the start."},
 		{"RTRIM", "text [, characters]", texts, trim(bytes.TrimRight), "The same, at the end."},
 		{"REPEAT", "text, times", counted, fallible(textType, repeat), "The text, that many times."},
+		{"SPACE", "count", nil, func(_ string, args []Expr) (Expr, error) { return Call("REPEAT", String(" "), args[0]) }, "That many spaces."},
 		{"REVERSE", "text", texts, total(textType, reverse), "The characters in reverse order."},
 		{"UNICODE", "text", texts, measure(firstCodePoint), "The first character's code point, or 0."},
 		{"ASCII", "text", texts, measure(firstByte), "The first byte, or 0."},
 		{"CHR, CHAR", "code", []class{asInteger}, fallible(textType, character), "The character with a code point."},
-		{"MD5", "text", texts, total(textType, func(f *frame, i int) error {
-			sum := md5.Sum(f.args[0].bytes(i))
-			f.putData(hex.AppendEncode(f.out.Data, sum[:]))
-			return nil
-		}), "The MD5 digest, in hexadecimal."},
 	}
 }
 

@@ -2,8 +2,8 @@ package expr
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
+	"strings"
 
 	"freshet/internal/types"
 )
@@ -15,16 +15,28 @@ func variantFunctions() []function {
 		{"TRY_PARSE_JSON", "text", []class{asText}, total(variantType, explained(parseJSON, true)), "The same, but NULL where the text is not JSON."},
 		{"TO_JSON", "v", []class{asVariant}, total(textType, concat), "The JSON text."},
 		{"GET", "v, key", []class{requireVariant, asIs}, bindGet, "Also `v:key.key[index]`. Keys match exactly and indexes count from 0. NULL if there is no such member."},
-		{"ARRAY_CONSTRUCT", "[value, ...]", nil, bindArray, "Also `[a, b]`. A NULL becomes JSON's null."},
-		{"OBJECT_CONSTRUCT", "[key, value, ...]", nil, bindObject, "Also `{'key': value}`. Leaves out pairs with a NULL key or value."},
-		{"OBJECT_CONSTRUCT_KEEP_NULL", "[key, value, ...]", nil, bindObject, "The same, but a NULL value becomes JSON's null."},
-		{"ARRAY_SIZE", "v", variants, total(countType, arraySize), "The number of elements, or NULL if `v` is not an array."},
-		{"ARRAY_CONTAINS", "value, v", []class{asVariant, requireVariant}, total(booleanType, arrayContains), "Whether an element equals `value`."},
-		{"OBJECT_KEYS", "v", variants, total(variantType, objectKeys), "The keys as an array, or NULL if `v` is not an object."},
+		{"GET_IGNORE_CASE", "v, key", []class{requireVariant, asText}, total(variantType, getIgnoringCase), "The member with that key or else the first whose key differs only in case."},
+		{"GET_PATH", "v, path", []class{requireVariant, asText}, bindGetPath, "The value at a path such as `'a.b[0]'`, or NULL."},
+		{"JSON_EXTRACT_PATH_TEXT", "json, path", nil, bindPathText, "`GET_PATH(PARSE_JSON(json), path)::VARCHAR`"},
+		{"CHECK_JSON", "text", []class{asText}, total(textType, checkJSON), "Why the text is not JSON, or NULL if it is."},
 		{"TYPEOF", "v", []class{asVariant}, total(textType, typeOf), "`OBJECT`, `ARRAY`, `VARCHAR`, `INTEGER`, `DECIMAL`, `DOUBLE`, `BOOLEAN` or `NULL_VALUE`."},
-		{"IS_NULL_VALUE", "v", variants, startsWith('n'), "Whether `v` is JSON's null."},
-		{"IS_ARRAY", "v", variants, startsWith('['), "Whether `v` is an array."},
-		{"IS_OBJECT", "v", variants, startsWith('{'), "Whether `v` is an object."},
+		{"IS_NULL_VALUE", "v", variants, isKind(isJSONNull), "Whether `v` is JSON's null."},
+		{"IS_ARRAY", "v", variants, isKind(startsWith("[")), "Whether `v` is an array."},
+		{"IS_OBJECT", "v", variants, isKind(startsWith("{")), "Whether `v` is an object."},
+		{"IS_BOOLEAN", "v", variants, isKind(startsWith("tf")), "Whether `v` is true or false."},
+		{"IS_VARCHAR, IS_CHAR", "v", variants, isKind(startsWith(`"`)), "Whether `v` is a string."},
+		{"IS_INTEGER", "v", variants, isKind(isJSONInteger), "Whether `v` is a whole number of at most 38 digits."},
+		{"IS_DECIMAL", "v", variants, isKind(isJSONDecimal), "Whether `v` is a number that needs no exponent."},
+		{"IS_DOUBLE, IS_REAL", "v", variants, isKind(isJSONNumber), "Whether `v` is any number."},
+		{"AS_ARRAY", "v", variants, asKind(startsWith("["), variantType), "`v` if it is an array, otherwise NULL."},
+		{"AS_OBJECT", "v", variants, asKind(startsWith("{"), variantType), "Likewise for an object."},
+		{"AS_BOOLEAN", "v", variants, asKind(startsWith("tf"), booleanType), "Likewise, as a BOOLEAN."},
+		{"AS_VARCHAR, AS_CHAR", "v", variants, asKind(startsWith(`"`), textType), "Likewise, as a VARCHAR."},
+		{"AS_INTEGER", "v", variants, asKind(isJSONInteger, types.Integer()), "Likewise, as a NUMBER(38,0)."},
+		{"AS_DECIMAL, AS_NUMBER", "v [, precision [, scale]]", []class{requireVariant, asIs}, bindAsDecimal, "Likewise, as a NUMBER(precision, scale)."},
+		{"AS_DOUBLE, AS_REAL", "v", variants, asKind(isJSONNumber, floatType), "Likewise, as a FLOAT."},
+		{"STRIP_NULL_VALUE", "v", variants, asKind(func(value []byte) bool { return !isJSONNull(value) }, variantType), "NULL in place of JSON's null."},
+		{"TO_OBJECT", "v", variants, fallible(variantType, toObject), "An object as it is, and NULL for JSON's null. Anything else is an error."},
 	}
 }
 
@@ -103,39 +115,6 @@ func bindArray(name string, args []Expr) (Expr, error) {
 	})}).folded(), nil
 }
 
-func bindObject(name string, args []Expr) (_ Expr, err error) {
-	if len(args)%2 != 0 {
-		return nil, errors.New("each key needs a value")
-	}
-	canFail, keys := false, map[string]bool{}
-	for i := 0; i < len(args); i += 2 {
-		if args[i], err = asText(args[i]); err != nil {
-			return nil, err
-		}
-		// Keys may repeat, and a nested value may pass the limit on depth.
-		key, err := constantText(args[i], "key")
-		canFail = canFail || err != nil || keys[key] || args[i+1].Type().Kind == types.Variant
-		keys[key] = true
-	}
-	keepNull := name == "OBJECT_CONSTRUCT_KEEP_NULL"
-	return (&call{name: name, typ: variantType, args: args, canFail: canFail, kernel: seeingNulls(func(f *frame, i int) error {
-		text := append(f.scratch[:0], '{')
-		for k := 0; k < len(f.args); k += 2 {
-			if key, value := f.args[k], f.args[k+1]; !key.null(i) && (keepNull || !value.null(i)) {
-				text = append(types.AppendJSONString(text, key.bytes(i)), ':')
-				text = append(AppendJSON(text, value.Vector, i&value.mask), ',')
-			}
-		}
-		f.scratch = closeList(text, '}')
-		data, err := types.AppendCanonicalJSON(f.out.Data, f.scratch)
-		if err != nil {
-			return fmt.Errorf("%s: %w", name, err)
-		}
-		f.putData(data)
-		return nil
-	})}).folded(), nil
-}
-
 func arraySize(f *frame, i int) error {
 	array := f.args[0].bytes(i)
 	if array[0] != '[' {
@@ -156,20 +135,6 @@ func arrayContains(f *frame, i int) error {
 		found = found || bytes.Equal(element, f.args[0].bytes(i))
 	}
 	f.out.AppendInt(bit(found))
-	return nil
-}
-
-func objectKeys(f *frame, i int) error {
-	object := f.args[0].bytes(i)
-	if object[0] != '{' {
-		f.out.AppendNull()
-		return nil
-	}
-	data := append(f.out.Data, '[')
-	for key := range types.Members(object) {
-		data = append(append(data, key...), ',')
-	}
-	f.putData(closeList(data, ']'))
 	return nil
 }
 
@@ -195,9 +160,114 @@ func typeOf(f *frame, i int) error {
 	return nil
 }
 
-func startsWith(first byte) binder {
+func startsWith(firsts string) func(value []byte) bool {
+	return func(value []byte) bool { return strings.IndexByte(firsts, value[0]) >= 0 }
+}
+
+func isJSONNumber(value []byte) bool  { return value[0] == '-' || value[0]-'0' <= 9 }
+func isJSONDecimal(value []byte) bool { return isJSONNumber(value) && !bytes.ContainsRune(value, 'e') }
+func isJSONInteger(value []byte) bool { return isJSONNumber(value) && !bytes.ContainsAny(value, ".e") }
+
+func isKind(test func(value []byte) bool) binder {
 	return total(booleanType, func(f *frame, i int) error {
-		f.out.AppendInt(bit(f.args[0].bytes(i)[0] == first))
+		f.out.AppendInt(bit(test(f.args[0].bytes(i))))
 		return nil
 	})
+}
+
+// asKind binds a cast of the values that pass a test. The others are NULL.
+func asKind(test func(value []byte) bool, t types.Type) binder {
+	return func(name string, args []Expr) (Expr, error) {
+		kept, err := total(variantType, func(f *frame, i int) error {
+			if value := f.args[0].bytes(i); test(value) {
+				f.out.AppendBytes(value)
+			} else {
+				f.out.AppendNull()
+			}
+			return nil
+		})(name, args[:1])
+		if err != nil {
+			return nil, err
+		}
+		// Every boolean and every integer converts, so a cast that cannot fail serves.
+		return cast(kept, t, name == "AS_BOOLEAN" || name == "AS_INTEGER")
+	}
+}
+
+func bindAsDecimal(name string, args []Expr) (Expr, error) {
+	t, err := declaredNumber(args[1:])
+	if err != nil {
+		return nil, err
+	}
+	return asKind(isJSONDecimal, t)(name, args)
+}
+
+func toObject(f *frame, i int) error {
+	switch value := f.args[0].bytes(i); value[0] {
+	case '{':
+		f.out.AppendBytes(value)
+	case 'n':
+		f.out.AppendNull()
+	default:
+		return fmt.Errorf("TO_OBJECT: %s is not an object", f.args[0].quote(i))
+	}
+	return nil
+}
+
+// putFound appends a VARIANT, or NULL for nil.
+func (f *frame) putFound(value []byte) {
+	if value == nil {
+		f.out.AppendNull()
+	} else {
+		f.out.AppendBytes(value)
+	}
+}
+
+func getIgnoringCase(f *frame, i int) error {
+	var found []byte
+	f.scratch = types.AppendJSONString(f.scratch[:0], f.args[1].bytes(i))
+	for key, value := range types.Members(f.args[0].bytes(i)) {
+		if bytes.Equal(key, f.scratch) || found == nil && bytes.EqualFold(key, f.scratch) {
+			found = value
+		}
+	}
+	f.putFound(found)
+	return nil
+}
+
+func bindGetPath(name string, args []Expr) (Expr, error) {
+	path, err := newSetting(args, 1, parsePath)
+	if err != nil {
+		return nil, err
+	}
+	return fallibleIf(!path.fixed, variantType, func(f *frame, i int) error {
+		steps, err := path.at(f, i)
+		if err == nil {
+			f.putFound(follow(f.args[0].bytes(i), steps))
+		}
+		return err
+	})(name, args)
+}
+
+func bindPathText(_ string, args []Expr) (_ Expr, err error) {
+	value := args[0]
+	if value.Type().Kind != types.Variant {
+		if value, err = Call("PARSE_JSON", value); err != nil {
+			return nil, err
+		}
+	}
+	if value, err = Call("GET_PATH", value, args[1]); err != nil {
+		return nil, err
+	}
+	return asText(value)
+}
+
+func checkJSON(f *frame, i int) (err error) {
+	text := f.args[0].bytes(i)
+	if f.scratch, err = types.AppendCanonicalJSON(f.scratch[:0], text); err == nil || len(bytes.TrimSpace(text)) == 0 {
+		f.out.AppendNull()
+	} else {
+		f.out.AppendString(strings.ToValidUTF8(err.Error(), "?"))
+	}
+	return nil
 }
