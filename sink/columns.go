@@ -23,8 +23,9 @@ func (c Config) CheckChange(was, is []types.Column, keys [][]int) error {
 		if after < 0 || is[after].Name != name {
 			return fmt.Errorf("the column %s is part of its key", sql.Quote(name))
 		}
-		if from, to := was[before].Type, is[after].Type; from.Kind != to.Kind || from.Scale != to.Scale {
-			return fmt.Errorf("its keys would be spelled differently, with %s as %s", sql.Quote(name), to)
+		from, to := was[before], is[after]
+		if from.Type.Kind != to.Type.Kind || from.Type.Scale != to.Type.Scale || c.Format == Avro && from != to {
+			return fmt.Errorf("its keys would be spelled differently, because %s is among them", sql.Quote(name))
 		}
 	}
 	if !c.KeyHolds(is, keys) {

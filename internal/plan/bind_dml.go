@@ -4,6 +4,7 @@ import (
 	"errors"
 	"slices"
 
+	"freshet/changelog"
 	"freshet/internal/expr"
 	"freshet/internal/sql"
 	"freshet/internal/types"
@@ -133,12 +134,19 @@ func (b *binder) matchingRows(name sql.Name, alias sql.Ident, table *Relation, w
 // CheckDefault reports whether a column's DEFAULT, if it has one, is an
 // expression that can be assigned to the column.
 func CheckDefault(column sql.ColumnDef, o Options) error {
+	_, _, err := DefaultValue(column, o)
+	return err
+}
+
+// DefaultValue evaluates a column's default, and reports whether it is always the same.
+func DefaultValue(column sql.ColumnDef, o Options) (value *changelog.Vector, constant bool, err error) {
 	b := newBinder(o)
 	e, err := b.defaultOf(column.Pos, &Relation{Columns: []types.Column{column.Column}, Defaults: []string{column.Default}}, 0)
-	if err == nil {
-		_, err = b.evaluate(column.Pos, e)
+	if err != nil {
+		return nil, false, err
 	}
-	return err
+	value, err = b.evaluate(column.Pos, e)
+	return value, !expr.Volatile(e), err
 }
 
 // assigned binds a value, or the word DEFAULT, that is written to a column.

@@ -79,7 +79,8 @@ func compile(d Definition) *definition {
 	if def.Mode == ModeFull {
 		layout = "stateless"
 	}
-	def.fingerprint = fmt.Sprintf("%s/%x", layout, xxh3.HashString128(plan.Explain(d.Plan)).Bytes())
+	text := plan.Fingerprint(d.Plan, func(scan *plan.Scan) []int { return def.Inputs[def.input(scan)].IDs() })
+	def.fingerprint = fmt.Sprintf("%s/%x", layout, xxh3.HashString128(fmt.Sprint(text, d.Table.IDs())).Bytes())
 	return def
 }
 

@@ -148,6 +148,34 @@ type AlterWarehouse struct {
 	Properties []Property
 }
 
+// AlterTable is ALTER TABLE name, with edits to its columns that apply in order.
+type AlterTable struct {
+	Span
+	Name     Name
+	IfExists bool
+	Edits    []ColumnEdit
+}
+
+// ColumnEdit is one change to one column.
+type ColumnEdit struct {
+	Action   ColumnAction
+	Column   ColumnDef // whole for AddColumn; otherwise its name and, for SetType, its type
+	NewName  Ident     // of RenameColumn
+	Optional bool      // IF NOT EXISTS or IF EXISTS
+}
+
+// ColumnAction is what a ColumnEdit does.
+type ColumnAction string
+
+// The actions.
+const (
+	AddColumn    ColumnAction = "ADD"
+	DropColumn   ColumnAction = "DROP"
+	RenameColumn ColumnAction = "RENAME"
+	SetType      ColumnAction = "SET DATA TYPE"
+	DropNotNull  ColumnAction = "DROP NOT NULL"
+)
+
 // Use is USE. A bare USE is of a Database if the name has one part, and of a
 // Schema if it has two.
 type Use struct {

@@ -157,6 +157,8 @@ func (p *parser) alter() Statement {
 			p.expected("a property")
 		}
 		return s
+	case Table:
+		return p.alterTable(&AlterTable{IfExists: ifExists, Name: p.tableName()})
 	case DynamicTable:
 		s := &Refresh{IfExists: ifExists, Tables: commaList(p, p.tableName)}
 		p.refuse("ALTER DYNAMIC TABLE ... %s", "SUSPEND", "RESUME", "RENAME", "SWAP", "SET", "UNSET", "CLUSTER", "DROP", "ADD")
