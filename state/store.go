@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log/slog"
 	"strconv"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
@@ -46,11 +47,12 @@ func Open(dir string, o Options) (*Store, error) {
 		MemTableSize:          uint64(min(cache/4, 16<<20)),
 		L0StopWritesThreshold: 1000,
 		LBaseMaxBytes:         256 << 20,
+		FlushDelayDeleteRange: 10 * time.Second, // or an idle store keeps what was dropped
 		Logger:                pebbleLogger{o.Logger},
 	}
 	for level := range options.Levels {
-		options.Levels[level].BlockSize = 16 << 10
-		options.Levels[level].IndexBlockSize = 256 << 10
+		options.Levels[level].BlockSize = 4 << 10 // a small change to a large index reads one for each row
+		options.Levels[level].IndexBlockSize = 64 << 10
 		options.Levels[level].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 		options.TargetFileSizes[level] = sstableBytes
 	}
