@@ -7,6 +7,33 @@ data_dir: ./freshet-data
 brokers: [] # [kafka-1:9092, kafka-2:9092]
 kafka_listen: 127.0.0.1:9092
 
+# kafka:
+#   tls: # or just true, to trust the system's authorities
+#     ca: {file: /etc/freshet/ca.pem}
+#     cert: {file: /etc/freshet/client.pem} # with key, for mutual TLS
+#     key: {file: /etc/freshet/client.key}
+#     server_name: kafka.example.com # if it is not the broker's address
+#   sasl:
+#     mechanism: SCRAM-SHA-512 # or PLAIN, SCRAM-SHA-256, OAUTHBEARER
+#     username: freshet
+#     password: {env: KAFKA_PASSWORD} # any secret: {env: NAME}, {file: PATH} or the value
+#     # For OAUTHBEARER, token or oauth takes the place of username and password.
+#     # token: {file: /run/secrets/kafka-token}
+#     # oauth: {token_url: "https://login.example.com/token", client_id: freshet, client_secret: {env: CLIENT_SECRET}, scope: kafka}
+#     # extensions: {logicalCluster: lkc-1}
+#   client_id: freshet
+#   group_id_prefix: freshet-
+#   transactional_id_prefix: freshet-
+#   commit_offsets: true # copy each table's offsets to a consumer group, for lag monitors
+
+# A Confluent-compatible schema registry, for Avro.
+schema_registry: "" # https://registry.example.com:8081
+
+# registry:
+#   username: freshet # or token, or oauth, as under kafka.sasl
+#   password: {file: /run/secrets/registry-password}
+#   tls: {ca: {file: /etc/freshet/ca.pem}} # as kafka.tls
+
 # Neither port asks for a password, so keep them on a trusted network.
 sql_listen: 127.0.0.1:5454
 http_listen: 127.0.0.1:8454

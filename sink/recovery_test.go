@@ -134,6 +134,8 @@ func TestCrashAtEachStep(t *testing.T) {
 	keyless := rigOptions{config: Config{Topic: testTopic, Format: Debezium, Partitions: 3}}
 	several := keyed(Debezium, 3)
 	several.transactionBytes = 1
+	arrows := keyed(Arrow, 3)
+	arrows.transactionBytes = 1
 	for _, test := range []struct {
 		name         string
 		options      rigOptions
@@ -141,6 +143,8 @@ func TestCrashAtEachStep(t *testing.T) {
 		transactions int
 	}{
 		{"json", keyed(JSON, 3), 40, 1, 1},
+		{"avro", keyedAvro(t, 3), 40, 1, 1},
+		{"arrow", arrows, 2*roundChanges + 500, 1, 2},
 		{"keyless", keyless, 40, 3, 1},
 		{"several transactions", several, roundChanges + 500, 1, 2},
 	} {

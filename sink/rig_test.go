@@ -15,6 +15,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
+	"freshet/internal/registry"
 	"freshet/internal/table"
 	"freshet/internal/types"
 	"freshet/state"
@@ -49,6 +50,7 @@ type rigOptions struct {
 	transactionBytes int
 	cluster          *kafka.Cluster // nil for a broker in the rig's directory
 	kafkaOptions     []kgo.Opt      // for the sink's clients
+	schemas          *registry.Client
 }
 
 func keyed(format Format, partitions int32) rigOptions {
@@ -93,7 +95,7 @@ func openRig(t testing.TB, dir string, o rigOptions) *rig {
 	r.state = must(state.Open(filepath.Join(dir, "state"), state.Options{}))(t)
 	r.tables = must(table.Open(r.state, filepath.Join(dir, "tables"), memory, nil))(t)
 	r.table = must(r.tables.Table(max(o.tableID, 1), table.Spec{Columns: r.columns}))(t)
-	r.sinks = NewManager(Options{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registerer: r.registry})
+	r.sinks = NewManager(Options{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registry: o.schemas, Registerer: r.registry})
 	if o.transactionBytes > 0 {
 		r.sinks.transactionBytes = o.transactionBytes
 	}
@@ -218,11 +220,15 @@ func (r *rig) verify() {
 			next = records[i+1]
 		}
 		r.verifyOrder(record, next)
+		if r.config.Format == Arrow {
+			r.replayArrow(record, replayed)
+			continue
+		}
 		var event struct{ Before, After *testRow }
 		if r.config.Format == Debezium {
 			check(r.t, json.Unmarshal(record.Value, &event))
 		} else if event.Before = byKey[string(record.Key)]; record.Value != nil {
-			check(r.t, json.Unmarshal(record.Value, &event.After))
+			event.After = r.decode(record.Value)
 		}
 		byKey[string(record.Key)] = event.After
 		if event.Before == event.After || event.Before != nil && event.After != nil && *event.Before == *event.After {
@@ -259,12 +265,10 @@ func (r *rig) verifyOrder(record, next *kgo.Record) {
 	if marked := header(record, endHeader) != nil; marked != last {
 		r.t.Fatalf("[%d]@%d: marked is %v, and last is %v", record.Partition, record.Offset, marked, last)
 	}
-	if last || !r.config.Keyed {
+	if last || record.Key == nil {
 		return
 	}
-	var a, b testRow
-	check(r.t, json.Unmarshal(record.Key, &a))
-	check(r.t, json.Unmarshal(next.Key, &b))
+	a, b := r.decode(record.Key), r.decode(next.Key)
 	if version(next) < version(record) || a.ID >= b.ID {
 		r.t.Fatalf("[%d]@%d: key %s follows %s", next.Partition, next.Offset, next.Key, record.Key)
 	}

@@ -115,7 +115,10 @@ func TestRandomChangesReplayToTheTable(t *testing.T) {
 	keyless := rigOptions{config: Config{Topic: testTopic, Format: Debezium, Partitions: 3}}
 	checked := keyed(JSON, 2)
 	checked.config.CheckKey = true
-	for name, o := range map[string]rigOptions{"json": keyed(JSON, 3), "debezium": keyed(Debezium, 2), "keyless": keyless, "checked": checked} {
+	for name, o := range map[string]rigOptions{
+		"json": keyed(JSON, 3), "debezium": keyed(Debezium, 2), "keyless": keyless, "checked": checked,
+		"avro": keyedAvro(t, 3), "arrow": keyed(Arrow, 3), "keyless arrow": {config: Config{Topic: testTopic, Format: Arrow, Partitions: 3}},
+	} {
 		t.Run(name, func(t *testing.T) {
 			const seed = 7
 			t.Log("seed", seed)
@@ -230,8 +233,14 @@ func TestEncodingAllocatesByChunk(t *testing.T) {
 }
 
 func BenchmarkBulk(b *testing.B) {
+	for _, o := range []rigOptions{keyed(JSON, 1), keyedAvro(b, 1), keyed(Arrow, 1)} {
+		b.Run(string(o.config.Format), func(b *testing.B) { benchmarkBulk(b, o) })
+	}
+}
+
+func benchmarkBulk(b *testing.B, o rigOptions) {
 	const rows = 1 << 20
-	r := openRig(b, b.TempDir(), keyed(JSON, 1))
+	r := openRig(b, b.TempDir(), o)
 	r.config.KeepExisting = true
 	for from := int64(0); from < rows; from += changelog.BatchRows {
 		r.apply(items(from, from+changelog.BatchRows, "a name of an ordinary length", 1)...)
@@ -244,7 +253,7 @@ func BenchmarkBulk(b *testing.B) {
 		check(b, txn.Commit())
 		r.sinks.workers.Wait()
 	}
-	b.ReportMetric(float64(b.N)*rows/b.Elapsed().Seconds(), "records/s")
+	b.ReportMetric(float64(b.N)*rows/b.Elapsed().Seconds(), "rows/s")
 }
 
 func BenchmarkCommitAndPublish(b *testing.B) {

@@ -8,6 +8,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"net/url"
 	"strings"
@@ -35,8 +36,9 @@ var (
 	// ErrUnavailable says nothing about the schema, so try again: the registry is
 	// down, does not accept the credentials, or is not configured.
 	ErrUnavailable = errors.New("the schema registry is unavailable")
-	// ErrDenied is a login, or a permission, that the registry refuses. It wraps ErrUnavailable.
-	ErrDenied = fmt.Errorf("%w: it refused the login", ErrUnavailable)
+	// ErrDenied is a login, a permission or a certificate that is refused, which
+	// waiting will not mend. It wraps ErrUnavailable.
+	ErrDenied = fmt.Errorf("%w", ErrUnavailable)
 	// ErrNotConfigured is what a nil Client returns. It wraps ErrUnavailable.
 	ErrNotConfigured = fmt.Errorf("%w: none is configured; start Freshet with --schema-registry URL", ErrUnavailable)
 )
@@ -206,15 +208,19 @@ func (c *Client) Register(ctx context.Context, subject, text string) (int, error
 // prove absence: a bare 404 comes from a proxy, or from a wrong URL.
 func classify(err error, what string) error {
 	answer, ok := errors.AsType[*sr.ResponseError](err)
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	alert, _ := errors.AsType[*net.OpError](err)
 	switch {
+	case untrusted, alert != nil && alert.Op == "remote error":
+		return fmt.Errorf("%w: check the certificates under registry.tls: %w", ErrDenied, err)
 	case !ok:
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
 	case answer.ErrorCode >= 40401 && answer.ErrorCode <= 40403:
 		return fmt.Errorf("%s is %w", what, ErrNotFound)
 	case answer.StatusCode == http.StatusUnauthorized:
-		return fmt.Errorf("%w (HTTP 401); check the credentials under registry in the settings", ErrDenied)
+		return fmt.Errorf("%w: it refused the login (HTTP 401); check the credentials under registry in the settings", ErrDenied)
 	case answer.StatusCode == http.StatusForbidden:
-		return fmt.Errorf("%w access to %s (HTTP 403)", ErrDenied, what)
+		return fmt.Errorf("%w: it denies this login access to %s (HTTP 403)", ErrDenied, what)
 	}
 	// The body is left out: a proxy's error page can repeat the request's headers.
 	return fmt.Errorf("%w: %s answered HTTP %d (%s)", ErrUnavailable, answer.URL, answer.StatusCode, http.StatusText(answer.StatusCode))
