@@ -45,10 +45,14 @@ func isSubquery(e sql.Expr) bool {
 	return false
 }
 
-// bindSubquery binds a subquery once, however many aliases lead to it.
+// bindSubquery binds a subquery once, however many aliases lead to it. A copy of it
+// has the same value, so that a grouping key or a sort key can be recognised.
 func (k *block) bindSubquery(e sql.Expr) (value expr.Expr, err error) {
 	if value, ok := k.subqueries[e]; ok {
 		return value, nil
+	}
+	if at := slices.IndexFunc(k.reusable, func(earlier sql.Expr) bool { return sql.Same(e, earlier) }); at >= 0 && k.clause != selectList {
+		return k.subqueries[k.reusable[at]], nil
 	}
 	if k.closed {
 		return nil, sql.Unsupported(e.Position(), "a subquery in "+k.clause)
@@ -65,6 +69,10 @@ func (k *block) bindSubquery(e sql.Expr) (value expr.Expr, err error) {
 	}
 	if err == nil && k.guardedJoins == guarded {
 		k.remember(e, value)
+		// Until the select list is known, FROM may yet change what a name means.
+		if k.items != nil && !isRandom(value) && !anyExpr(k.node, isRandom) {
+			k.reusable = append(k.reusable, e)
+		}
 	}
 	return value, err
 }

@@ -29,6 +29,7 @@ type block struct {
 
 	with         *commonTables          // what its subqueries see
 	subqueries   map[sql.Expr]expr.Expr // the value of each, once joined
+	reusable     []sql.Expr             // those of them that a later copy may stand for
 	closed       bool                   // no more subqueries can be joined
 	guards       []expr.Expr            // true wherever the expression being bound is evaluated
 	guardedJoins int                    // of subqueries that have a value only where their guards hold
