@@ -57,21 +57,8 @@ type typedColumn struct {
 type relation struct {
 	name    string
 	columns []typedColumn
-	size    int // a guess, in multiples of a base table
+	size    int // a guess at its rows
 }
-
-// dice makes the random choices for tables of about a number of rows.
-type dice struct {
-	*rand.Rand
-	rows int
-	// longText is the length of a few strings. They make small tables large enough
-	// to spill and to be stored as files.
-	longText int
-}
-
-func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
-
-func pick[T any](d dice, choices []T) T { return choices[d.IntN(len(choices))] }
 
 // value draws from few enough values that they repeat and join. Floats are
 // quarters, so that their sums do not depend on the order of adding.
@@ -104,7 +91,7 @@ func (d dice) value(kind valueKind) string {
 	case timestampKind:
 		return fmt.Sprintf("%d-12-31 23:59:0%d.25", 1969+n/3, (n+2)%3)
 	default:
-		return fmt.Sprintf(`{"a":[%d,null],"b":"x"}`, n)
+		return `{"a":[` + []string{"", fmt.Sprint(n), fmt.Sprint(n, ",null"), fmt.Sprint("1,", n, ",1")}[(n+2)%4] + `],"b":"x"}`
 	}
 }
 
@@ -124,7 +111,7 @@ func (w *world) createTables() {
 	for _, feed := range []struct{ prefix, format string }{{"json", "json"}, {"cdc", "debezium"}, {"sql", ""}} {
 		for _, suffix := range []string{"_keyed", "_keyless"} {
 			table := &baseTable{format: feed.format, keyed: suffix == "_keyed", partitions: 1 + w.IntN(3)}
-			table.relation = relation{name: feed.prefix + suffix, size: 1, columns: []typedColumn{
+			table.relation = relation{name: feed.prefix + suffix, size: w.rows, columns: []typedColumn{
 				{"id", integerKind}, {"k", integerKind}, {"v", integerKind}, {"s", textKind}, {"price", decimalKind},
 			}}
 			for i := range 1 + w.IntN(4) {
@@ -138,42 +125,47 @@ func (w *world) createTables() {
 	}
 }
 
-func (w *world) createTable(table *baseTable) {
-	var ours, theirs []string
+// createStatement is in both dialects.
+func (table *baseTable) createStatement() string {
+	var columns []string
 	for _, c := range table.columns {
-		ours, theirs = append(ours, c.name+" "+spellings[c.kind].freshet), append(theirs, c.name+" "+spellings[c.kind].duckDB)
+		columns = append(columns, c.name+" "+dialects(spellings[c.kind].freshet, spellings[c.kind].duckDB))
 	}
 	if table.keyed {
-		ours[0] += " PRIMARY KEY"
+		columns[0] += dialects(" PRIMARY KEY", "")
 	}
-	table.definition = fmt.Sprintf("CREATE TABLE %s (%s)", table.name, strings.Join(ours, ", "))
+	return fmt.Sprintf("CREATE %sTABLE %s (%s)", dialects("", "OR REPLACE "), table.name, list(columns))
+}
+
+func (w *world) createTable(table *baseTable) {
+	table.definition = spell(table.createStatement(), false)
 	if table.format != "" {
 		table.definition += fmt.Sprintf(" WITH (TOPIC = '%s', FORMAT = '%s', PARTITIONS = %d)", w.env.Topic(table.name), table.format, table.partitions)
 	}
 	w.exec(table.definition)
-	w.oracle.exec(fmt.Sprintf("CREATE TABLE %s (%s)", table.name, strings.Join(theirs, ", ")))
+	w.oracle.exec(spell(table.createStatement(), true))
 	w.tables = append(w.tables, table)
 }
 
-func (w *world) cell(kind valueKind) string {
-	if w.oneIn(7) {
+func (d dice) cell(kind valueKind) string {
+	if d.oneIn(7) {
 		return testenv.Null
 	}
-	return w.value(kind)
+	return d.value(kind)
 }
 
 // newRow returns a fresh row or, often, a stored one with at most one cell changed.
-func (w *world) newRow(table *baseTable, similar [][]string) []string {
-	if len(similar) > 0 && w.oneIn(3) {
-		row, i := slices.Clone(pick(w.dice, similar)), 1+w.IntN(len(table.columns)-1)
-		if w.oneIn(2) {
-			row[i] = w.cell(table.columns[i].kind)
+func (d dice) newRow(table *baseTable, similar [][]string) []string {
+	if len(similar) > 0 && d.oneIn(3) {
+		row, i := slices.Clone(pick(d, similar)), 1+d.IntN(len(table.columns)-1)
+		if d.oneIn(2) {
+			row[i] = d.cell(table.columns[i].kind)
 		}
 		return row
 	}
-	row := []string{fmt.Sprint(w.IntN(w.rows) - 2)}
+	row := []string{fmt.Sprint(d.IntN(d.rows) - 2)}
 	for _, c := range table.columns[1:] {
-		row = append(row, w.cell(c.kind))
+		row = append(row, d.cell(c.kind))
 	}
 	return row
 }
@@ -251,8 +243,8 @@ func (w *world) sendSnapshot(table *baseTable, count int) {
 		table.put(w.newRow(table, table.rows))
 	}
 	records := make([]testenv.Record, len(table.rows))
-	for i, at := range w.Perm(len(records)) {
-		records[i] = table.record(nil, table.rows[at])
+	for i, row := range sample(w.dice, table.rows, len(records)) {
+		records[i] = table.record(nil, row)
 	}
 	w.snapshots++
 	w.note("snapshot %d of %s, with %d rows", w.snapshots, table.name, len(records))
@@ -296,10 +288,10 @@ func (table *baseTable) encode(row []string) string {
 
 func (w *world) runDML(table *baseTable, count int) {
 	both := func(statement string) {
-		w.exec(statement)
-		w.oracle.exec(statement)
+		w.exec(spell(statement, false))
+		w.oracle.exec(spell(statement, true))
 	}
-	g := &queryGenerator{dice: w.dice, scope: table.columns}
+	g := newGenerator(w.dice, table.columns)
 	switch choice := w.IntN(20); {
 	case choice < 10 || table.count == 0:
 		table.rows = nil
@@ -320,8 +312,8 @@ func (w *world) runDML(table *baseTable, count int) {
 		both(fmt.Sprintf("DELETE FROM %s WHERE %s", table.name, g.condition(1)))
 	case choice < 19:
 		query := fmt.Sprintf("SELECT * FROM %s WHERE %s", table.name, g.condition(1))
-		w.exec("INSERT OVERWRITE INTO " + table.name + " " + query)
-		w.oracle.store(table.name, query)
+		w.exec("INSERT OVERWRITE INTO " + table.name + " " + spell(query, false))
+		w.oracle.store(table.name, spell(query, true))
 	default:
 		both("TRUNCATE TABLE " + table.name)
 	}

@@ -30,8 +30,12 @@ func newOracle(t *testing.T) *oracle {
 	if err != nil {
 		t.Fatal(err)
 	}
+	db.SetMaxOpenConns(1) // pragmas belong to a connection
 	t.Cleanup(func() { db.Close() })
 	o := &oracle{t: t, db: db}
+	o.exec(`CREATE MACRO elements(x) AS regexp_extract(x, '\[.*\]')::BIGINT[]`)
+	o.exec(`CREATE MACRO flattened(x, padded) AS CASE WHEN len(elements(x)) > 0 THEN list_transform(elements(x), lambda e, i: {index: i - 1, value: e})
+		WHEN padded THEN [{index: NULL, value: NULL}] END`)
 	o.exec("CREATE MACRO parse_json(x) AS x")
 	// DuckDB's own AVG is a float. Of integers, ours has six decimals, halves away from zero.
 	o.exec("CREATE MACRO exact_avg(x) AS (sign(sum(x)) * ((2000000 * abs(sum(x)) + count(x)) // (2 * count(x))))::DECIMAL(24,0) * 0.000001")
@@ -48,35 +52,51 @@ func (o *oracle) exec(statement string) {
 // store saves a query's answer as a table.
 func (o *oracle) store(name, query string) {
 	o.t.Helper()
-	o.exec("CREATE OR REPLACE TABLE " + name + " AS " + strings.ReplaceAll(query, "AVG(", "exact_avg("))
+	o.exec("CREATE OR REPLACE TABLE " + name + " AS " + query)
 }
 
 func (o *oracle) contents(table string) (columns []string, contents bag) {
-	check := func(err error) {
-		if err != nil {
-			o.t.Fatalf("DuckDB: read %s: %v", table, err)
-		}
+	o.t.Helper()
+	columns, contents, err := o.answer("FROM " + table)
+	if err != nil {
+		o.t.Fatalf("DuckDB: read %s: %v", table, err)
 	}
-	rows, err := o.db.Query("SELECT COLUMNS(*)::VARCHAR FROM " + table)
-	check(err)
+	return columns, contents
+}
+
+func (o *oracle) answer(query string) (columns []string, contents bag, err error) {
+	rows, err := o.db.Query("SELECT COLUMNS(*)::VARCHAR FROM (" + query + ")")
+	if err != nil {
+		return nil, nil, err
+	}
 	defer rows.Close()
-	columns, err = rows.Columns()
-	check(err)
+	if columns, err = rows.Columns(); err != nil {
+		return nil, nil, err
+	}
 	cells, targets := make([]sql.NullString, len(columns)), make([]any, len(columns))
 	for i := range cells {
 		targets[i] = &cells[i]
 	}
 	contents = bag{}
 	for row := make([]string, len(columns)); rows.Next(); contents[rowText(row)]++ {
-		check(rows.Scan(targets...))
+		if err := rows.Scan(targets...); err != nil {
+			return nil, nil, err
+		}
 		for i, cell := range cells {
 			if row[i] = cell.String; !cell.Valid {
 				row[i] = testenv.Null
 			}
 		}
 	}
-	check(rows.Err())
-	return columns, contents
+	return columns, contents, rows.Err()
+}
+
+// secondAnswer is answer without DuckDB's optimizer, which has faults of its own.
+func (o *oracle) secondAnswer(query string) (bag, error) {
+	o.exec("PRAGMA disable_optimizer")
+	defer o.exec("PRAGMA enable_optimizer")
+	_, contents, err := o.answer(query)
+	return contents, err
 }
 
 // bag counts the copies of each row.

@@ -8,230 +8,227 @@ import (
 	"strings"
 )
 
-// maxQuerySize bounds relation.size, so that joins of joins stay small.
-const maxQuerySize = 16
+// dialects is text that Freshet and DuckDB spell differently. It may be nested.
+func dialects(ours, theirs string) string { return "«" + ours + "¦" + theirs + "»" }
 
-// twoDecimals keeps all decimals at one scale: where two meet at 38 digits, DuckDB
-// rounds to the coarser.
-const twoDecimals = "::DECIMAL(24,2)"
+// spell resolves dialects.
+func spell(text string, duckDB bool) string {
+	var out strings.Builder
+	var hidden []bool
+	for _, r := range text {
+		switch last := len(hidden) - 1; {
+		case r == '«':
+			hidden = append(hidden, duckDB)
+		case r == '¦':
+			hidden[last] = !duckDB
+		case r == '»':
+			hidden = hidden[:last]
+		case !slices.Contains(hidden, true):
+			out.WriteRune(r)
+		}
+	}
+	return out.String()
+}
+
+// randomQuery has one answer, whichever way an engine breaks ties.
+type randomQuery struct {
+	relation
+	views      []string // statements that Freshet runs first
+	text, duck string
+	draws      *draws
+	atFirst    bag // the answer before any change, if known
+}
 
 // queryGenerator writes random queries that mean the same in Freshet and DuckDB.
 type queryGenerator struct {
 	dice
-	inputs []relation
-	scope  []typedColumn // what expressions may read
+	*tape
+	prefix      string // of the names of views
+	inputs      []relation
+	scope       []typedColumn // what expressions may read
+	outer       []typedColumn // the same, in the queries around this one
+	blocks      int           // how many more nested queries there may be
+	names       int
+	views, with []string // each view for Freshet, and for DuckDB
 }
 
-// query returns a query and its result. If kinds is not nil, the columns have those kinds.
-func (g *queryGenerator) query(depth int, kinds []valueKind) (relation, string) {
-	if depth > 0 && g.oneIn(6) {
-		result, first := g.query(depth-1, kinds)
-		kinds = nil
-		for _, c := range result.columns {
-			kinds = append(kinds, c.kind)
+// generate draws a query from d or, if old is set, replays that.
+func generate(d dice, old *draws, name string, inputs []relation) randomQuery {
+	g := newGenerator(d, nil)
+	if old != nil {
+		g.fresh, g.old = nil, old
+	}
+	g.prefix, g.inputs, g.blocks = name, inputs, 4-g.IntN(4)
+	result, text := g.query(nil, nil)
+	q := randomQuery{relation: result, views: g.views, text: spell(text, false), duck: spell(text, true), draws: g.new}
+	if q.name = name; len(g.with) > 0 {
+		q.duck = "WITH " + strings.Join(g.with, ", ") + " SELECT * FROM (" + q.duck + ")"
+	}
+	return q
+}
+
+// newGenerator returns a generator of expressions with no subqueries.
+func newGenerator(d dice, scope []typedColumn) *queryGenerator {
+	t := &tape{fresh: d.source, new: &draws{}}
+	d.source = t
+	return &queryGenerator{dice: d, tape: t, scope: scope}
+}
+
+func (g *queryGenerator) IntN(n int) int { return g.tape.IntN(n) }
+
+func (g *queryGenerator) name(prefix string) string {
+	g.names++
+	return fmt.Sprint(prefix, g.names)
+}
+
+// nest decides, one time in n, to spend a nested query.
+func (g *queryGenerator) nest(n int) bool {
+	if g.oneIn(n) && g.blocks > 0 {
+		g.blocks--
+		return true
+	}
+	return false
+}
+
+func kindsOf(columns []typedColumn) (kinds []valueKind) {
+	for _, c := range columns {
+		kinds = append(kinds, c.kind)
+	}
+	return kinds
+}
+
+func namesOf(columns []typedColumn) (names []string) {
+	for _, c := range columns {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+func list(items []string) string { return strings.Join(items, ", ") }
+
+// query returns a query and its result. If kinds is not nil, the columns have those
+// kinds. If tie is not nil, the query is correlated with some of those columns.
+func (g *queryGenerator) query(kinds []valueKind, tie []typedColumn) (result relation, text string) {
+	defer g.enter("query")()
+	defer func(scope []typedColumn, inputs []relation) { g.scope, g.inputs = scope, inputs }(g.scope, g.inputs)
+	var with string
+	if g.nest(12) {
+		named, definition := g.query(nil, nil)
+		named.name = g.name("w")
+		with, g.inputs = fmt.Sprintf("WITH %s AS (%s) ", named.name, definition), append(slices.Clone(g.inputs), named, named, named)
+	}
+	result, text = g.block(kinds, tie)
+	for g.nest(9) {
+		operator := g.oneOf("UNION ALL", "UNION ALL", "UNION", "EXCEPT", "EXCEPT ALL", dialects("MINUS", "EXCEPT"), "INTERSECT", "INTERSECT ALL")
+		other, second := g.query(kindsOf(result.columns), tie)
+		if strings.HasPrefix(operator, "INTERSECT") && !g.oneIn(4) { // unrelated queries share few rows
+			second = fmt.Sprintf("(%s) UNION ALL SELECT * FROM (%s) %s WHERE %s", second, text, g.name("t"), g.oneOf("c0 IS NOT NULL", "TRUE"))
 		}
-		other, second := g.query(depth-1, kinds)
 		result.size += other.size
-		return result, first + " UNION ALL " + second
+		text = fmt.Sprintf("(%s) %s (%s)", text, operator, second)
 	}
-	from, size := g.from(depth)
-	if g.oneIn(3) {
-		from += " WHERE " + g.condition(2)
+	if g.oneIn(9) && !slices.Contains(kindsOf(result.columns), variantKind) {
+		text += fmt.Sprintf(" ORDER BY %s LIMIT %d%s", g.order(result.columns), 1+g.IntN(6), g.oneOf("", "", " OFFSET 1"))
 	}
+	return result, with + text
+}
+
+// order sorts by all the columns.
+func (g *queryGenerator) order(columns []typedColumn) string {
+	defer g.enter("order")()
+	var fields []string
+	for _, c := range sample(g.dice, columns, len(columns)) {
+		fields = append(fields, c.name+g.oneOf("", " DESC")+g.oneOf("", "", " NULLS FIRST", " NULLS LAST"))
+	}
+	return list(fields)
+}
+
+// block returns one SELECT.
+func (g *queryGenerator) block(kinds []valueKind, tie []typedColumn) (relation, string) {
+	defer g.enter("block")()
+	from, size := g.fromWhere(tie)
 	var items []typedColumn // named by their expressions
 	var distinct, tail string
-	switch shape := g.IntN(6); {
-	case kinds != nil:
-		for _, kind := range kinds {
-			items = append(items, typedColumn{g.expression(kind, 1), kind})
-		}
-	case shape < 2:
-		items, tail = g.grouping()
-		size = 1
-	case shape == 2:
-		items, tail = g.dedup()
-		size = 1
-	case shape == 3:
-		items, distinct = g.items(1+g.IntN(3), valueKinds), "DISTINCT "
-	default:
-		items = g.items(2+g.IntN(4), valueKinds)
-	}
-	result, list := relation{size: size}, make([]string, len(items))
-	for i, item := range items {
-		result.columns = append(result.columns, typedColumn{fmt.Sprint("c", i), item.kind})
-		list[i] = fmt.Sprintf("%s AS c%d", item.name, i)
-	}
-	return result, "SELECT " + distinct + strings.Join(list, ", ") + " FROM " + from + tail
-}
-
-// from joins up to three sources and makes their columns the scope.
-func (g *queryGenerator) from(depth int) (text string, size int) {
-	var scope []typedColumn
-	for i := range 1 + g.IntN(3) {
-		source := pick(g.dice, g.inputs)
-		if depth > 0 && g.oneIn(3) {
-			var inner string
-			source, inner = g.query(depth-1, nil)
-			source.name = "(" + inner + ")"
-		}
-		var columns []typedColumn
-		for _, c := range source.columns {
-			columns = append(columns, typedColumn{fmt.Sprintf("t%d.%s", i, c.name), c.kind})
-		}
-		if i == 0 {
-			text, size, scope = source.name+" t0", source.size, columns
-			continue
-		}
-		keys := g.joinKeys(scope, columns)
-		if keys == "" || 3*size*source.size > maxQuerySize {
-			continue
-		}
-		size, scope = 3*size*source.size, append(scope, columns...)
-		if g.scope = scope; g.oneIn(4) {
-			keys += " AND " + g.condition(1)
-		}
-		text += fmt.Sprintf(" JOIN %s t%d ON %s", source.name, i, keys)
-	}
-	g.scope = scope
-	return text, size
-}
-
-// joinKeys returns one or two equalities, or nothing if no columns pair up.
-func (g *queryGenerator) joinKeys(left, right []typedColumn) string {
-	var pairs []string
-	for _, a := range left {
-		for _, b := range right {
-			if a.kind == b.kind && a.kind != booleanKind || a.kind == decimalKind && b.kind == integerKind && g.oneIn(4) {
-				pairs = append(pairs, a.name+" = "+b.name)
-			}
-		}
+	shape, free := g.IntN(12), kinds == nil
+	if shape >= 8 {
+		tail, size = g.grouping(), g.rows
 	}
 	switch {
-	case len(pairs) == 0:
-		return ""
-	case g.oneIn(6):
-		return pick(g.dice, pairs) + " AND " + pick(g.dice, pairs)
+	case shape == 4:
+		distinct = "DISTINCT "
+	case shape == 5 || shape == 6 || shape == 11:
+		tail += g.windows()
+	case shape == 7 && free:
+		items = g.items(nil, 1+g.IntN(2))
+		tail = " GROUP BY " + g.oneOf([]string{"1", "1, 2"}[len(items)-1], "ALL")
+		items, size = append(items, g.aggregate(""), g.aggregate("")), g.rows
 	}
-	return pick(g.dice, pairs)
+	if items == nil && shape >= 5 && free {
+		items = sample(g.dice, g.scope, 5)
+	}
+	if items == nil || free && shape != 7 && g.oneIn(3) {
+		items = append(items, g.items(kinds, 1+g.IntN(4-min(len(items), 3)))...)
+	}
+	result, selected := relation{size: size}, make([]string, len(items))
+	for i, item := range items {
+		result.columns = append(result.columns, typedColumn{fmt.Sprint("c", i), item.kind})
+		selected[i] = fmt.Sprintf("%s AS c%d", item.name, i)
+	}
+	return result, "SELECT " + distinct + list(selected) + " FROM " + from + tail
 }
 
-// kindBelow returns the kind of some column in scope, if that is below limit.
-func (g *queryGenerator) kindBelow(limit valueKind) valueKind {
-	if kind := pick(g.dice, g.scope).kind; kind < limit {
-		return kind
+// items returns an expression of each kind or, if there are none, count of any.
+func (g *queryGenerator) items(kinds []valueKind, count int) (items []typedColumn) {
+	defer g.enter("items")()
+	if kinds == nil {
+		for range count {
+			kinds = append(kinds, pick(g.dice, append([]valueKind{integerKind, booleanKind}, kindsOf(g.scope)...)))
+		}
 	}
-	return integerKind
-}
-
-func (g *queryGenerator) items(count int, limit valueKind) []typedColumn {
-	items := make([]typedColumn, count)
-	for i := range items {
-		kind := g.kindBelow(limit)
-		items[i] = typedColumn{g.expression(kind, g.IntN(3)), kind}
+	for _, kind := range kinds {
+		items = append(items, typedColumn{g.expression(kind, g.IntN(4)/2), kind})
 	}
 	return items
 }
 
-func (g *queryGenerator) grouping() (items []typedColumn, tail string) {
-	items = g.items(g.IntN(3), valueKinds)
-	tail = []string{"", " GROUP BY 1", " GROUP BY 1, 2"}[len(items)]
-	for range 1 + g.IntN(4) {
-		items = append(items, g.aggregate())
-	}
-	if g.oneIn(3) {
-		test := g.aggregate()
-		tail += fmt.Sprintf(" HAVING %s %s %s", test.name, g.comparison(), test.kind.literal(g.value(test.kind)))
-	}
-	return items, tail
+// descend makes the scope's plain columns outer ones, and returns them.
+func (g *queryGenerator) descend() (visible []typedColumn, ascend func()) {
+	scope, outer := g.scope, g.outer
+	visible = slices.DeleteFunc(slices.Clone(scope), func(c typedColumn) bool { return strings.Contains(c.name, "(") })
+	g.outer = slices.Concat(outer, visible)
+	return visible, func() { g.scope, g.outer = scope, outer }
 }
 
-func (g *queryGenerator) aggregate() typedColumn {
-	kind, distinct := g.kindBelow(variantKind), pick(g.dice, []string{"", "", "DISTINCT "})
-	argument := g.expression(kind, g.IntN(2))
-	switch choice := g.IntN(8); {
-	case choice == 0:
-		return typedColumn{"COUNT(*)", integerKind}
-	case choice == 1:
-		return typedColumn{"COUNT(" + distinct + argument + ")", integerKind}
-	case choice == 2 && kind == integerKind:
-		return typedColumn{"AVG(" + argument + ")" + twoDecimals, decimalKind}
-	case choice < 6 && slices.Contains([]valueKind{integerKind, decimalKind, wideKind, floatKind}, kind):
-		return typedColumn{"SUM(" + distinct + argument + ")", kind}
+// subquery returns a query in parentheses that may read the scope.
+func (g *queryGenerator) subquery(kinds []valueKind, correlated bool) (relation, string) {
+	tie, ascend := g.descend()
+	defer ascend()
+	if !correlated {
+		tie, g.outer = nil, nil
 	}
-	return typedColumn{pick(g.dice, []string{"MIN(", "MAX("}) + argument + ")", kind}
+	r, text := g.query(kinds, tie)
+	return r, "(" + text + ")"
 }
 
-// dedup orders by every column that it selects, so that ties cannot show.
-func (g *queryGenerator) dedup() (items []typedColumn, tail string) {
-	var partition, order []string
-	for _, at := range g.Perm(len(g.scope)) {
-		switch c := g.scope[at]; {
-		case len(partition) == 0 || len(partition) == 1 && len(order) > 0 && g.oneIn(4):
-			items, partition = append(items, c), append(partition, c.name)
-		case c.kind != variantKind && len(order) < 3:
-			direction := pick(g.dice, []string{"", " DESC"}) + pick(g.dice, []string{"", " NULLS FIRST", " NULLS LAST"})
-			items, order = append(items, c), append(order, c.name+direction)
-		}
+// scalar returns a subquery with one column and at most one row.
+func (g *queryGenerator) scalar(kind valueKind) string {
+	defer g.enter("scalar")()
+	tie, ascend := g.descend()
+	defer ascend()
+	if g.oneIn(2) {
+		tie, g.outer = nil, nil
 	}
-	if len(order) == 0 {
-		return items, ""
+	from, _ := g.fromWhere(tie)
+	if g.oneIn(4) {
+		return fmt.Sprintf("(SELECT %s AS c0 FROM %s ORDER BY %s LIMIT 1)", g.expression(kind, 0), from, g.order([]typedColumn{{"c0", kind}}))
 	}
-	return items, fmt.Sprintf(" QUALIFY ROW_NUMBER() OVER (PARTITION BY %s ORDER BY %s) = 1", strings.Join(partition, ", "), strings.Join(order, ", "))
-}
-
-// leaf returns a column of a kind, or now and then a literal.
-func (g *queryGenerator) leaf(kind valueKind) string {
-	matching := slices.DeleteFunc(slices.Clone(g.scope), func(c typedColumn) bool { return c.kind != kind })
-	if len(matching) == 0 || g.oneIn(10) {
-		return kind.literal(g.value(kind))
+	value := g.aggregate("")
+	if value.kind != kind {
+		value = typedColumn{g.oneOf("MIN(", "MAX(") + g.argument(kind) + ")", kind}
 	}
-	return pick(g.dice, matching).name
-}
-
-// forms lists expressions by their result. A letter in braces is an operand:
-// {x} has the result's kind, {i} is an integer, {t} text, {d} a date and {c} a condition.
-var forms = [valueKinds][]string{
-	integerKind:   {"({x} + {x})", "({x} - {x})", "({x} % 7 * ({x} % 5))", "ABS({x})", "LENGTH({t})", "YEAR({d})"},
-	textKind:      {"({x} || {x})", "UPPER({x})", "LEFT({x}, 2)", "({i})::VARCHAR"},
-	decimalKind:   {"({x} + {x})", "({x} * 3)", "ROUND({x}, 1)" + twoDecimals},
-	wideKind:      {"({x} + {x})", "({x} - {i})"},
-	floatKind:     {"({x} + {x})", "({x} * 2)"},
-	booleanKind:   {"({c})"},
-	timestampKind: {"({d})::TIMESTAMP"},
-}
-
-func (g *queryGenerator) expression(kind valueKind, depth int) string {
-	if depth == 0 {
-		return g.leaf(kind)
+	g.scope = []typedColumn{value}
+	if g.oneIn(4) {
+		value.name = fmt.Sprintf("COALESCE(%s, %s)", value.name, g.expression(kind, 1))
 	}
-	form := pick(g.dice, append([]string{"COALESCE({x}, {x})", "CASE WHEN {c} THEN {x} ELSE {x} END", "NULLIF({x}, {x})"}, forms[kind]...))
-	operands := map[byte]valueKind{'x': kind, 'i': integerKind, 't': textKind, 'd': dateKind}
-	parts := strings.Split(form, "{")
-	for i, part := range parts[1:] {
-		if part[0] == 'c' {
-			parts[i+1] = g.condition(depth-1) + part[2:]
-		} else {
-			parts[i+1] = g.expression(operands[part[0]], g.IntN(depth)) + part[2:]
-		}
-	}
-	return strings.Join(parts, "")
-}
-
-func (g *queryGenerator) comparison() string {
-	return pick(g.dice, []string{"<>", "<", "<=", ">", ">=", ">=", "IS DISTINCT FROM"})
-}
-
-func (g *queryGenerator) condition(depth int) string {
-	kind := g.kindBelow(variantKind)
-	switch choice := g.IntN(10); {
-	case choice < 3 && depth > 0:
-		return "(" + g.condition(depth-1) + pick(g.dice, []string{" AND ", " OR ", " OR NOT "}) + g.condition(depth-1) + ")"
-	case choice == 3:
-		return "(" + g.leaf(kind) + pick(g.dice, []string{" IS NULL)", " IS NOT NULL)", " IS NOT NULL)"})
-	case choice == 4:
-		return fmt.Sprintf("(%s %s (%s, %s))", g.leaf(kind), pick(g.dice, []string{"IN", "NOT IN", "NOT IN"}), kind.literal(g.value(kind)), g.leaf(kind))
-	case choice == 5 && kind == textKind:
-		return "(" + g.leaf(kind) + pick(g.dice, []string{" LIKE '_%')", " ILIKE 'a%')", " NOT LIKE '%1')"})
-	}
-	return fmt.Sprintf("(%s %s %s)", g.expression(kind, min(depth, 1)), g.comparison(), g.leaf(kind))
+	return fmt.Sprintf("(SELECT %s FROM %s%s)", value.name, from, g.oneOf("", "", "", "", " HAVING COUNT(*) <> 1"))
 }

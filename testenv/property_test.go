@@ -3,6 +3,7 @@
 package testenv_test
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -16,7 +17,7 @@ import (
 )
 
 var (
-	propertySeed  = flag.Uint64("seed", fromEnvironment("FRESHET_SEED", 1), "the property test's seed; 0 picks one")
+	propertySeed  = flag.Uint64("seed", fromEnvironment("FRESHET_SEED", 1), "the seed of the random tests; 0 picks one")
 	propertySteps = flag.Uint64("steps", fromEnvironment("FRESHET_STEPS", 24), "the property test's length")
 	propertyRows  = flag.Uint64("rows", fromEnvironment("FRESHET_ROWS", 250), "the property test's table size under a tiny memory budget")
 )
@@ -28,6 +29,8 @@ func fromEnvironment(name string, otherwise uint64) uint64 {
 	return otherwise
 }
 
+func chosenSeed() uint64 { return cmp.Or(*propertySeed, rand.Uint64N(1e9)+1) }
+
 var refreshModes = []string{"incremental", "adaptive", "full"}
 
 // TestProperty changes random tables at random. After each step, every query's
@@ -37,10 +40,7 @@ var refreshModes = []string{"incremental", "adaptive", "full"}
 //
 //	go test ./testenv -run TestProperty -seed 0 -steps 200
 func TestProperty(t *testing.T) {
-	seed, steps := *propertySeed, int(*propertySteps)
-	if seed == 0 {
-		seed = rand.Uint64N(1e9) + 1
-	}
+	seed, steps := chosenSeed(), int(*propertySteps)
 	for stream, c := range []struct {
 		name                  string
 		memory                int64
@@ -53,7 +53,7 @@ func TestProperty(t *testing.T) {
 			t.Logf("go test ./testenv -run TestProperty -seed %d -steps %d -rows %d", seed, steps, *propertyRows)
 			w := &world{
 				t: t, env: testenv.Start(t, testenv.Options{MemoryBytes: c.memory}), oracle: newOracle(t),
-				dice: dice{Rand: rand.New(rand.NewPCG(seed, uint64(stream))), rows: c.rows, longText: c.longText},
+				dice: dice{source: rand.New(rand.NewPCG(seed, uint64(stream))), rows: c.rows, longText: c.longText},
 			}
 			w.run(c.steps)
 		})
@@ -78,8 +78,8 @@ type world struct {
 // maintained is a query, with a dynamic table name_mode for each refresh mode.
 type maintained struct {
 	relation
-	text  string
-	sinks map[string]string // topic by format
+	text, duck string
+	sinks      map[string]string // topic by format
 }
 
 func (w *world) run(steps int) {
@@ -91,7 +91,7 @@ func (w *world) run(steps int) {
 		}
 	}
 	for _, q := range fixedQueries {
-		w.maintain(relation{name: q.name}, q.text)
+		w.maintain(relation{name: q.name}, q.text, strings.ReplaceAll(q.text, "AVG(", "exact_avg("))
 	}
 	for range 12 {
 		w.maintainRandom()
@@ -149,31 +149,46 @@ func (w *world) exec(statement string) {
 }
 
 func (w *world) maintainRandom() {
-	g := &queryGenerator{dice: w.dice}
+	var inputs []relation
 	for _, table := range w.tables {
-		g.inputs = append(g.inputs, table.relation)
+		inputs = append(inputs, table.relation)
 	}
 	for _, q := range w.queries {
-		if len(q.columns) > 0 {
-			g.inputs = append(g.inputs, q.relation)
+		if len(q.columns) > 0 && q.size <= 3*w.rows {
+			inputs = append(inputs, q.relation)
 		}
 	}
-	result, text := g.query(2, nil)
-	result.name = fmt.Sprintf("q_random%d", len(w.queries))
-	w.maintain(result, text)
+	for {
+		q := generate(w.dice, nil, fmt.Sprint("random", len(w.queries)), inputs)
+		if q.size > 30*w.rows {
+			continue
+		}
+		if _, _, err := w.oracle.answer(q.duck); err != nil {
+			continue
+		}
+		for _, view := range q.views {
+			w.exec(w.inSomeMode(view))
+		}
+		q.name = "q_" + q.name
+		w.maintain(q.relation, q.text, q.duck)
+		return
+	}
 }
 
 var queryName = regexp.MustCompile(`\bq_[a-z0-9]+\b`)
 
-// maintain creates a query's tables and sinks. Wherever the text names an earlier
-// query, it reads that one's table of a random mode.
-func (w *world) maintain(result relation, text string) {
-	q := &maintained{relation: result, text: text, sinks: map[string]string{}}
+// inSomeMode makes each name of an earlier query that of its table of a random mode.
+func (w *world) inSomeMode(text string) string {
+	return queryName.ReplaceAllStringFunc(text, func(name string) string { return name + "_" + pick(w.dice, refreshModes) })
+}
+
+// maintain creates a query's tables and sinks.
+func (w *world) maintain(result relation, text, duck string) {
+	q := &maintained{relation: result, text: text, duck: duck, sinks: map[string]string{}}
 	w.queries = append(w.queries, q)
 	for _, mode := range refreshModes {
-		definition := queryName.ReplaceAllStringFunc(text, func(name string) string { return name + "_" + pick(w.dice, refreshModes) })
 		lag := pick(w.dice, []string{"DOWNSTREAM", "DOWNSTREAM", "'20 milliseconds'"})
-		w.exec(fmt.Sprintf("CREATE DYNAMIC TABLE %s_%s TARGET_LAG = %s REFRESH_MODE = %s AS %s", q.name, mode, lag, mode, definition))
+		w.exec(fmt.Sprintf("CREATE DYNAMIC TABLE %s_%s TARGET_LAG = %s REFRESH_MODE = %s AS %s", q.name, mode, lag, mode, w.inSomeMode(text)))
 	}
 	for _, format := range []string{"debezium", "json"} {
 		table, name := q.name+"_"+pick(w.dice, refreshModes), q.name+"_"+format
@@ -201,7 +216,7 @@ func (w *world) check(when string) {
 		w.t.Fatalf("after %s, records were rejected: %v", when, rejected)
 	}
 	for _, q := range w.queries {
-		w.oracle.store(q.name, q.text)
+		w.oracle.store(q.name, q.duck)
 		columns, want := w.oracle.contents(q.name)
 		w.answers, w.nonEmpty = w.answers+1, w.nonEmpty+min(len(want), 1)
 		for _, mode := range refreshModes {

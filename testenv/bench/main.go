@@ -78,6 +78,7 @@ func workloads() []workload {
 		workload{"growth/rows", (*bench).growthInRows},
 		workload{"growth/commits", (*bench).growthInCommits},
 		workload{"memory", (*bench).memory},
+		workload{"tpch", (*bench).tpch},
 	)
 }
 
