@@ -1,11 +1,13 @@
 package sink
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 	"strings"
 
 	"freshet/changelog"
+	"freshet/internal/expr"
 	"freshet/internal/sql"
 	"freshet/internal/table"
 	"freshet/internal/types"
@@ -26,6 +28,11 @@ func (c Config) CheckChange(was, is []types.Column, keys [][]int) error {
 		from, to := was[before], is[after]
 		if from.Type.Kind != to.Type.Kind || from.Type.Scale != to.Type.Scale || c.Format == Avro && from != to {
 			return fmt.Errorf("its keys would be spelled differently, because %s is among them", sql.Quote(name))
+		}
+	}
+	for _, column := range is {
+		if at := findField(was, column.Name); at >= 0 && findValues(was, column) < 0 {
+			return fmt.Errorf("its field %s would go from %s to %s", fieldName(column.Name), was[at].Type, column.Type)
 		}
 	}
 	if !c.KeyHolds(is, keys) {
@@ -77,6 +84,22 @@ func (w *worker) useColumns(columns []types.Column) error {
 	}
 	w.columns, w.schema, w.key, w.encoder = columns, types.OfColumns(columns), key, newEncoder(w.Definition, columns, key)
 	return nil
+}
+
+// appendValues spells a row for choosing its partition, in a way that neither a NULL
+// column nor a greater scale changes. The result is never nil.
+func appendValues(dst []byte, r row) []byte {
+	dst = append(dst, '(')
+	for _, v := range r.batch.Columns {
+		if v.IsNull(r.index) {
+			continue
+		}
+		if dst = expr.AppendJSON(dst, v, r.index); v.Type.Kind == types.Number && v.Type.Scale > 0 {
+			dst = bytes.TrimSuffix(bytes.TrimRight(dst, "0"), []byte("."))
+		}
+		dst = append(dst, ',')
+	}
+	return dst
 }
 
 // scan returns the rows with the given columns, which the table need not have.

@@ -126,7 +126,7 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 	}
 	// Kafka's own hash, so that the topic is partitioned as a Java producer would.
 	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(e.config.Topic)
-	var chunk []byte
+	var chunk, values []byte
 	largest := 16 * (len(e.key.columns) + len(e.row.columns))
 	for i, c := range changes {
 		if cap(chunk)-len(chunk) < largest {
@@ -140,7 +140,7 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 			text = e.key.append(text, c.current())
 		}
 		keyEnd := len(text)
-		text, rowText := e.appendValue(text, c, s)
+		text = e.appendValue(text, c, s)
 		if len(text) <= cap(chunk)-len(chunk) {
 			chunk = chunk[:len(chunk)+len(text)]
 		}
@@ -151,9 +151,11 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 		if len(text) > keyEnd {
 			r.Value = text[keyEnd:]
 		}
-		// Without a key, a row's delete still has to follow its insert.
-		if r.Key = rowText; e.config.Keyed {
+		if e.config.Keyed {
 			r.Key = text[:keyEnd]
+		} else if s.partitions > 1 { // a row's delete still has to follow its insert
+			values = appendValues(values[:0], c.current())
+			r.Key = values
 		}
 		if s.partitions > 1 {
 			r.Partition = int32(partitioner.Partition(r, s.partitions))
@@ -164,31 +166,23 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 	}
 }
 
-// appendValue appends a record's value, which is nothing for a tombstone. Where the
-// sink may have no key, it also returns text that spells the current row.
-func (e *encoder) appendValue(dst []byte, c change, s *stamp) (text, rowText []byte) {
+// appendValue appends a record's value, which is nothing for a tombstone.
+func (e *encoder) appendValue(dst []byte, c change, s *stamp) []byte {
 	switch format := e.config.Format; {
-	case format.upserts() && !c.after.present(), format == Arrow && e.config.Keyed:
-		return dst, nil
+	case format.upserts() && !c.after.present(), format == Arrow:
+		return dst
 	case format == JSON:
-		return e.row.append(dst, c.after), nil
+		return e.row.append(dst, c.after)
 	case format == Avro:
-		return e.avroValue.append(dst, c.after), nil
-	case format == Arrow:
-		text = e.row.append(dst, c.current())
-		return text, text[len(dst):]
+		return e.avroValue.append(dst, c.after)
 	}
-	dst = append(dst, `{"before":`...)
-	start := len(dst)
-	dst = e.row.append(dst, c.before)
-	op, rowText := byte('d'), dst[start:]
-	dst = append(dst, `,"after":`...)
-	start = len(dst)
-	dst = e.row.append(dst, c.after)
+	dst = e.row.append(append(dst, `{"before":`...), c.before)
+	dst = e.row.append(append(dst, `,"after":`...), c.after)
+	op := byte('d')
 	if c.after.present() {
-		if op, rowText = s.insertOp, dst[start:]; c.before.present() {
+		if op = s.insertOp; c.before.present() {
 			op = 'u'
 		}
 	}
-	return append(append(append(dst, `,"op":"`...), op), s.envelopeEnd...), rowText
+	return append(append(append(dst, `,"op":"`...), op), s.envelopeEnd...)
 }
