@@ -27,6 +27,9 @@ func ToVector(f arrow.Field, a arrow.Array) (*changelog.Vector, error) {
 		return nil, err
 	}
 	for i := range a.Len() {
+		if len(v.Data) > maxBytes { // a dictionary or a view can repeat a value at no cost
+			return nil, fmt.Errorf("read %s: it has more than %d bytes of text", f.Name, maxBytes)
+		}
 		if a.IsNull(i) || add == nil {
 			v.AppendNull()
 		} else if err := add(i); err != nil {

@@ -1,0 +1,194 @@
+package arrowio
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/arrow"
+	"github.com/apache/arrow-go/v18/arrow/array"
+	"github.com/apache/arrow-go/v18/arrow/ipc"
+	"github.com/apache/arrow-go/v18/arrow/memory"
+	flatbuffers "github.com/google/flatbuffers/go"
+)
+
+// What one stream may hold once it is decompressed.
+const (
+	maxBytes  = 256 << 20
+	maxValues = 1 << 25
+	maxDepth  = 64
+)
+
+var errSize = errors.New("it is cut short, or declares more than it may hold")
+
+// Decode shows each batch of an IPC stream to visit, which must not keep it. The
+// stream is not trusted: whatever its bytes, the batches are valid, and the time
+// and memory that they take are bounded.
+func Decode(stream []byte, visit func(arrow.RecordBatch) error) error {
+	var reader *ipc.Reader
+	err := guard(func() (err error) {
+		if err = checkSizes(stream); err == nil {
+			reader, err = ipc.NewReader(bytes.NewReader(stream), ipc.WithAllocator(&boundedAllocator{left: maxBytes}))
+		}
+		return err
+	})
+	for more := true; err == nil; {
+		err = guard(func() error {
+			if more = reader.Next(); !more {
+				return reader.Err()
+			}
+			return validate(reader.RecordBatch())
+		})
+		if err != nil || !more {
+			break
+		}
+		if err := visit(reader.RecordBatch()); err != nil {
+			return err
+		}
+	}
+	return err
+}
+
+func validate(b arrow.RecordBatch) error {
+	for i, a := range b.Columns() {
+		if int64(a.Len()) != b.NumRows() {
+			return fmt.Errorf("%s has %d values for %d rows", b.ColumnName(i), a.Len(), b.NumRows())
+		}
+		if a.DataType().ID() == arrow.NULL {
+			continue // it has no buffers, which the library takes for a fault
+		}
+		if err := array.ValidateFull(a); err != nil {
+			return fmt.Errorf("%s: %w", b.ColumnName(i), err)
+		}
+	}
+	return nil
+}
+
+// guard runs library code, which meets some damaged input with a panic.
+func guard(work func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%v", cause)
+		}
+		if err != nil {
+			err = fmt.Errorf("invalid Arrow stream: %w", err)
+		}
+	}()
+	return work()
+}
+
+// boundedAllocator refuses by a panic, which is the only way that its interface leaves.
+type boundedAllocator struct {
+	memory.GoAllocator
+	left int
+}
+
+func (a *boundedAllocator) Allocate(size int) []byte { return a.Reallocate(size, nil) }
+
+func (a *boundedAllocator) Reallocate(size int, b []byte) []byte {
+	if a.left -= size; size < 0 || a.left < 0 {
+		panic(errSize)
+	}
+	return a.GoAllocator.Reallocate(size, b)
+}
+
+// The fields of Arrow's Message.fbs and Schema.fbs that hold sizes, by table.
+const (
+	messageKind, messageHeader, messageBody, messageMetadata = 1, 2, 3, 4
+	kindSchema, kindDictionary, kindBatch                    = 1, 2, 3
+	schemaFields, schemaMetadata                             = 1, 2
+	fieldChildren, fieldMetadata                             = 5, 6
+	dictionaryBatch                                          = 1
+	batchRows, batchNodes, batchVariadicCounts               = 0, 1, 4
+)
+
+// flatTable is a table in a message's metadata. Reading beyond that panics.
+type flatTable struct{ flatbuffers.Table }
+
+func (t flatTable) slot(field int) flatbuffers.VOffsetT { return flatbuffers.VOffsetT(4 + 2*field) }
+
+func (t flatTable) at(pointer flatbuffers.UOffsetT) flatTable {
+	return flatTable{flatbuffers.Table{Bytes: t.Bytes, Pos: t.Indirect(pointer)}}
+}
+
+func (t flatTable) child(field int) flatTable {
+	return t.at(t.Pos + flatbuffers.UOffsetT(t.Offset(t.slot(field))))
+}
+
+func (t flatTable) vector(field int) (start flatbuffers.UOffsetT, length int) {
+	if offset := flatbuffers.UOffsetT(t.Offset(t.slot(field))); offset != 0 {
+		return t.Vector(offset), t.VectorLen(offset)
+	}
+	return 0, 0
+}
+
+// sizes counts down what a stream may yet declare.
+type sizes struct{ entries, values uint64 }
+
+func take(left *uint64, n int64) bool {
+	ok := uint64(n) <= *left
+	*left -= uint64(n)
+	return ok
+}
+
+// checkSizes reads the counts in a stream's metadata before the library does,
+// which allocates what they say. Running out of memory cannot be recovered from.
+func checkSizes(stream []byte) error {
+	s := sizes{entries: uint64(len(stream)), values: maxValues}
+	for len(stream) > 0 {
+		stream = bytes.TrimPrefix(stream, []byte{0xFF, 0xFF, 0xFF, 0xFF})
+		if len(stream) < 4 {
+			return errSize
+		}
+		size := int(binary.LittleEndian.Uint32(stream))
+		switch stream = stream[4:]; {
+		case size == 0 && len(stream) == 0:
+			return nil
+		case size == 0:
+			return errors.New("more bytes follow its end")
+		case size > len(stream):
+			return errSize
+		}
+		message := flatTable{flatbuffers.Table{Bytes: stream[:size:size]}}.at(0)
+		body := message.GetInt64Slot(message.slot(messageBody), 0)
+		_, pairs := message.vector(messageMetadata)
+		ok := uint64(body) <= uint64(len(stream)-size) && take(&s.entries, int64(pairs))
+		switch header := message.child(messageHeader); message.GetByteSlot(message.slot(messageKind), 0) {
+		case kindSchema:
+			ok = ok && s.fields(header, schemaFields, schemaMetadata, 0)
+		case kindDictionary:
+			ok = ok && s.batch(header.child(dictionaryBatch))
+		case kindBatch:
+			ok = ok && s.batch(header)
+		}
+		if !ok {
+			return errSize
+		}
+		stream = stream[size+int(body):]
+	}
+	return nil
+}
+
+func (s *sizes) fields(t flatTable, children, metadata, depth int) bool {
+	start, n := t.vector(children)
+	_, pairs := t.vector(metadata)
+	ok := depth < maxDepth && take(&s.entries, int64(n+pairs))
+	for i := 0; ok && i < n; i++ {
+		ok = s.fields(t.at(start+flatbuffers.UOffsetT(4*i)), fieldChildren, fieldMetadata, depth+1)
+	}
+	return ok
+}
+
+func (s *sizes) batch(t flatTable) bool {
+	ok := take(&s.values, t.GetInt64Slot(t.slot(batchRows), 0))
+	start, n := t.vector(batchNodes)
+	for i := 0; ok && i < n; i++ {
+		ok = take(&s.values, t.GetInt64(start+flatbuffers.UOffsetT(16*i)))
+	}
+	start, n = t.vector(batchVariadicCounts)
+	for i := 0; ok && i < n; i++ {
+		ok = take(&s.entries, t.GetInt64(start+flatbuffers.UOffsetT(8*i)))
+	}
+	return ok
+}
