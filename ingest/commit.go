@@ -3,7 +3,6 @@ package ingest
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"freshet/changelog"
@@ -11,16 +10,14 @@ import (
 	"freshet/state"
 )
 
-// maxSuperseded bounds the rejections for the keys that one snapshot repeats.
-const maxSuperseded = 10_000
-
-// step is what one commit does. In effect its changes come first, and then the
-// truncate or the snapshot that ends it, which leaves nothing of them.
+// step is what one commit does. It has changes, or truncates the table, or applies
+// a snapshot, but never two of these.
 type step struct {
 	changes  []*segment
 	truncate bool
-	apply    uint64 // the number of the snapshot to apply, or 0
-	halt     error  // ends the session after the commit
+	apply    uint64         // the number of the snapshot to apply, or 0
+	scope    *snapshotScope // of that snapshot; nil is the whole table
+	halt     error          // ends the session after the commit
 
 	staged     map[uint64][]*changelog.Batch // rows, by snapshot number
 	snapshots  map[uint64]storedSnapshot     // those that changed
@@ -41,16 +38,6 @@ func newStep() *step {
 	return &step{staged: map[uint64][]*changelog.Batch{}, snapshots: map[uint64]storedSnapshot{}, began: now, behind: now}
 }
 
-func (st *step) events() []*changelog.Batch {
-	var batches []*changelog.Batch
-	for _, s := range st.changes {
-		if s.events.Len() > 0 {
-			batches = append(batches, s.events)
-		}
-	}
-	return batches
-}
-
 func (s *source) commitSteps(ctx context.Context, steps <-chan *step) error {
 	for {
 		select {
@@ -62,6 +49,7 @@ func (s *source) commitSteps(ctx context.Context, steps <-chan *step) error {
 			}
 			s.release(st.reserved)
 			s.report(st)
+			s.fields.Store(new(st.checkpoint.Fields))
 			s.progress.committed(st)
 			if st.halt != nil {
 				return st.halt
@@ -98,6 +86,9 @@ func (s *source) commit(ctx context.Context, st *step) error {
 			txn.OnCommit(func() { delete(s.staging, number) })
 		}
 	}
+	if err := s.letters.send(ctx, st.rejections); err != nil {
+		return err
+	}
 	if err := st.save(txn, s.definition.ID); err != nil {
 		return err
 	}
@@ -126,23 +117,13 @@ func (st *step) save(txn *state.Txn, id uint64) error {
 
 // writeTable returns the step's write to the table itself, if it has one.
 func (s *source) writeTable(ctx context.Context, st *step) (*table.Write, error) {
-	if st.apply != 0 {
-		if w, err := s.applySnapshot(ctx, st); w != nil || err != nil {
-			return w, err
-		}
-	}
-	events := st.events()
 	switch {
+	case st.apply != 0:
+		return s.applySnapshot(ctx, st)
 	case st.truncate:
-		w, _, err := merge(ctx, s.table, changelog.Batches(), table.MergeOptions{Overwrite: true})
-		return w, err
-	case len(events) == 0:
-		return nil, nil
-	case s.definition.counted():
-		return s.mergeCounted(ctx, st)
+		return write(ctx, s.table, (*table.Write).Truncate)
 	}
-	w, _, err := merge(ctx, s.table, inParallel(events), table.MergeOptions{})
-	return w, err
+	return s.mergeChanges(ctx, st)
 }
 
 // inParallel returns a stream that emits batches on every core.
@@ -152,18 +133,17 @@ func inParallel(batches []*changelog.Batch) changelog.Stream {
 	}
 }
 
-// merge begins a write and merges events into it. On an error there is no write.
-func merge(ctx context.Context, t *table.Table, events changelog.Stream, o table.MergeOptions) (*table.Write, table.MergeCounts, error) {
+// write begins a write and makes its change. On an error there is no write.
+func write(ctx context.Context, t *table.Table, change func(*table.Write) error) (*table.Write, error) {
 	w, err := t.Begin(ctx)
 	if err != nil {
-		return nil, table.MergeCounts{}, err
+		return nil, err
 	}
-	counts, err := w.Merge(events, o)
-	if err != nil {
+	if err := change(w); err != nil {
 		w.Abort()
-		return nil, counts, fmt.Errorf("merge records into the table: %w", err)
+		return nil, fmt.Errorf("merge records into the table: %w", err)
 	}
-	return w, counts, nil
+	return w, nil
 }
 
 // stage returns the write that adds events to a snapshot's staging table.
@@ -179,63 +159,7 @@ func (s *source) stage(ctx context.Context, number uint64, events []*changelog.B
 	for i, b := range events {
 		rows[i] = b.Select(columns)
 	}
-	w, _, err := merge(ctx, staged, inParallel(rows), table.MergeOptions{})
-	return w, err
-}
-
-// applySnapshot returns the write that replaces the table with the snapshot
-// that ends a step, or abandons the snapshot and returns nil.
-func (s *source) applySnapshot(ctx context.Context, st *step) (*table.Write, error) {
-	snapshot := st.snapshots[st.apply]
-	defer func() { st.snapshots[st.apply] = snapshot }()
-	miscount := fmt.Sprintf("its end records announce %d rows, but %d arrived", snapshot.Expected, snapshot.Received)
-	if snapshot.Expected > snapshot.Received || (snapshot.Expected < snapshot.Received && !s.definition.keyed()) {
-		snapshot.abandon(miscount)
-		return nil, nil
-	}
-	var superseded []int64
-	note := func(position int64, problem table.Problem) {
-		if problem == table.Superseded && len(superseded) < maxSuperseded {
-			superseded = append(superseded, position)
-		}
-	}
-	w, counts, err := merge(ctx, s.table, s.snapshotRows(st), table.MergeOptions{Overwrite: true, Report: note})
-	switch {
-	case err != nil:
-		return nil, err
-	case counts.Rows != snapshot.Received:
-		snapshot.abandon(fmt.Sprintf("%d rows arrived, but %d were found staged", snapshot.Received, counts.Rows))
-	case snapshot.Expected != counts.Rows && snapshot.Expected != counts.Distinct:
-		snapshot.abandon(fmt.Sprintf("%s, %d of them distinct", miscount, counts.Distinct))
-	}
-	if snapshot.State == Abandoned {
-		w.Abort()
-		return nil, nil
-	}
-	snapshot.State = Applied
-	snapshot.Inserted, snapshot.Deleted = w.Counts()
-	slices.Sort(superseded)
-	for _, position := range superseded {
-		r := Rejection{Reason: fmt.Sprintf("a later, different row of snapshot %s has the same key", snapshot.ID), At: time.Now()}
-		r.Partition, r.Offset = splitSnapshotPosition(position)
-		st.rejections = append(st.rejections, r)
-	}
-	return w, nil
-}
-
-// snapshotRows returns the rows of the snapshot that ends a step: those staged
-// before, and the last ones, which never need to be.
-func (s *source) snapshotRows(st *step) changelog.Stream {
-	return func(emit changelog.Emit) error {
-		if staged := s.staging[st.apply]; staged != nil {
-			pin := s.config.Tables.Pin(staged)[0]
-			defer pin.Release()
-			if err := pin.Scan(changelog.AllColumns(len(staged.Columns())))(emit); err != nil {
-				return err
-			}
-		}
-		return inParallel(st.staged[st.apply])(emit)
-	}
+	return write(ctx, staged, func(w *table.Write) error { return w.Merge(inParallel(rows), table.MergeOptions{}) })
 }
 
 // report logs what is notable in a committed step.

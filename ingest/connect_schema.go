@@ -7,52 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"freshet/internal/types"
 )
-
-// logicalType is what a JSON number or string stands for, beyond itself.
-type logicalType uint8
-
-const (
-	logicalUnknown   logicalType = iota
-	logicalText                  // a string is text, never base64
-	logicalJSON                  // a string holds a JSON document
-	logicalDecimal               // a string is an unscaled integer in base64
-	logicalVarScale              // {"scale": n, "value": base64}
-	logicalDate                  // a number counts days since 1970
-	logicalTime                  // a number counts units since midnight
-	logicalTimestamp             // a number counts units since 1970
-)
-
-// encoding says how the values of one column are written.
-type encoding struct {
-	logical logicalType
-	scale   int           // of logicalDecimal
-	unit    time.Duration // of logicalTime and logicalTimestamp
-}
-
-// defaultEncodings returns how each column is read when a record has no schema.
-func defaultEncodings(d Definition) []encoding {
-	unit := map[string]time.Duration{"s": time.Second, "ms": time.Millisecond, "us": time.Microsecond, "ns": time.Nanosecond}[d.Options.TimestampUnit]
-	encodings := make([]encoding, len(d.Columns))
-	for i, column := range d.Columns {
-		switch kind := column.Type.Kind; {
-		case kind == types.Number && d.Options.DecimalEncoding == "base64":
-			encodings[i] = encoding{logical: logicalDecimal, scale: column.Type.Scale}
-		case d.Options.DecimalEncoding == "string" && (kind == types.Number || kind == types.Float):
-			encodings[i] = encoding{logical: logicalText}
-		case kind == types.Date:
-			encodings[i] = encoding{logical: logicalDate}
-		case kind == types.Time && unit != 0:
-			encodings[i] = encoding{logical: logicalTime, unit: unit}
-		case (kind == types.Timestamp || kind == types.TimestampTZ) && unit != 0:
-			encodings[i] = encoding{logical: logicalTimestamp, unit: unit}
-		}
-	}
-	return encodings
-}
 
 // connectSchema is the "schema" that Kafka Connect's JSON converter puts beside
 // a "payload".
@@ -61,103 +20,190 @@ type connectSchema struct {
 	Name       string          `json:"name"`
 	Field      string          `json:"field"`
 	Fields     []connectSchema `json:"fields"`
-	Parameters struct {
-		Scale json.Number `json:"scale"`
-	} `json:"parameters"`
+	Items      *connectSchema  `json:"items"`
+	Keys       *connectSchema  `json:"keys"`
+	Values     *connectSchema  `json:"values"`
+	Parameters map[string]any  `json:"parameters"`
 }
 
-// encoding returns what the schema says of a value, or else the fallback.
-func (s *connectSchema) encoding(fallback encoding) (encoding, error) {
-	const connect, debezium = "org.apache.kafka.connect.data.", "io.debezium."
-	switch s.Name {
-	case connect + "Decimal":
-		scale, err := strconv.Atoi(s.Parameters.Scale.String())
+// connectType returns what the name of one of Connect's or Debezium's logical
+// types says, in JSON or in Avro. Its sqlType is zero if that is nothing.
+func connectType(name string, parameters map[string]any) (schemaField, error) {
+	parameter := func(name string) (int, error) { return strconv.Atoi(fmt.Sprint(parameters[name])) }
+	of := func(kind types.Kind, logical logicalType, unit time.Duration) (schemaField, error) {
+		return schemaField{sqlType: types.Of(kind), encoding: encoding{logical: logical, unit: unit}}, nil
+	}
+	short, ok := strings.CutPrefix(name, "io.debezium.")
+	if !ok {
+		if short, ok = strings.CutPrefix(name, "org.apache.kafka.connect.data."); !ok {
+			return schemaField{}, nil
+		}
+	}
+	switch strings.TrimPrefix(short, "time.") {
+	case "Decimal":
+		scale, err := parameter("scale")
 		if err != nil {
-			return encoding{}, fmt.Errorf("the record's schema gives no scale for the decimal %s", s.Field)
+			return schemaField{}, errors.New("the record's schema gives no scale for the decimal")
 		}
-		return encoding{logical: logicalDecimal, scale: scale}, nil
-	case debezium + "data.VariableScaleDecimal":
-		return encoding{logical: logicalVarScale}, nil
-	case debezium + "data.Json":
-		return encoding{logical: logicalJSON}, nil
-	case connect + "Date", debezium + "time.Date":
-		return encoding{logical: logicalDate}, nil
-	case connect + "Time", debezium + "time.Time":
-		return encoding{logical: logicalTime, unit: time.Millisecond}, nil
-	case debezium + "time.MicroTime":
-		return encoding{logical: logicalTime, unit: time.Microsecond}, nil
-	case debezium + "time.NanoTime":
-		return encoding{logical: logicalTime, unit: time.Nanosecond}, nil
-	case connect + "Timestamp", debezium + "time.Timestamp":
-		return encoding{logical: logicalTimestamp, unit: time.Millisecond}, nil
-	case debezium + "time.MicroTimestamp":
-		return encoding{logical: logicalTimestamp, unit: time.Microsecond}, nil
-	case debezium + "time.NanoTimestamp":
-		return encoding{logical: logicalTimestamp, unit: time.Nanosecond}, nil
+		precision, _ := parameter("connect.decimal.precision")
+		return schemaField{sqlType: decimalType(precision, scale), encoding: encoding{logical: logicalDecimal, scale: scale}}, nil
+	case "data.VariableScaleDecimal": // no NUMBER is sure to hold it
+		return of(types.Varchar, logicalVarScale, 0)
+	case "data.Bits":
+		length, _ := parameter("length")
+		return schemaField{sqlType: types.Of(types.Varchar), encoding: encoding{logical: logicalBits, scale: length}}, nil
+	case "data.Json":
+		return of(types.Variant, logicalJSON, 0)
+	case "Date", "StructuredDate":
+		return of(types.Date, logicalDate, 0)
+	case "Time", "StructuredTime", "StructuredZonedTime":
+		return of(types.Time, logicalTime, time.Millisecond)
+	case "MicroTime":
+		return of(types.Time, logicalTime, time.Microsecond)
+	case "NanoTime":
+		return of(types.Time, logicalTime, time.Nanosecond)
+	case "Timestamp", "StructuredTimestamp":
+		return of(types.Timestamp, logicalTimestamp, time.Millisecond)
+	case "MicroTimestamp":
+		return of(types.Timestamp, logicalTimestamp, time.Microsecond)
+	case "NanoTimestamp":
+		return of(types.Timestamp, logicalTimestamp, time.Nanosecond)
+	case "StructuredZonedTimestamp":
+		return of(types.TimestampTZ, logicalTimestamp, time.Millisecond)
+	case "IsoDate":
+		return of(types.Date, logicalText, 0)
+	case "IsoTime", "ZonedTime":
+		return of(types.Time, logicalText, 0)
+	case "IsoTimestamp":
+		return of(types.Timestamp, logicalText, 0)
+	case "ZonedTimestamp":
+		return of(types.TimestampTZ, logicalText, 0)
 	}
-	if s.Type == "string" {
-		return encoding{logical: logicalText}, nil
+	return schemaField{}, nil
+}
+
+// describe returns what the schema says of a value.
+func (s *connectSchema) describe() (schemaField, error) {
+	f, err := connectType(s.Name, s.Parameters)
+	if f.name = s.Field; err != nil {
+		return f, fmt.Errorf("%w %s", err, s.Field)
 	}
-	return fallback, nil
+	switch {
+	case f.sqlType.Kind != types.Null:
+	case s.Type == "string":
+		f.sqlType, f.encoding.logical = types.Of(types.Varchar), logicalText
+	case s.Type == "bytes":
+		f.sqlType, f.encoding.logical = types.Of(types.Varchar), logicalBase64
+	case s.Type == "boolean":
+		f.sqlType = types.Of(types.Boolean)
+	case strings.HasPrefix(s.Type, "int"):
+		f.sqlType = types.Integer()
+	case strings.HasPrefix(s.Type, "float") || s.Type == "double":
+		f.sqlType = types.Of(types.Float)
+	default:
+		f.sqlType = types.Of(types.Variant)
+		f.encoding, err = s.nested()
+	}
+	return f, err
 }
 
-// schemaCache turns schemas into encodings, and remembers the latest few.
-type schemaCache struct {
-	rows     *rowWriter
-	envelope bool // the row's schema is that of the field "after"
-	recent   []cachedSchema
-}
-
-type cachedSchema struct {
-	text      []byte
-	encodings []encoding
-	err       error
-}
-
-// encodings returns the encoding of each column under a schema.
-func (c *schemaCache) encodings(text []byte) ([]encoding, error) {
-	const keep = 8
-	for i := len(c.recent) - 1; i >= 0; i-- {
-		if cached := &c.recent[i]; bytes.Equal(cached.text, text) {
-			return cached.encodings, cached.err
+// nested returns the encoding of an array, a map or a struct.
+func (s *connectSchema) nested() (e encoding, err error) {
+	children := s.Fields
+	if s.Items != nil {
+		children = []connectSchema{*s.Items}
+	} else if s.Values != nil && s.Keys != nil && s.Keys.Type == "string" {
+		children = []connectSchema{*s.Values}
+	}
+	e.fields = map[string]*encoding{}
+	for _, child := range children {
+		f, err := child.describe()
+		switch {
+		case err != nil:
+			return e, err
+		case f.encoding.logical <= logicalText:
+		case s.Fields == nil:
+			e.logical, e.items = logicalNested, &f.encoding
+		default:
+			e.logical, e.fields[string(types.AppendJSONString(nil, []byte(f.name)))] = logicalNested, &f.encoding
 		}
 	}
-	encodings, err := c.parse(text)
-	if len(c.recent) == keep {
-		c.recent = slices.Delete(c.recent, 0, 1)
-	}
-	c.recent = append(c.recent, cachedSchema{bytes.Clone(text), encodings, err})
-	return encodings, err
+	return e, nil
 }
 
-func (c *schemaCache) parse(text []byte) ([]encoding, error) {
+// connectFields returns the fields of the row that a schema describes. In an
+// envelope those are the fields of "after".
+func (w *rowWriter) connectFields(text []byte, envelope bool) ([]schemaField, error) {
 	var schema connectSchema
 	if err := json.Unmarshal(text, &schema); err != nil {
 		return nil, errors.New("the record's schema is not a Kafka Connect schema")
 	}
-	fields := schema.Fields
-	if c.envelope {
+	row := schema.Fields
+	if envelope {
+		row = nil
 		for _, image := range schema.Fields {
 			if image.Field == "after" || image.Field == "before" {
-				fields = image.Fields
+				row = image.Fields
 			}
 		}
-	} else if key := c.rows.key; schema.Type != "struct" && len(key) == 1 {
-		schema.Field = c.rows.columns[key[0]].Name // the bare value of a key
-		fields = []connectSchema{schema}
+	} else if schema.Type != "struct" && len(w.key) == 1 {
+		schema.Field = w.columns[w.key[0]].Name // the bare value of a key
+		row = []connectSchema{schema}
 	}
-	encodings, settled := slices.Clone(c.rows.defaults), make([]bool, len(c.rows.columns))
-	names := c.rows.newObject()
-	for _, f := range fields {
-		column, exact := names.lookup([]byte(f.Field))
-		if column < 0 || settled[column] {
-			continue
-		}
+	fields := make([]schemaField, len(row))
+	for i := range row {
 		var err error
-		if encodings[column], err = f.encoding(c.rows.defaults[column]); err != nil {
+		if fields[i], err = row[i].describe(); err != nil {
 			return nil, err
 		}
-		settled[column] = exact
 	}
-	return encodings, nil
+	return fields, nil
+}
+
+// schemaCache binds the schemas that JSON records carry, and remembers the latest few.
+type schemaCache struct {
+	rows   *rowWriter
+	parse  func(text []byte) ([]schemaField, error)
+	recent []cachedSchema
+}
+
+type cachedSchema struct {
+	text   []byte
+	schema *rowSchema // nil if it lists no fields
+	err    error
+}
+
+func newConnectCache(w *rowWriter, envelope bool) schemaCache {
+	return schemaCache{rows: w, parse: func(text []byte) ([]schemaField, error) { return w.connectFields(text, envelope) }}
+}
+
+// apply gives a datum the schema in one of its tokens, if that is an object.
+func (c *schemaCache) apply(d *datum, t *token) error {
+	if t.kind != tokenObject {
+		return nil
+	}
+	found := c.find(t.text(d.data))
+	if d.schema = found.schema; d.schema != nil {
+		d.encodings = d.schema.encodings
+	}
+	return found.err
+}
+
+func (c *schemaCache) find(text []byte) *cachedSchema {
+	const keep = 8
+	for i := len(c.recent) - 1; i >= 0; i-- {
+		if bytes.Equal(c.recent[i].text, text) {
+			return &c.recent[i]
+		}
+	}
+	fields, err := c.parse(text)
+	cached := cachedSchema{text: bytes.Clone(text), err: err}
+	if len(fields) > 0 {
+		cached.schema = c.rows.bind(fields)
+	}
+	if len(c.recent) == keep {
+		c.recent = slices.Delete(c.recent, 0, 1)
+	}
+	c.recent = append(c.recent, cached)
+	return &c.recent[len(c.recent)-1]
 }

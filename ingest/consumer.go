@@ -14,6 +14,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/changelog"
+	"freshet/internal/kafka"
+	"freshet/internal/registry"
 )
 
 const (
@@ -72,6 +74,8 @@ func startConsumer(ctx context.Context, s *source, offsets map[int32]int64, part
 	for range runtime.GOMAXPROCS(0) {
 		d := newDecoder(s.definition)
 		d.truncates, d.refused = partitions == 1, s.refused
+		d.rows.fields.outdated = s.outdated.Load()
+		d.rows.avro.fetch = func(id int) (registry.Schema, error) { return s.config.Registry.Schema(ctx, id) }
 		c.decoders = append(c.decoders, d)
 	}
 	ctx, c.cancel = context.WithCancel(ctx)
@@ -147,6 +151,9 @@ func (c *consumer) decode(polled kgo.Fetches) fetch {
 	work(c.decoders[0])
 	others.Wait()
 	for _, t := range tasks {
+		if last := t.segments[len(t.segments)-1]; last.failure != nil {
+			return fetch{err: fmt.Errorf("%s: %w", c.source.locate(last.partition, last.next), last.failure)}
+		}
 		f.segments = append(f.segments, t.segments...)
 	}
 	f.arrival = c.arrival
@@ -159,5 +166,5 @@ func (c *consumer) explain(p kgo.FetchPartition) error {
 		return haltf("%s[%d] no longer has the records that come next: they expired unread, or the log was cut; "+
 			"use CREATE OR REPLACE TABLE to read what is left", topic, p.Partition)
 	}
-	return fmt.Errorf("read %s[%d]: %w", topic, p.Partition, p.Err)
+	return fmt.Errorf("read %s[%d]: %w", topic, p.Partition, kafka.Explain(p.Err, "READ on topic "+topic))
 }

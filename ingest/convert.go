@@ -3,29 +3,25 @@ package ingest
 import (
 	"errors"
 	"fmt"
-	"unicode/utf8"
+	"math"
 
 	"freshet/changelog"
 	"freshet/internal/types"
 )
 
-// What Debezium sends in place of a large value that an update did not touch,
-// as text and as base64.
-const (
-	unavailableText  = "__debezium_unavailable_value"
-	unavailableBytes = "X19kZWJleml1bV91bmF2YWlsYWJsZV92YWx1ZQ=="
-)
-
-// converter appends JSON values to vectors. Its errors read on from the name of
+// converter appends tokens to vectors. Its errors read on from the name of
 // the column.
 type converter struct {
-	pow10          [19]int64
-	decimals       decimalReader
-	unquoted, text []byte
+	pow10      [19]int64
+	decimals   decimalReader
+	structured *object
+	branch     encoding // of the last value of an Avro union
+
+	unquoted, text, spelled, raw, canonical, nested []byte
 }
 
 func newConverter() converter {
-	c := converter{decimals: newDecimalReader()}
+	c := converter{decimals: newDecimalReader(), structured: newStructuredTime()}
 	for i, power := 0, int64(1); i < len(c.pow10); i, power = i+1, power*10 {
 		c.pow10[i] = power
 	}
@@ -45,6 +41,10 @@ func (c *converter) append(v *changelog.Vector, data []byte, t *token, e *encodi
 		}
 		err = c.appendNumeric(v, data, t, e)
 	case types.Float:
+		if t.kind == tokenFloat {
+			v.AppendFloat(math.Float64frombits(uint64(t.digits)))
+			return nil
+		}
 		// Both operands are exact, so the quotient is correctly rounded.
 		if t.kind == tokenSmall && max(t.digits, -t.digits) < 1<<53 {
 			v.AppendFloat(float64(t.digits) / float64(c.pow10[t.scale]))
@@ -62,9 +62,9 @@ func (c *converter) append(v *changelog.Vector, data []byte, t *token, e *encodi
 	case err == nil:
 		return nil
 	case errors.Is(err, types.ErrRange):
-		return fmt.Errorf("is %s, which is out of range for %s", excerpt(t.text(data)), v.Type)
+		return fmt.Errorf("is %s, which is out of range for %s", excerpt(c.spell(data, t)), v.Type)
 	case errors.Is(err, types.ErrSyntax):
-		return fmt.Errorf("is %s, which is not a valid %s", excerpt(t.text(data)), v.Type)
+		return fmt.Errorf("is %s, which is not a valid %s", excerpt(c.spell(data, t)), v.Type)
 	}
 	return err
 }
@@ -87,20 +87,24 @@ func (c *converter) appendNumeric(v *changelog.Vector, data []byte, t *token, e 
 // numberText returns the decimal text of a value that stands for a number.
 func (c *converter) numberText(data []byte, t *token, e *encoding) ([]byte, error) {
 	switch t.kind {
-	case tokenSmall, tokenNumber:
-		return t.text(data), nil
+	case tokenSmall, tokenNumber, tokenFloat:
+		return c.spell(data, t), nil
 	case tokenFalse, tokenTrue: // MySQL's BOOLEAN arrives both as this and as a number
 		c.text = append(c.text[:0], '0'+byte(t.kind-tokenFalse))
 		return c.text, nil
 	case tokenObject:
-		return c.decimals.variableScale(t.text(data))
-	case tokenString, tokenEscaped:
+		return c.decimals.variableScale(c.spell(data, t))
+	case tokenString, tokenEscaped, tokenText:
 		text := unquote(data, t, &c.unquoted)
-		if e.logical == logicalDecimal {
+		switch {
+		case e.logical == logicalDecimal:
 			return c.decimals.fixedScale(text, e.scale)
-		}
-		if e.logical == logicalUnknown && c.decimals.mayBeBase64(text) {
-			return nil, fmt.Errorf("is the string %s, which may be a decimal in base64; set DECIMAL_ENCODING on the table", excerpt(t.text(data)))
+		case e.logical == logicalBits:
+			return c.bitsNumber(text, e)
+		case e.logical >= logicalBase64 && e.logical <= logicalLatin1:
+			return nil, types.ErrSyntax
+		case e.logical == logicalUnknown && c.decimals.mayBeBase64(text):
+			return nil, fmt.Errorf("is the string %s, which may be a decimal in base64; set DECIMAL_ENCODING on the table", excerpt(c.spell(data, t)))
 		}
 		return text, nil
 	default:
@@ -124,40 +128,4 @@ func (c *converter) appendBoolean(v *changelog.Vector, data []byte, t *token) er
 		v.AppendInt(0)
 	}
 	return err
-}
-
-// appendText converts to VARCHAR or VARIANT. Either takes any JSON value.
-func (c *converter) appendText(v *changelog.Vector, data []byte, t *token, e *encoding) (err error) {
-	text, isString := t.text(data), t.isString()
-	switch {
-	case e.logical == logicalDecimal || e.logical == logicalVarScale:
-		text, err = c.numberText(data, t, e)
-		isString = false
-	case isString:
-		text = unquote(data, t, &c.unquoted)
-		if string(text) == unavailableText || string(text) == unavailableBytes {
-			return errors.New("holds Debezium's placeholder for an unchanged TOAST value, which is not supported; set REPLICA IDENTITY FULL on the source table")
-		}
-		isString = e.logical != logicalJSON
-	case e.logical >= logicalDate && t.isNumber():
-		text, err = c.temporalText(data, t, e)
-		isString = true
-	}
-	switch {
-	case err != nil:
-		return err
-	case v.Type.Kind == types.Varchar:
-		if limit := v.Type.Length; limit > 0 && len(text) > limit && utf8.RuneCount(text) > limit {
-			return fmt.Errorf("has %d characters, too many for %s", utf8.RuneCount(text), v.Type)
-		}
-		v.Data = append(v.Data, text...)
-	case isString:
-		v.Data = types.AppendJSONString(v.Data, text)
-	default:
-		if v.Data, err = types.AppendCanonicalJSON(v.Data, text); err != nil {
-			return fmt.Errorf("is not a valid VARIANT: %s", err.Error())
-		}
-	}
-	v.Offsets = append(v.Offsets, int64(len(v.Data)))
-	return nil
 }

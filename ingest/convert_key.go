@@ -15,6 +15,10 @@ const microDigits = 6
 // losesDigits reports whether a value that append took was rounded or cut to fit
 // its type. In a key, that would make one row of two.
 func (c *converter) losesDigits(to types.Type, data []byte, t *token, e *encoding) bool {
+	if t.kind == tokenObject && to.Kind >= types.Date && to.Kind <= types.TimestampTZ {
+		data, _ = c.structuredText(c.spell(data, t))
+		t = &token{kind: tokenText, end: int32(len(data))}
+	}
 	switch to.Kind {
 	case types.Number:
 		if t.kind == tokenSmall && int(t.scale) <= to.Scale {
@@ -43,14 +47,14 @@ func (c *converter) losesNanoseconds(data []byte, t *token, e *encoding) bool {
 		fraction = fraction[:len(fraction)-len(bytes.TrimLeft(fraction, "0123456789"))]
 		return len(bytes.TrimRight(fraction, "0")) > microDigits
 	}
-	if e.logical == logicalDate {
+	if e.logical == logicalDate || (t.kind == tokenSmall && t.scale == 0 && e.unit >= time.Microsecond) {
 		return false
 	}
 	kept := microDigits
 	for unit := e.unit; unit < time.Second; unit *= 10 {
 		kept--
 	}
-	return decimals(t.text(data)) > kept
+	return decimals(c.spell(data, t)) > kept
 }
 
 // decimals returns the place after the point of a numeral's last digit that is

@@ -16,10 +16,18 @@ func (c *converter) appendTemporal(v *changelog.Vector, data []byte, t *token, e
 		return err
 	}
 	switch {
+	case t.kind == tokenObject:
+		text, err := c.structuredText(c.spell(data, t))
+		if err != nil {
+			return err
+		}
+		x, err := parseTemporal(kind, text)
+		v.AppendInt(x)
+		return err
 	case !t.isNumber():
 		return types.ErrSyntax
 	case e.logical < logicalDate:
-		return fmt.Errorf("is the bare number %s; set TIMESTAMP_UNIT on the table", excerpt(t.text(data)))
+		return fmt.Errorf("is the bare number %s; set TIMESTAMP_UNIT on the table", excerpt(c.spell(data, t)))
 	case (kind == types.Time) != (e.logical == logicalTime):
 		return types.ErrSyntax
 	}
@@ -76,7 +84,11 @@ func (c *converter) micros(data []byte, t *token, e *encoding) (int64, error) {
 		for unit := e.unit; unit > time.Nanosecond; unit /= 10 {
 			scale++
 		}
-		nanos, err := types.ParseNumber(t.text(data), types.Decimal(21, scale))
+		text := c.spell(data, t)
+		if infinity(text) != 0 {
+			return 0, types.ErrRange
+		}
+		nanos, err := types.ParseNumber(text, types.Decimal(21, scale))
 		if err != nil {
 			return 0, err
 		}

@@ -3,10 +3,12 @@ package ingest
 import (
 	"bytes"
 	"errors"
+	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/changelog"
+	"freshet/internal/registry"
 	"freshet/internal/types"
 )
 
@@ -16,83 +18,117 @@ type decoder struct {
 	schema     []types.Type // of events
 	rows       *rowWriter
 	format     format
-	widths     []int // by column: bytes per row in the last segment, to size the next
+	arrow      *arrowFormat
+	maxwell    *maxwellFormat // format, if it is that
+	widths     []int          // by column: bytes per row in the last segment, to size the next
 
 	truncates bool       // the topic has one partition
 	refused   *Rejection // a record to reject although it can be decoded
 }
 
+var errTooManyEvents = fmt.Errorf("the record holds more than %d changes", maxEvents)
+
 func newDecoder(d Definition) *decoder {
 	w := newRowWriter(d)
-	out := &decoder{definition: d, schema: append(types.OfColumns(d.Columns), types.Integer()), rows: w, widths: make([]int, len(d.Columns))}
-	if d.Options.Format == formatDebezium {
-		out.format = newDebeziumFormat(w)
-	} else {
-		out.format = newJSONFormat(w)
+	out := &decoder{
+		definition: d, schema: append(types.OfColumns(d.Columns), types.Integer()),
+		rows: w, arrow: newArrowFormat(w, d), widths: make([]int, len(d.Columns)),
+	}
+	switch d.Options.Format {
+	case formatDebezium:
+		out.format = newDebeziumFormat(w, d)
+	case formatMaxwell:
+		out.maxwell = newMaxwellFormat(w, d)
+		out.format = out.maxwell
+	case formatCanal:
+		out.format = newCanalFormat(w, d)
+	default:
+		out.format = newRowFormat(w, d.Options.Format == formatAvro)
 	}
 	return out
 }
 
 // decode takes consecutive records of one partition, the first of which has the
-// given number in the order of arrival.
+// given number in the order of arrival. It stops at a drift or a failure.
 func (d *decoder) decode(records []*kgo.Record, arrival int64) []*segment {
 	var segments []*segment
 	for len(records) > 0 {
-		kind, snapshot := classify(records[0])
-		n := 1
-		for ; n < len(records) && kind != segmentEnd; n++ {
-			if k, s := classify(records[n]); (k != kind || !bytes.Equal(s, snapshot)) && !records[n].Attrs.IsControl() {
-				break
-			}
-		}
-		s := &segment{kind: kind, snapshot: snapshotID(snapshot), partition: records[0].Partition, time: records[0].Timestamp, arrival: arrival}
-		if kind == segmentEnd {
+		s, n := d.begin(records)
+		switch s.arrival = arrival; {
+		case s.kind == segmentEnd:
 			s.readEnd(records[0])
-		} else {
+		case s.bootstrap == bootstrapStart || s.bootstrap == bootstrapComplete:
+			s.count, s.events = 1, changelog.NewBatch(d.schema, 0)
+		default:
 			n = d.fill(s, records[:n])
 		}
-		s.next = records[n-1].Offset + 1
 		s.measure()
-		segments = append(segments, s)
+		if segments = append(segments, s); n == 0 {
+			s.next = records[0].Offset
+			break
+		}
+		s.next, s.lastTime = records[n-1].Offset+1, records[n-1].Timestamp
 		records, arrival = records[n:], arrival+int64(n)
 	}
 	return segments
 }
 
+// begin returns an empty segment for the first record, and how many are of its kind.
+func (d *decoder) begin(records []*kgo.Record) (*segment, int) {
+	first, n := records[0], 1
+	kind, snapshot := classify(first)
+	stage := d.stage(first, kind)
+	for ; n < len(records) && kind != segmentEnd && (stage == notBootstrap || stage == bootstrapRows); n++ {
+		r := records[n]
+		if k, s := classify(r); (k != kind || !bytes.Equal(s, snapshot) || d.stage(r, k) != stage) && !r.Attrs.IsControl() {
+			break
+		}
+	}
+	if stage != notBootstrap {
+		kind = segmentRows
+	}
+	return &segment{kind: kind, snapshot: snapshotID(snapshot), bootstrap: stage, partition: first.Partition, time: first.Timestamp}, n
+}
+
+func (d *decoder) stage(r *kgo.Record, kind segmentKind) bootstrapStage {
+	if d.maxwell == nil || !d.truncates || kind != segmentChanges {
+		return notBootstrap
+	}
+	return d.maxwell.stage(r)
+}
+
 // fill decodes records into s, and returns how many of them s stands for: all,
-// unless one is a truncate event.
+// unless one needs a segment of its own.
 func (d *decoder) fill(s *segment, records []*kgo.Record) int {
-	inSnapshot := s.kind == segmentRows
+	inSnapshot, w := s.kind == segmentRows, d.rows
 	s.events = d.newBatch(records)
-	d.rows.batch, d.rows.partial = s.events, &s.partial
+	w.batch, w.partial = s.events, &s.partial
 	defer d.noteWidths(s.events)
 	for i, r := range records {
 		if r.Attrs.IsControl() {
 			continue
 		}
-		position := (s.arrival + int64(i)) << 1
-		if inSnapshot {
-			position = snapshotPosition(r)
-		}
+		w.record, w.position, w.metadata.origin = r, (s.arrival+int64(i))<<eventBits, nil
 		rows := s.events.Len()
-		err := d.decodeRecord(r, position, inSnapshot)
-		if err == nil && inSnapshot && len(s.partial.gaps) > 0 {
-			err = errors.New("a row of a snapshot must be whole, but it holds Debezium's placeholder for an unchanged value")
+		err := d.decodeRecord(r, inSnapshot)
+		switch {
+		case err != nil:
+		case s.events.Len()-rows > maxEvents:
+			err = errTooManyEvents
+		case inSnapshot:
+			err = d.placeInSnapshot(s, rows, r)
 		}
 		if err == nil {
 			s.count++
 			continue
 		}
-		if errors.Is(err, errTruncate) && d.truncates {
-			if i == 0 {
-				s.kind, s.count, s.events = segmentTruncate, 1, nil
-			}
-			records = records[:max(i, 1)]
+		w.truncate(rows)
+		if n, cut := d.cut(s, i, err); cut {
+			records = records[:n]
 			break
 		}
-		d.rows.truncate(rows)
 		s.rejections, s.rejectedAt = append(s.rejections, newRejection(r, err.Error())), r.Timestamp
-		if inSnapshot || d.definition.Options.StopOnError {
+		if (inSnapshot && s.bootstrap == notBootstrap) || d.definition.Options.StopOnError {
 			break
 		}
 		s.count++
@@ -100,19 +136,62 @@ func (d *decoder) fill(s *segment, records []*kgo.Record) int {
 	if (d.definition.counted() || len(s.partial.gaps) > 0) && s.kind == segmentChanges {
 		s.records = records
 	}
+	s.unknown = w.fields.harvest()
 	return len(records)
 }
 
-func (d *decoder) decodeRecord(r *kgo.Record, position int64, inSnapshot bool) error {
-	if d.refused != nil && d.refused.Offset == r.Offset && d.refused.Partition == r.Partition {
+// cut reports whether an error means that record i needs a segment of its own,
+// and then how many records s keeps. If i is 0, s becomes that segment.
+func (d *decoder) cut(s *segment, i int, err error) (int, bool) {
+	differs, isDrift := errors.AsType[*drift](err)
+	truncates := d.truncates && errors.Is(err, errTruncate)
+	switch {
+	case !isDrift && !truncates && !errors.Is(err, registry.ErrUnavailable):
+		return 0, false
+	case i > 0:
+	case truncates:
+		s.kind, s.count, s.events = segmentTruncate, 1, nil
+		return 1, true
+	case isDrift:
+		s.kind, s.drift, s.events, s.bootstrap = segmentDrift, differs, nil, notBootstrap
+	default:
+		s.failure = err
+	}
+	return i, true
+}
+
+func (d *decoder) decodeRecord(r *kgo.Record, inSnapshot bool) error {
+	switch {
+	case d.refused != nil && d.refused.Offset == r.Offset && d.refused.Partition == r.Partition:
 		return errors.New(d.refused.Reason)
+	case isArrow(r):
+		return d.arrow.decode(r, inSnapshot)
 	}
-	for i := range r.Headers {
-		if h := &r.Headers[i]; string(h.Value) == arrowContentType && h.Key == "content-type" {
-			return errors.New("records that hold an Arrow stream are not supported")
-		}
+	return d.format.decode(r, inSnapshot)
+}
+
+// placeInSnapshot gives their positions to the rows of a record, which are the
+// events of s from first on.
+func (d *decoder) placeInSnapshot(s *segment, first int, r *kgo.Record) error {
+	if len(s.partial.gaps) > 0 {
+		return errors.New("a row of a snapshot must be whole, but it holds Debezium's placeholder for an unchanged value")
 	}
-	return d.format.decode(r.Key, r.Value, position, inSnapshot)
+	positions := s.positions()[first:]
+	for i := range positions {
+		positions[i] = snapshotPosition(r)
+	}
+	if len(positions) < 2 || !d.definition.keyed() {
+		return nil
+	}
+	rows := make([]int32, len(positions))
+	for i := range rows {
+		rows[i] = int32(s.events.Len() - 1 - i)
+	}
+	backwards := s.events.Select(d.definition.Key).Take(rows)
+	for _, i := range changelog.GroupRows(backwards.Columns, len(rows)).First {
+		positions[len(positions)-1-int(i)]++
+	}
+	return nil
 }
 
 func (d *decoder) newBatch(records []*kgo.Record) *changelog.Batch {

@@ -13,7 +13,7 @@ import (
 	"freshet/internal/types"
 )
 
-// define reads columns such as "ID int key, NAME text", and options such as "FORMAT=debezium".
+// define reads columns such as "ID int key, AT int METADATA=offset", and options such as "FORMAT=debezium".
 func define(t testing.TB, columns string, options ...string) Definition {
 	t.Helper()
 	known := map[string]types.Type{
@@ -24,7 +24,14 @@ func define(t testing.TB, columns string, options ...string) Definition {
 	}
 	d := Definition{ID: 1, Name: "T"}
 	for i, column := range strings.Split(columns, ",") {
-		words := strings.Fields(column)
+		d.ColumnOptions = append(d.ColumnOptions, nil)
+		words := slices.DeleteFunc(strings.Fields(column), func(word string) bool {
+			name, value, ok := strings.Cut(word, "=")
+			if ok {
+				d.ColumnOptions[i] = append(d.ColumnOptions[i], Option{name, value})
+			}
+			return ok
+		})
 		d.Columns = append(d.Columns, types.Column{Name: words[0], Type: known[words[1]], NotNull: len(words) > 2})
 		if slices.Contains(words[2:], "key") {
 			d.Key = append(d.Key, i)
@@ -94,7 +101,13 @@ func outcome(t *testing.T, d *decoder, r *kgo.Record) string {
 	}
 	var parts []string
 	for i, weight := range s.events.Weights {
-		parts = append(parts, map[int64]string{1: "+", -1: "-"}[weight]+showRow(s.events.Columns[:len(d.definition.Columns)], i))
+		cells := strings.Split(showRow(s.events.Columns[:len(d.definition.Columns)], i), "|")
+		for _, gap := range s.partial.gaps {
+			if gap.row == i {
+				cells[gap.column] = "KEEP"
+			}
+		}
+		parts = append(parts, map[int64]string{1: "+", -1: "-"}[weight]+strings.Join(cells, "|"))
 	}
 	for _, rejection := range s.rejections {
 		parts = append(parts, "!"+rejection.Reason)
@@ -105,6 +118,9 @@ func outcome(t *testing.T, d *decoder, r *kgo.Record) string {
 // expect takes pairs of a record and its outcome. A rejection need only contain what follows the "!".
 func expect(t *testing.T, definition Definition, pairs ...string) {
 	t.Helper()
+	if err := definition.Check(); err != nil {
+		t.Fatal(err)
+	}
 	d := newDecoder(definition)
 	for pair := range slices.Chunk(pairs, 2) {
 		for range 2 { // the second time, every field is predicted
@@ -132,7 +148,7 @@ func TestJSONRows(t *testing.T) {
 		`{"id":1,"v":`+strings.Repeat("[", 200_000)+strings.Repeat("]", 200_000)+"}", "!nesting deeper",
 		`{"id":1e999999999}`, "!ID is 1e999999999",
 		`[1]`, "!expected a JSON object",
-		`{"id":1,"name":"__debezium_unavailable_value"}`, "!REPLICA IDENTITY FULL",
+		`{"id":1,"name":"__debezium_unavailable_value"}`, "+1|KEEP|NULL",
 		`{"before":null,"after":{"id":1},"op":"c"}`, "!FORMAT = 'debezium'",
 		`{"id":1,"name":"a","__deleted":"true"}`, "-1|NULL|NULL",
 		`{"id":1,"name":"a","__deleted":"false"}`, "+1|a|NULL",
@@ -177,7 +193,7 @@ func TestValues(t *testing.T) {
 		{"timestamp", "TIMESTAMP_UNIT=s", []string{`1.5`, "+1970-01-01 00:00:01.5", `1734539354748899`, "!out of range", `18446744073710`, "!out of range"}},
 		{"timestamp", "TIMESTAMP_UNIT=us", []string{`1098181434987654`, "+2004-10-19 10:23:54.987654", `9223372036825200000`, "!out of range"}},
 		{"timestamp", "TIMESTAMP_UNIT=ns", []string{`1098181434987654999`, "+2004-10-19 10:23:54.987654", `-1`, "+1969-12-31 23:59:59.999999"}},
-		{"instant", "", []string{`"2004-10-19T10:23:54+02:00"`, "+2004-10-19 08:23:54", `"infinity"`, "!not a valid"}},
+		{"instant", "", []string{`"2004-10-19T10:23:54+02:00"`, "+2004-10-19 08:23:54", `"infinity"`, "!ON_INFINITY"}},
 	} {
 		for i := 0; i < len(c.pairs); i += 2 {
 			c.pairs[i] = `{"v":` + c.pairs[i] + "}"
@@ -254,53 +270,4 @@ func TestDebeziumEvents(t *testing.T) {
 		event("u", "null", changed), "!REPLICA IDENTITY FULL",
 		`{"id":1}^`, "",
 	)
-}
-
-const orderColumns = "ORDER_ID int key, PRODUCT_ID int, QUANTITY int, PRICE money, DAY date"
-
-func order(id int) string {
-	return fmt.Sprintf(`{"order_id":%d,"product_id":%d,"quantity":%d,"price":%d.25,"day":"2026-05-%02d"}`, 1_000_000+id, id*7919%100_000, id%9, id%500, 1+id%28)
-}
-
-func orderUpdate(id int) string {
-	return `{"before":` + order(id) + `,"after":` + order(id) + `,"source":{"version":"2.3.4.Final","connector":"postgresql","name":"shop","ts_ms":1734568154752,` +
-		`"snapshot":"false","db":"shop","schema":"public","table":"orders","txId":2218863,"lsn":66756335160,"xmin":null},"op":"u","ts_ms":1734568155168,"transaction":null}`
-}
-
-func manyRecords(n int, value func(int) string) []*kgo.Record {
-	records := make([]*kgo.Record, n)
-	for i := range records {
-		records[i] = &kgo.Record{Value: []byte(value(i)), Offset: int64(i)}
-	}
-	return records
-}
-
-func TestDecodingDoesNotAllocatePerRow(t *testing.T) {
-	reordered := func(i int) string {
-		return []string{`{"note":"caf\u00e9","order_id":1}`, `{"order_id":2,"x":[1],"note":"tea"}`}[i%2]
-	}
-	for _, c := range []struct {
-		format string
-		value  func(int) string
-	}{{formatJSON, order}, {formatJSON, reordered}, {formatDebezium, orderUpdate}} {
-		d, records := newDecoder(define(t, orderColumns+", NOTE text", "FORMAT="+c.format)), manyRecords(10_000, c.value)
-		if n := testing.AllocsPerRun(2, func() { d.decode(records, 0) }); n > 100 {
-			t.Errorf("%s: %v allocations for %d records", records[0].Value, n, len(records))
-		}
-	}
-}
-
-func BenchmarkDecode(b *testing.B) {
-	for format, value := range map[string]func(int) string{formatJSON: order, formatDebezium: orderUpdate} {
-		b.Run(format, func(b *testing.B) {
-			d, records := newDecoder(define(b, orderColumns, "FORMAT="+format)), manyRecords(10_000, value)
-			b.SetBytes(int64(len(records) * len(records[len(records)-1].Value)))
-			for b.Loop() {
-				if s := d.decode(records, 0)[0]; s.events.Len() != len(records) {
-					b.Fatal(s.rejections[0].Reason)
-				}
-			}
-			b.ReportMetric(float64(b.Elapsed().Nanoseconds())/float64(b.N*len(records)), "ns/record")
-		})
-	}
 }

@@ -3,6 +3,12 @@ package ingest
 import (
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/registry"
+	"freshet/internal/types"
 )
 
 // errTruncate is how a format reports a truncate event, which is not a row.
@@ -16,123 +22,218 @@ const (
 	slotSource
 	slotSchema
 	slotPayload
+	slotClockMillis
+	slotClockMicros
+	slotClockNanos
 )
 
-// debeziumFormat reads FORMAT = 'debezium'. A keyed table takes only the key
-// from "before", because the rest may be missing or made up. A table with no
-// key needs all of it, to find the row to remove.
+// debeziumFormat reads FORMAT = 'debezium', in JSON or Avro. A keyed table takes
+// only the key from "before", because the rest may be missing or made up. A table
+// with no key needs all of it, to find the row to remove.
 type debeziumFormat struct {
-	rows         *rowWriter
-	outer, inner *object
-	schemas      schemaCache
-	keys         *keyReader
-	op           []byte
+	rows          *rowWriter
+	outer, inner  *object
+	before, after image
+	origin        *origin
+	lsn           int // its slot in origin, or -1 if no column can hold a placeholder
+	schemas       schemaCache
+	avro          avroReader
+	keys          *keyReader
+	op            []byte
 }
 
-func newDebeziumFormat(w *rowWriter) *debeziumFormat {
+func newDebeziumFormat(w *rowWriter, d Definition) *debeziumFormat {
+	value := &datum{}
+	f := &debeziumFormat{
+		rows: w, before: image{value, w.newObject()}, after: image{value, w.newObject()}, lsn: -1,
+		schemas: newConnectCache(w, true), keys: newKeyReader(w, true),
+	}
+	f.origin = newOrigin(w, d, image{value, newObject()}, []string{"db", "schema", "table"}, map[string]string{"ts_ms": "ms", "ts_us": "us", "ts_ns": "ns"})
+	if slices.ContainsFunc(w.columns, func(c types.Column) bool { return c.Type.IsBytes() }) {
+		f.lsn = f.origin.want("lsn")
+	}
 	envelope := func() *object {
-		o := newObject("before", "after", "op", "source", "schema", "payload")
-		// Nothing of "source" is wanted, but a predicted scan is the fastest way past it.
-		o.children[slotBefore], o.children[slotAfter], o.children[slotSource] = w.newObject(), w.newObject(), newObject()
+		o := newObject("before", "after", "op", "source", "schema", "payload", "ts_ms", "ts_us", "ts_ns")
+		o.children[slotBefore], o.children[slotAfter], o.children[slotSource] = f.before.object, f.after.object, f.origin.object
 		return o
 	}
-	f := &debeziumFormat{rows: w, outer: envelope(), inner: envelope(), schemas: schemaCache{rows: w, envelope: true}, keys: newKeyReader(w)}
+	f.outer, f.inner = envelope(), envelope()
 	f.outer.constantSlot, f.outer.children[slotPayload] = slotSchema, f.inner
+	f.avro = avroReader{rows: w, root: f.inner, row: f.after.object}
 	return f
 }
 
-func (f *debeziumFormat) decode(key, value []byte, position int64, inSnapshot bool) error {
-	if isTombstone(value) {
-		return f.tombstone(key, position, inSnapshot)
+// read returns the fields of the change event in a record, or nil for a tombstone.
+func (f *debeziumFormat) read(r *kgo.Record) (*object, error) {
+	value := f.after.datum
+	if id := header(r.Headers, headerValueSchema); isAvro(r.Value, id) {
+		bare, err := f.avro.read(value, r.Value, id)
+		if bare != nil && bare.isNull() {
+			return nil, err
+		}
+		return f.inner, err
 	}
-	err := f.outer.parse(value)
+	if isTombstone(r.Value) {
+		return nil, nil
+	}
+	if err := f.outer.parse(r.Value); err != nil {
+		return nil, err
+	}
+	value.data, value.encodings, value.schema, value.nodes = r.Value, f.rows.defaults, nil, nil
+	switch wrapper := f.outer.tokens; {
+	case wrapper[slotOp].kind != tokenAbsent:
+	case wrapper[slotPayload].kind == tokenNull:
+		return nil, nil
+	case wrapper[slotPayload].kind == tokenObject:
+		return f.inner, f.schemas.apply(value, &wrapper[slotSchema])
+	}
+	return f.outer, nil
+}
+
+func (f *debeziumFormat) decode(r *kgo.Record, inSnapshot bool) error {
+	event, err := f.read(r)
 	if err != nil {
 		return err
 	}
-	event, encodings := f.outer, f.rows.defaults
-	if wrapper := f.outer.tokens; wrapper[slotOp].kind == tokenAbsent {
-		switch wrapper[slotPayload].kind {
-		case tokenNull:
-			return f.tombstone(key, position, inSnapshot)
-		case tokenObject:
-			event = f.inner
-		default:
-		}
-		if schema := &wrapper[slotSchema]; schema.kind == tokenObject {
-			if encodings, err = f.schemas.encodings(schema.text(value)); err != nil {
-				return err
-			}
-		}
+	if event == nil {
+		return f.tombstone(r, inSnapshot)
 	}
 	op := &event.tokens[slotOp]
 	if !op.isString() {
-		return errors.New(`the record has no "op", so it is not a Debezium change event; bare rows need FORMAT = 'json'`)
+		if isHeartbeat(event) {
+			return nil
+		}
+		return errors.New(`the record has no "op", so it is not a Debezium change event; bare rows need FORMAT = 'json' or 'avro'`)
 	}
-	var before, after *image
-	if event.tokens[slotBefore].kind == tokenObject {
-		before = &image{value, event.children[slotBefore].tokens, encodings}
+	name := unquote(f.after.data, op, &f.op)
+	f.origin.present, f.rows.metadata.origin = event.tokens[slotSource].kind == tokenObject, f.origin
+	if admitted, err := f.origin.admit(); !admitted && string(name) != "m" {
+		return err
 	}
-	if event.tokens[slotAfter].kind == tokenObject {
-		after = &image{value, event.children[slotAfter].tokens, encodings}
-	}
-	switch name := unquote(value, op, &f.op); string(name) {
+	hasBefore := event.tokens[slotBefore].kind == tokenObject
+	switch string(name) {
 	case "c", "r", "u":
-		if after == nil {
+		switch after := &event.tokens[slotAfter]; {
+		case after.isString():
+			return errors.New(`"after" is a string, as MongoDB's connector sends it; unwrap it with ExtractNewDocumentState and use FORMAT = 'json'`)
+		case after.kind != tokenObject:
 			return errors.New(`the event has no row in "after"`)
+		case name[0] == 'u' && !inSnapshot:
+			return f.update(r, hasBefore)
 		}
-		if name[0] == 'u' && !inSnapshot {
-			if err := f.retractOld(before, after, position); err != nil {
-				return err
-			}
+		if err = f.rows.appendRow(f.after, 1); err == nil && name[0] == 'c' && len(f.rows.partial.gaps) > 0 {
+			f.link()
 		}
-		return f.rows.appendRow(after, 1, position+1)
+		return err
 	case "d", "t", "m":
 		switch {
 		case inSnapshot:
 			return errDeleteInSnapshot
 		case name[0] == 'd':
-			return f.delete(key, before, position)
+			return f.delete(r, hasBefore)
 		case name[0] == 't':
 			return errTruncate
 		}
 		return nil // a logical message changes no row
 	default:
-		return fmt.Errorf(`the event's "op" is %s, not one of c, r, u, d, t and m`, excerpt(op.text(value)))
+		return fmt.Errorf(`the event's "op" is %s, not one of c, r, u, d, t and m`, excerpt(op.text(f.after.data)))
 	}
 }
 
-// retractOld removes the row that an update replaces, unless the upsert of the
-// same key will.
-func (f *debeziumFormat) retractOld(before, after *image, position int64) error {
-	if len(f.rows.key) == 0 {
-		return f.delete(nil, before, position)
+// isHeartbeat reports whether a value holds the connector's clock and nothing else.
+func isHeartbeat(event *object) bool {
+	clocks := 0
+	for _, t := range event.tokens[slotClockMillis:] {
+		if t.kind != tokenAbsent {
+			clocks++
+		}
 	}
-	if before == nil || !f.rows.hasKey(before) || f.rows.sameKey(before, after) {
-		return nil
-	}
-	return f.rows.appendDelete(before, position)
+	return clocks > 0 && clocks == event.count
 }
 
-func (f *debeziumFormat) delete(key []byte, before *image, position int64) error {
+// link ties the last event to the other half of a key change, which Postgres
+// logs at the same position.
+func (f *debeziumFormat) link() {
+	if f.lsn >= 0 && f.origin.present {
+		f.rows.linkAt(f.origin.data, &f.origin.tokens[f.lsn])
+	}
+}
+
+var errNoBefore = errors.New(`the event has no row in "before" and the table has no primary key; declare one, or set REPLICA IDENTITY FULL on the source table`)
+
+func (f *debeziumFormat) update(r *kgo.Record, hasBefore bool) error {
+	w := f.rows
+	switch {
+	case len(w.key) == 0 && !hasBefore:
+		return errNoBefore
+	case len(w.key) == 0:
+		return w.appendUpdate(f.before, f.after)
+	case !hasBefore || w.sameKey(f.before, f.after):
+		return w.appendRow(f.after, 1)
+	}
+	moves, err := f.keys.trusts(r, f.before)
+	if err == nil && moves {
+		if err = w.appendDelete(f.before); err == nil && f.lsn >= 0 {
+			w.linkWithin()
+		}
+	}
+	if err == nil {
+		if err = w.appendRow(f.after, 1); err == nil && moves {
+			w.linkWithin()
+		}
+	}
+	return err
+}
+
+func (f *debeziumFormat) delete(r *kgo.Record, hasBefore bool) (err error) {
+	trusted := false
 	switch keyed := len(f.rows.key) > 0; {
-	case !keyed && before == nil:
-		return errors.New(`the event has no row in "before" and the table has no primary key; declare one, or set REPLICA IDENTITY FULL on the source table`)
+	case !keyed && !hasBefore:
+		return errNoBefore
 	case !keyed:
-		return f.rows.appendRow(before, -1, position)
-	case before != nil && f.rows.hasKey(before):
-		return f.rows.appendDelete(before, position)
-	case key == nil:
-		return errors.New(`the delete names no row: it has no key, in "before" or in the record; check the source table's REPLICA IDENTITY`)
+		return f.rows.appendRow(f.before, -1)
+	case hasBefore:
+		trusted, err = f.keys.trusts(r, f.before)
 	}
-	return f.keys.appendDelete(key, position)
+	switch {
+	case err != nil:
+	case trusted:
+		err = f.rows.appendDelete(f.before)
+	case r.Key == nil:
+		err = errors.New(`the delete names no row: it has no key, in "before" or in the record; check the source table's REPLICA IDENTITY`)
+	default:
+		err = f.keys.appendDelete(r)
+	}
+	if err == nil {
+		f.link()
+	}
+	return err
 }
 
-func (f *debeziumFormat) tombstone(key []byte, position int64, inSnapshot bool) error {
+func (f *debeziumFormat) tombstone(r *kgo.Record, inSnapshot bool) error {
 	switch {
 	case inSnapshot:
 		return errDeleteInSnapshot
-	case len(f.rows.key) == 0:
-		return nil // it follows a delete event, which removed the row
+	case len(f.rows.key) == 0 || f.origin.wanted != nil:
+		return nil // it does not say which row, or which table; the delete event before it did
 	}
-	return f.keys.appendDelete(key, position)
+	return f.keys.appendDelete(r)
+}
+
+// trusts reports whether the key in an old row is to be believed. Postgres makes
+// up zeros for the columns outside its replica identity, so a key with a zero
+// yields to the record's key, if that is an object with all the columns.
+func (k *keyReader) trusts(r *kgo.Record, old image) (bool, error) {
+	if !k.rows.hasKey(old) {
+		return false, nil
+	}
+	zero := func(i int) bool { return k.rows.mayBeMadeUp(old, i) }
+	if r.Key == nil || !slices.ContainsFunc(k.rows.key, zero) {
+		return true, nil
+	}
+	key, err := k.read(r)
+	if errors.Is(err, registry.ErrUnavailable) {
+		return false, err
+	}
+	return err != nil || key.object == k.bare || !k.rows.hasKey(key), nil
 }

@@ -26,8 +26,10 @@ type object struct {
 
 	exact, folded map[string]int // name to slot
 	predicted     []field
-	unwanted      token
-	name, upper   []byte
+	upper         []byte
+
+	strangers []int // the predicted fields that match no column
+	relearned bool  // predicted has changed since they were found
 
 	// The object in this slot is long and seldom changes, so it is compared
 	// with the last one before it is scanned. -1 if there is no such slot.
@@ -40,6 +42,10 @@ type field struct {
 	lead  []byte // from the end of the previous value to the start of this one
 	slot  int    // -1 if it is not wanted
 	exact bool
+
+	name    []byte
+	value   token  // if it is not wanted
+	counter *int64 // if it is ignored: how often
 
 	words, masks [2]uint64 // a lead of up to 16 bytes, to compare without a call
 }
@@ -107,6 +113,22 @@ func (o *object) lookup(name []byte) (slot int, exact bool) {
 	return -1, false
 }
 
+// match returns the slot of each of n names, or -1, as scanning them would.
+func (o *object) match(n int, name func(i int) string) []int {
+	slots, holder, settled := make([]int, n), map[int]int{}, map[int]bool{}
+	for i := range slots {
+		slot, exact := o.lookup([]byte(name(i)))
+		if slots[i] = -1; slot < 0 || (settled[slot] && !exact) {
+			continue
+		}
+		if earlier, taken := holder[slot]; taken {
+			slots[earlier] = -1
+		}
+		slots[i], holder[slot], settled[slot] = slot, i, exact
+	}
+	return slots
+}
+
 // present returns how many slots the last object filled.
 func (o *object) present() int {
 	n := 0
@@ -122,7 +144,7 @@ func (o *object) present() int {
 func (o *object) parse(data []byte) error {
 	i := skipSpace(data, 0)
 	if i >= len(data) || data[i] != '{' {
-		if err := parseValue(data, &o.unwanted); err != nil {
+		if err := parseValue(data, new(token)); err != nil {
 			return err
 		}
 		return fmt.Errorf("expected a JSON object, not %s", excerpt(data))
@@ -169,7 +191,7 @@ func (o *object) scan(data []byte, i, depth int) int {
 		if i >= len(data) {
 			return ^i
 		}
-		t := &o.unwanted
+		t := &f.value
 		if f.slot >= 0 && (f.exact || !o.tokens[f.slot].exact) {
 			t = &o.tokens[f.slot]
 			t.exact = f.exact
@@ -180,7 +202,7 @@ func (o *object) scan(data []byte, i, depth int) int {
 			i = scanNumber(data, i, t)
 		case c == '"':
 			i, t.kind = scanString(data, i)
-		case (c == '{' || c <= ' ') && t != &o.unwanted:
+		case (c == '{' || c <= ' ') && t != &f.value:
 			i = o.scanChild(data, skipSpace(data, i), depth+1, f.slot)
 		default:
 			i = scanValue(data, i, depth+1, t)
@@ -211,7 +233,9 @@ func (o *object) learn(data []byte, start, n int) (*field, int) {
 	}
 	f := &o.predicted[n]
 	f.setLead(data[start:i])
-	f.slot, f.exact = o.lookup(unquote(data, &t, &o.name))
+	f.name = append(f.name[:0], unquote(data, &t, &f.name)...)
+	f.slot, f.exact = o.lookup(f.name)
+	f.counter, o.relearned = nil, true
 	return f, i
 }
 
@@ -241,6 +265,9 @@ func (o *object) scanChild(data []byte, i, depth, slot int) int {
 func unquote(data []byte, t *token, buffer *[]byte) []byte {
 	if t.kind == tokenString {
 		return data[t.start+1 : t.end-1]
+	}
+	if t.kind == tokenText {
+		return t.text(data)
 	}
 	*buffer, _ = types.AppendUnquoted((*buffer)[:0], t.text(data)) // scanning has checked it
 	return *buffer

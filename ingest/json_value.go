@@ -26,25 +26,41 @@ const (
 	tokenTrue
 	tokenSmall   // a number of at most 18 digits with no exponent
 	tokenNumber  // any other number
+	tokenFloat   // a binary float
 	tokenString  // a string with no escapes
 	tokenEscaped // any other string
+	tokenText    // a string in a binary format: UTF-8 without quotes
 	tokenObject
 	tokenArray
+	tokenAvro   // any other value in Avro
+	tokenVector // any other value in Arrow
 )
 
-// token is a JSON value that has been checked but not converted.
+// smallLimit is what the digits of a tokenSmall stay below.
+const smallLimit = 1e18
+
+// token is a value that has been checked but not converted. The binary formats
+// make tokens too, so that every format has the same conversions.
 type token struct {
-	digits     int64 // tokenSmall: the value times 10^scale
+	// Of tokenSmall, the value times 10^scale; of tokenFloat, its bits; of
+	// tokenAvro, the id of its type; of tokenVector, its row.
+	digits     int64
 	start, end int32
 	kind       tokenKind
 	scale      uint8
 	exact      bool // its field's name matched without ignoring case
+	binary     bool // its text is not JSON
 }
 
 func (t *token) text(data []byte) []byte { return data[t.start:t.end] }
 func (t *token) isNull() bool            { return t.kind <= tokenNull }
-func (t *token) isNumber() bool          { return t.kind == tokenSmall || t.kind == tokenNumber }
-func (t *token) isString() bool          { return t.kind == tokenString || t.kind == tokenEscaped }
+func (t *token) isNumber() bool          { return t.kind >= tokenSmall && t.kind <= tokenFloat }
+func (t *token) isString() bool          { return t.kind >= tokenString && t.kind <= tokenText }
+
+// is reports whether a token is a given string, written without escapes.
+func (t *token) is(data []byte, text string) bool {
+	return (t.kind == tokenString || t.kind == tokenText) && string(unquote(data, t, nil)) == text
+}
 
 // syntaxError explains a negative result of scanning data.
 func syntaxError(data []byte, result int) error {

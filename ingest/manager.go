@@ -58,6 +58,7 @@ type Definition struct {
 
 	ColumnIDs     []int      // as in table.Spec
 	ColumnOptions [][]Option // by column, its WITH clause; may be empty
+	Evolver       Evolver    // needed by Add if Options.Evolves
 }
 
 // Spec returns the spec with which the table must be opened, by everyone.
@@ -65,10 +66,16 @@ func (d Definition) Spec() table.Spec {
 	return table.Spec{Columns: d.Columns, IDs: d.ColumnIDs, Key: d.Key, Counted: d.counted()}
 }
 
+// Check fails if the table's options do not suit its columns.
+func (d Definition) Check() error {
+	_, err := d.mergeOptions()
+	return cmp.Or(err, d.checkFormat())
+}
+
 func (d Definition) keyed() bool { return len(d.Key) > 0 }
 
 // counted reports whether the table has no key and yet takes deletes.
-func (d Definition) counted() bool { return !d.keyed() && d.Options.Format == formatDebezium }
+func (d Definition) counted() bool { return !d.keyed() && d.Options.hasEnvelope() }
 
 // Manager runs the sources of one engine. It is safe for concurrent use.
 //
@@ -98,6 +105,9 @@ func New(c Config) *Manager {
 // Create finds or creates a new table's topic, and writes to txn the offsets at
 // which the table starts. Nothing else changes until Add.
 func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) error {
+	if err := d.Check(); err != nil {
+		return err
+	}
 	admin, err := m.adminClient()
 	if err != nil {
 		return err
@@ -109,6 +119,9 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 		return fmt.Errorf("%w; give PARTITIONS to have it created", err)
 	}
 	if err != nil {
+		return err
+	}
+	if err := prepareTopics(ctx, admin, d.Options); err != nil {
 		return err
 	}
 	offsets, err := kafka.StartOffsets(ctx, admin, topic, d.Options.StartAt)

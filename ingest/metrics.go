@@ -7,6 +7,7 @@ import "github.com/prometheus/client_golang/prometheus"
 type collector struct {
 	manager                                                     *Manager
 	records, rejected, snapshots, lagRecords, lagSeconds, ready *prometheus.Desc
+	unknown                                                     *prometheus.Desc
 }
 
 func newCollector(m *Manager) *collector {
@@ -17,6 +18,7 @@ func newCollector(m *Manager) *collector {
 		manager:    m,
 		records:    describe("source_records_total", "Records read from Kafka and committed, rejected ones included."),
 		rejected:   describe("rejected_records_total", "Records kept in REJECTED_RECORDS."),
+		unknown:    describe("unknown_fields_total", "Rows that had a field which matches no column.", "field"),
 		snapshots:  describe("snapshots_total", "Snapshots that were applied or abandoned.", "state"),
 		lagRecords: describe("source_lag_records", "Offsets between what the table has committed and the end of its topic."),
 		lagSeconds: describe("source_lag_seconds", "Age of the oldest record that the table has not committed."),
@@ -25,7 +27,7 @@ func newCollector(m *Manager) *collector {
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{c.records, c.rejected, c.snapshots, c.lagRecords, c.lagSeconds, c.ready} {
+	for _, d := range []*prometheus.Desc{c.records, c.rejected, c.snapshots, c.lagRecords, c.lagSeconds, c.ready, c.unknown} {
 		out <- d
 	}
 }
@@ -56,6 +58,9 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		report(c.snapshots, prometheus.CounterValue, float64(abandoned), Abandoned)
 		report(c.lagRecords, prometheus.GaugeValue, float64(status.LagRecords))
 		report(c.lagSeconds, prometheus.GaugeValue, status.Lag.Seconds())
+		for field, rows := range s.fields.Load().Unknown {
+			report(c.unknown, prometheus.CounterValue, float64(rows), field)
+		}
 		report(c.ready, prometheus.GaugeValue, up)
 	}
 }

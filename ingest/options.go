@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,11 +16,20 @@ import (
 const (
 	formatJSON     = "json"
 	formatDebezium = "debezium"
+	formatAvro     = "avro"
+	formatMaxwell  = "maxwell"
+	formatCanal    = "canal"
+
+	schemaIgnore = "ignore"
+	schemaFail   = "fail"
+	schemaAppend = "append_new_columns"
+	schemaSync   = "sync_all_columns"
 
 	defaultSnapshotTimeout = 10 * time.Minute
 )
 
-// Option is one NAME = value of a table's WITH clause.
+// Option is one NAME = value of a table's or a column's WITH clause. The items
+// of a list are joined with commas.
 type Option struct{ Name, Value string }
 
 // Options is a checked WITH clause, made by ParseOptions. It can be stored as JSON.
@@ -32,6 +42,16 @@ type Options struct {
 	TimestampUnit   string        `json:"timestamp_unit,omitempty"`
 	DecimalEncoding string        `json:"decimal_encoding,omitempty"`
 	SnapshotTimeout time.Duration `json:"snapshot_timeout"`
+
+	SourceTable     string `json:"source_table,omitempty"`
+	Placeholder     string `json:"placeholder,omitempty"` // "": Debezium's default
+	OnSchemaChange  string `json:"on_schema_change"`
+	DeadLetterTopic string `json:"dead_letter_topic,omitempty"`
+
+	VersionColumn       string   `json:"version_column,omitempty"`
+	MergeUpdateColumns  []string `json:"merge_update_columns,omitempty"`
+	MergeExcludeColumns []string `json:"merge_exclude_columns,omitempty"`
+	MaxDeletePercent    *float64 `json:"max_delete_percent,omitempty"` // nil: no limit
 }
 
 // OptionError says which option ParseOptions refused.
@@ -47,7 +67,7 @@ func (e *OptionError) Unwrap() error { return e.Err }
 // that are keywords, may be in either case. The error for a bad option is an
 // *OptionError.
 func ParseOptions(list []Option) (Options, error) {
-	o := Options{Format: formatJSON, StartAt: kafka.Earliest, SnapshotTimeout: defaultSnapshotTimeout}
+	o := Options{Format: formatJSON, StartAt: kafka.Earliest, SnapshotTimeout: defaultSnapshotTimeout, OnSchemaChange: schemaIgnore}
 	for i, option := range list {
 		if err := o.set(strings.ToUpper(option.Name), option.Value); err != nil {
 			return Options{}, &OptionError{Index: i, Err: err}
@@ -56,8 +76,23 @@ func ParseOptions(list []Option) (Options, error) {
 	if o.Topic == "" {
 		return Options{}, errors.New("a table fed by Kafka needs a topic: WITH (TOPIC = 'name')")
 	}
+	switch {
+	case o.DeadLetterTopic == o.Topic:
+		return Options{}, errors.New("DEAD_LETTER_TOPIC must not be the table's own topic")
+	case o.MergeUpdateColumns != nil && o.MergeExcludeColumns != nil:
+		return Options{}, errors.New("give MERGE_UPDATE_COLUMNS or MERGE_EXCLUDE_COLUMNS, not both")
+	case o.isMySQL() && strings.Count(o.SourceTable, ".") > 1:
+		return Options{}, errors.New("MySQL has no schemas, so SOURCE_TABLE must be 'db.table'")
+	case o.SourceTable != "" && !o.hasEnvelope():
+		return Options{}, fmt.Errorf("SOURCE_TABLE needs FORMAT = 'debezium', 'maxwell' or 'canal'; '%s' records do not name their table", o.Format)
+	}
 	return o, nil
 }
+
+// hasEnvelope reports whether records are change events rather than bare rows.
+func (o Options) hasEnvelope() bool { return o.Format == formatDebezium || o.isMySQL() }
+
+func (o Options) isMySQL() bool { return o.Format == formatMaxwell || o.Format == formatCanal }
 
 func (o *Options) set(name, value string) (err error) {
 	switch name {
@@ -65,10 +100,7 @@ func (o *Options) set(name, value string) (err error) {
 		o.Topic = value
 		return kafka.CheckTopicName(value)
 	case "FORMAT":
-		if slices.Contains([]string{"avro", "maxwell", "canal"}, strings.ToLower(value)) {
-			return fmt.Errorf("FORMAT = '%s' is not supported; use 'json' or 'debezium'", value)
-		}
-		o.Format, err = oneOf(name, value, formatJSON, formatDebezium)
+		o.Format, err = oneOf(name, value, formatJSON, formatDebezium, formatAvro, formatMaxwell, formatCanal)
 	case "PARTITIONS":
 		n, err := strconv.ParseInt(value, 10, 32)
 		if err != nil || n < 1 || n > maxPartitions {
@@ -87,19 +119,66 @@ func (o *Options) set(name, value string) (err error) {
 	case "SNAPSHOT_TIMEOUT":
 		o.SnapshotTimeout, err = parseTimeout(value)
 	case "ON_SCHEMA_CHANGE":
-		if !strings.EqualFold(value, "ignore") {
-			return fmt.Errorf("ON_SCHEMA_CHANGE = '%s' is not supported; only 'ignore' is", value)
+		o.OnSchemaChange, err = oneOf(name, value, schemaIgnore, schemaFail, schemaAppend, schemaSync)
+	case "SOURCE_TABLE":
+		if parts := strings.Split(value, "."); len(parts) < 2 || len(parts) > 3 || slices.Contains(parts, "") {
+			return fmt.Errorf("SOURCE_TABLE must be 'db.table' or 'db.schema.table', not '%s'", value)
 		}
-	case "SOURCE_TABLE", "VERSION_COLUMN", "MAX_DELETE_PERCENT", "MERGE_UPDATE_COLUMNS", "MERGE_EXCLUDE_COLUMNS", "DEAD_LETTER_TOPIC":
-		return fmt.Errorf("the option %s is not supported", name)
+		o.SourceTable = value
+	case "UNAVAILABLE_VALUE_PLACEHOLDER":
+		o.Placeholder = value
+		_, err = parsePlaceholder(value)
+	case "DEAD_LETTER_TOPIC":
+		o.DeadLetterTopic = value
+		return kafka.CheckTopicName(value)
+	case "VERSION_COLUMN":
+		o.VersionColumn = value
+	case "MERGE_UPDATE_COLUMNS":
+		o.MergeUpdateColumns = splitList(value)
+	case "MERGE_EXCLUDE_COLUMNS":
+		o.MergeExcludeColumns = splitList(value)
+	case "MAX_DELETE_PERCENT":
+		percent, err := strconv.ParseFloat(value, 64)
+		if err != nil || !(percent >= 0 && percent <= 100) {
+			return fmt.Errorf("MAX_DELETE_PERCENT must be a number from 0 to 100, not '%s'", value)
+		}
+		o.MaxDeletePercent = &percent
 	default:
-		known := []string{"TOPIC", "FORMAT", "PARTITIONS", "START_AT", "ON_ERROR", "TIMESTAMP_UNIT", "DECIMAL_ENCODING", "SNAPSHOT_TIMEOUT"}
-		if closest := sql.Closest(name, known); closest != "" {
-			return fmt.Errorf("no table option %s; did you mean %s?", name, closest)
-		}
-		return fmt.Errorf("no table option %s; the options are %s", name, strings.Join(known, ", "))
+		return noOption("table", name,
+			"TOPIC", "FORMAT", "PARTITIONS", "START_AT", "ON_ERROR", "TIMESTAMP_UNIT", "DECIMAL_ENCODING", "SNAPSHOT_TIMEOUT",
+			"ON_SCHEMA_CHANGE", "SOURCE_TABLE", "UNAVAILABLE_VALUE_PLACEHOLDER", "DEAD_LETTER_TOPIC",
+			"VERSION_COLUMN", "MERGE_UPDATE_COLUMNS", "MERGE_EXCLUDE_COLUMNS", "MAX_DELETE_PERCENT",
+		)
 	}
 	return err
+}
+
+func noOption(owner, name string, known ...string) error {
+	if closest := sql.Closest(name, known); closest != "" {
+		return fmt.Errorf("no %s option %s; did you mean %s?", owner, name, closest)
+	}
+	return fmt.Errorf("no %s option %s; the options are %s", owner, name, strings.Join(known, ", "))
+}
+
+func splitList(value string) []string {
+	items := strings.Split(value, ",")
+	for i, item := range items {
+		items[i] = strings.TrimSpace(item)
+	}
+	return items
+}
+
+// parsePlaceholder reads Debezium's unavailable.value.placeholder.
+func parsePlaceholder(value string) ([]byte, error) {
+	text := []byte(value)
+	var err error
+	if digits, ok := strings.CutPrefix(value, "hex:"); ok {
+		text, err = hex.DecodeString(digits)
+	}
+	if err != nil || len(text) == 0 {
+		return nil, fmt.Errorf("UNAVAILABLE_VALUE_PLACEHOLDER must be text, or 'hex:' and hexadecimal digits, not '%s'", value)
+	}
+	return text, nil
 }
 
 func oneOf(name, value string, allowed ...string) (string, error) {

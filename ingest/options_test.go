@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 	"time"
@@ -10,15 +11,15 @@ import (
 func TestOptions(t *testing.T) {
 	got := define(t, "A int", "format=DEBEZIUM", "PARTITIONS=3", "START_AT=2026-05-01T02:00:00+02:00", "ON_ERROR=stop", "SNAPSHOT_TIMEOUT=2 hours").Options
 	start := time.Date(2026, 5, 1, 0, 0, 0, 0, time.UTC).UnixMilli()
-	if want := (Options{Topic: "t", Format: "debezium", Partitions: 3, StartAt: start, StopOnError: true, SnapshotTimeout: 2 * time.Hour}); got != want {
+	if want := (Options{Topic: "t", Format: "debezium", Partitions: 3, StartAt: start, StopOnError: true, SnapshotTimeout: 2 * time.Hour, OnSchemaChange: "ignore"}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	for option, want := range map[Option]string{
 		{"TOPIC", "a b"}:                  "not a topic name",
-		{"FORMAT", "avro"}:                "not supported",
+		{"SOURCE_TABLE", "orders"}:        "db.table",
 		{"FORMAT", "xml"}:                 "must be one of 'json', 'debezium'",
-		{"VERSION_COLUMN", "SEQ"}:         "not supported",
-		{"ON_SCHEMA_CHANGE", "fail"}:      "not supported",
+		{"MAX_DELETE_PERCENT", "NaN"}:     "from 0 to 100",
+		{"ON_SCHEMA_CHANGE", "drop"}:      "must be one of",
 		{"PARTITIONS", "0"}:               "whole number",
 		{"START_AT", "yesterday"}:         "'earliest', 'latest' or a timestamp",
 		{"SNAPSHOT_TIMEOUT", "5 parsecs"}: "duration",

@@ -60,3 +60,22 @@ func (w *rowWriter) link(id []byte) {
 		w.partial.links = append(w.partial.links, link{row, xxh3.Hash128(id).Bytes()})
 	}
 }
+
+// describePartialRows adds a segment's gaps and links to those of the earlier ones.
+func (s *segment) describePartialRows(o *table.MergeOptions) {
+	positions := s.positions()
+	for _, gap := range s.partial.gaps {
+		o.Gaps = append(o.Gaps, table.Gap{Position: positions[gap.row], Column: gap.column})
+	}
+	for _, l := range s.partial.links {
+		o.Links = append(o.Links, table.Link{Position: positions[l.row], ID: l.id, Delete: s.events.Weights[l.row] < 0, Partition: s.partition})
+	}
+}
+
+func unknownReason(column string, p table.Problem) string {
+	cause := "the table has no row with this key"
+	if p == table.UnknownLink {
+		cause = "no recent delete removed the row from before its key changed"
+	}
+	return fmt.Sprintf("%s holds Debezium's placeholder for an unchanged value, and %s; set REPLICA IDENTITY FULL on the source table, or snapshot it again", column, cause)
+}

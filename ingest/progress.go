@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"freshet/internal/kafka"
 )
 
 // progress is what a source shows to the rest of the engine. It is safe for
@@ -24,6 +26,7 @@ type progress struct {
 	failure     error // of the last session, until another gets somewhere
 	failures    int
 	unreachable error // of the last survey
+	groupDenied error // why the offsets may not be copied to the consumer group
 
 	records, rejected, applied, abandoned int64
 }
@@ -89,6 +92,24 @@ func (p *progress) raiseEnd(partition int, end int64) {
 	p.ends[partition] = max(p.ends[partition], end)
 	if p.behind.IsZero() && end > p.offset(partition) {
 		p.behind = time.Now()
+	}
+}
+
+// watchOffsets returns the committed offsets, and a channel that closes when they
+// may have changed.
+func (p *progress) watchOffsets() ([]int64, <-chan struct{}) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.offsets, p.changed
+}
+
+// noteGroup notes the outcome of copying the offsets. Only a missing ACL is worth
+// showing: other failures pass, or stop the table too.
+func (p *progress) noteGroup(err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.groupDenied = nil; kafka.IsDenied(err) {
+		p.groupDenied = err
 	}
 }
 
@@ -165,7 +186,10 @@ func (p *progress) oldest() time.Time {
 func (p *progress) committed(s *step) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.offsets, p.waiting, p.pending, p.failure = s.checkpoint.Offsets, s.waiting, p.pending[1:], nil
+	p.offsets, p.waiting, p.pending = s.checkpoint.Offsets, s.waiting, p.pending[1:]
+	if s.halt == nil || s.records > 0 { // else it has only come back to where it was stuck
+		p.failure = nil
+	}
 	p.behind = time.Time{}
 	if p.lagRecords() > 0 {
 		p.behind = s.behind
@@ -228,6 +252,8 @@ func (p *progress) status() Status {
 		s.State, s.Error = Retrying, p.unreachable.Error()
 	case p.failure != nil:
 		s.State, s.Error = Retrying, p.failure.Error()
+	case p.groupDenied != nil:
+		s.Error = p.groupDenied.Error()
 	}
 	return s
 }

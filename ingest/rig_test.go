@@ -16,6 +16,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
+	"freshet/internal/registry"
 	"freshet/internal/table"
 	"freshet/state"
 )
@@ -27,8 +28,10 @@ type rig struct {
 	dir        string
 	budget     int64
 	broker     *kafka.Broker
+	cluster    *kafka.Cluster // for the table, in place of the broker
 	producer   *kgo.Client
 	definition Definition
+	schemas    *registry.Client
 
 	config   Config
 	registry *prometheus.Registry
@@ -85,7 +88,10 @@ func (r *rig) open() {
 	tables, err := table.Open(store, filepath.Join(r.dir, "tables"), memory, slog.New(slog.DiscardHandler))
 	r.check(err)
 	r.registry = prometheus.NewRegistry()
-	r.config = Config{State: store, Tables: tables, Memory: memory, Cluster: r.broker.Cluster(), Registerer: r.registry}
+	r.config = Config{State: store, Tables: tables, Memory: memory, Cluster: r.broker.Cluster(), Registry: r.schemas, Registerer: r.registry}
+	if r.cluster != nil {
+		r.config.Cluster = *r.cluster
+	}
 	r.manager = New(r.config)
 }
 

@@ -2,17 +2,31 @@ package ingest
 
 import (
 	"bytes"
+	"cmp"
 	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/changelog"
+	"freshet/internal/arrowio"
 	"freshet/internal/types"
 )
 
-// image is a row as it stands in a record: a token for each column.
-type image struct {
+// datum is a record's key or value, with what it takes to read its tokens.
+type datum struct {
 	data      []byte
-	tokens    []token
-	encodings []encoding
+	encodings []encoding // by column
+	schema    *rowSchema // nil if it has none
+
+	nodes   []*avroNode         // for tokenAvro
+	vectors []*changelog.Vector // for tokenVector, by column
+}
+
+// image is a row as it stands in a datum: a token for each column.
+type image struct {
+	*datum
+	*object
 }
 
 // rowWriter appends images to a batch of events, which has the table's columns
@@ -20,26 +34,51 @@ type image struct {
 // caller must truncate it.
 type rowWriter struct {
 	columns  []types.Column
+	options  []columnOptions // by column
 	key      []int
 	isKey    []bool
+	version  int     // the column that a delete carries besides its key, or -1
 	limits   []int64 // what a NUMBER column's unscaled values stay below, at most 10^18; else 0
+	exact    []bool  // the column refuses a value that it would have to round
 	defaults []encoding
-	values   converter
 
-	batch   *changelog.Batch
-	partial *partialRows // of batch
+	values       converter
+	placeholders placeholders
+	zeroDates    bool // MySQL's 0000-00-00 is NULL
+	fields       fieldWatch
+	metadata     metadataReader
+	avro         avroSchemas
+	respelled    []byte
+	token        token // of respelled
+
+	batch    *changelog.Batch
+	partial  *partialRows // of batch
+	record   *kgo.Record  // being decoded
+	position int64        // of the next event
 }
 
 func newRowWriter(d Definition) *rowWriter {
-	w := &rowWriter{columns: d.Columns, key: d.Key, isKey: make([]bool, len(d.Columns)), defaults: defaultEncodings(d), values: newConverter(), partial: &partialRows{}}
-	w.limits = make([]int64, len(d.Columns))
+	n := len(d.Columns)
+	w := &rowWriter{
+		columns: d.Columns, options: make([]columnOptions, n), key: d.Key, isKey: make([]bool, n), version: -1,
+		limits: make([]int64, n), exact: make([]bool, n), values: newConverter(), partial: &partialRows{},
+		placeholders: newPlaceholders(d.Options.Placeholder), zeroDates: d.Options.isMySQL(),
+		fields: fieldWatch{mode: cmp.Or(d.Options.OnSchemaChange, schemaIgnore), counters: map[string]*int64{}},
+	}
 	for i, column := range d.Columns {
-		if column.Type.Kind == types.Number {
+		w.options[i], _ = d.columnOptions(i) // Check has passed them
+		w.defaults = append(w.defaults, defaultEncoding(column.Type, d.Options, w.options[i]))
+		if column.Type.Kind == types.Number && w.options[i].Metadata == "" {
 			w.limits[i] = w.values.pow10[min(column.Type.Precision, 18)]
 		}
+		// The type of a column that records add is a guess from its first value.
+		w.exact[i] = column.Type == types.Integer() && w.fields.adds()
+	}
+	if o, _ := d.mergeOptions(); o.Versioned {
+		w.version = o.Version
 	}
 	for _, column := range d.Key {
-		w.isKey[column] = true
+		w.isKey[column], w.exact[column] = true, true
 	}
 	return w
 }
@@ -54,56 +93,127 @@ func (w *rowWriter) newObject() *object {
 }
 
 // appendRow appends every column of an image.
-func (w *rowWriter) appendRow(row *image, weight, position int64) error {
+func (w *rowWriter) appendRow(row image, weight int64) error {
+	if weight > 0 && (row.schema != nil || row.relearned || len(row.strangers) > 0) {
+		if err := w.watch(row); err != nil {
+			return err
+		}
+	}
+	tokens := row.tokens
 	for i, limit := range w.limits {
 		// Most values are numbers written with the column's own scale.
-		t, v := &row.tokens[i], w.batch.Columns[i]
+		t, v := &tokens[i], w.batch.Columns[i]
 		if t.kind == tokenSmall && int(t.scale) == v.Type.Scale && max(t.digits, -t.digits) < limit {
 			v.AppendInt(t.digits)
 		} else if err := w.appendColumn(row, i); err != nil {
 			return err
 		}
 	}
-	w.finish(weight, position)
+	w.finish(weight)
 	return nil
 }
 
-// appendDelete appends the delete of an image's key.
-func (w *rowWriter) appendDelete(row *image, position int64) error {
+// appendDelete appends the delete of an image's key, with its version if it has one.
+func (w *rowWriter) appendDelete(row image) error {
 	for i := range w.columns {
-		if !w.isKey[i] {
+		if !w.isKey[i] && (i != w.version || !w.has(row, i) || w.mayBeMadeUp(row, i)) {
 			w.batch.Columns[i].AppendNull()
 		} else if err := w.appendColumn(row, i); err != nil {
 			return err
 		}
 	}
-	w.finish(-1, position)
+	w.finish(-1)
 	return nil
 }
 
-func (w *rowWriter) appendColumn(row *image, i int) error {
-	t, v := &row.tokens[i], w.batch.Columns[i]
-	switch {
-	case !t.isNull():
-		if err := w.values.append(v, row.data, t, &row.encodings[i]); err != nil {
+func (w *rowWriter) appendColumn(row image, i int) (err error) {
+	d, t, e, v := row.datum, &row.tokens[i], &row.encodings[i], w.batch.Columns[i]
+	if w.options[i].Metadata != "" {
+		d, t, e = w.readMetadata(i)
+	}
+	data := d.data
+	if t.kind >= tokenAvro {
+		if t.kind == tokenVector && d.vectors[i].Type == v.Type {
+			v.AppendFrom(d.vectors[i], int(t.digits))
+			return nil
+		}
+		if e, err = w.respell(d, t, e, i); err != nil {
 			return fmt.Errorf("%s %w", w.columns[i].Name, err)
 		}
-		if w.isKey[i] && w.values.losesDigits(v.Type, row.data, t, &row.encodings[i]) {
-			return fmt.Errorf("the key column %s is %s, which %s cannot hold exactly", w.columns[i].Name, excerpt(t.text(row.data)), v.Type)
+		data, t = w.respelled, &w.token
+	}
+	switch {
+	case t.isNull():
+		return w.appendNull(i)
+	case t.kind >= tokenString && w.placeholders.match(data, t):
+		return w.keep(i)
+	}
+	if err = w.values.append(v, data, t, e); err != nil {
+		return w.appendOutlier(i, w.values.spell(data, t), err)
+	}
+	if w.exact[i] && w.values.losesDigits(v.Type, data, t, e) {
+		if !w.isKey[i] {
+			return fmt.Errorf("%s is %s, which %s cannot hold exactly; widen the column", w.columns[i].Name, excerpt(w.values.spell(data, t)), v.Type)
 		}
-	case w.isKey[i]:
-		return fmt.Errorf("the key column %s is missing or null", w.columns[i].Name)
-	case w.columns[i].NotNull:
-		return fmt.Errorf("the NOT NULL column %s is missing or null", w.columns[i].Name)
-	default:
-		v.AppendNull()
+		return fmt.Errorf("the key column %s is %s, which %s cannot hold exactly", w.columns[i].Name, excerpt(w.values.spell(data, t)), v.Type)
 	}
 	return nil
 }
 
-func (w *rowWriter) finish(weight, position int64) {
-	w.batch.Columns[len(w.columns)].AppendInt(position)
+// respell writes as JSON a value that the converter cannot read in place, and
+// returns how that is encoded.
+func (w *rowWriter) respell(d *datum, t *token, e *encoding, i int) (_ *encoding, err error) {
+	if t.kind == tokenVector {
+		w.respelled = arrowio.AppendJSON(w.respelled[:0], d.vectors[i], int(t.digits))
+	} else if w.respelled, e, err = w.values.avroJSON(w.respelled[:0], t.text(d.data), d.nodes[t.digits], e); err != nil {
+		return nil, err
+	}
+	return e, parseValue(w.respelled, &w.token)
+}
+
+func (w *rowWriter) appendNull(i int) error {
+	switch {
+	case w.isKey[i]:
+		return fmt.Errorf("the key column %s is missing or null", w.columns[i].Name)
+	case w.columns[i].NotNull:
+		return fmt.Errorf("the NOT NULL column %s is missing or null", w.columns[i].Name)
+	}
+	w.batch.Columns[i].AppendNull()
+	return nil
+}
+
+// appendOutlier takes a value that column i refused. Unless it is one of the
+// dates that databases have beyond the calendar, it returns that refusal.
+func (w *rowWriter) appendOutlier(i int, text []byte, refusal error) error {
+	v, name := w.batch.Columns[i], w.columns[i].Name
+	low, high := types.MinTimestamp, types.MaxTimestamp
+	switch v.Type.Kind {
+	case types.Date:
+		low, high = types.MinDate, types.MaxDate
+	case types.Timestamp, types.TimestampTZ:
+	default:
+		return fmt.Errorf("%s %w", name, refusal)
+	}
+	v.Truncate(w.batch.Len())
+	switch sign, policy := infinity(text), w.options[i].OnInfinity; {
+	case w.zeroDates && bytes.HasPrefix(text, []byte(`"0000-00-00`)), sign != 0 && policy == "null":
+		return w.appendNull(i)
+	case sign == 0:
+		return fmt.Errorf("%s %w", name, refusal)
+	case policy != "clamp":
+		return fmt.Errorf("%s is infinite, which is out of range for %s; set ON_INFINITY on the column", name, v.Type)
+	case sign < 0:
+		v.AppendInt(low)
+	default:
+		v.AppendInt(high)
+	}
+	return nil
+}
+
+func (w *rowWriter) finish(weight int64) {
+	w.batch.Columns[len(w.columns)].AppendInt(w.position)
 	w.batch.Weights = append(w.batch.Weights, weight)
+	w.position++
 }
 
 // truncate drops everything after the batch's first n events.
@@ -115,10 +225,35 @@ func (w *rowWriter) truncate(n int) {
 	w.partial.truncate(n)
 }
 
+// has reports whether an image, or else the record, has a value for column i.
+func (w *rowWriter) has(row image, i int) bool {
+	if w.options[i].Metadata != "" {
+		_, t, _ := w.readMetadata(i)
+		return !t.isNull()
+	}
+	return !row.tokens[i].isNull()
+}
+
+// mayBeMadeUp reports whether column i of an old row holds a zero, as Postgres
+// puts in the NOT NULL columns outside its replica identity.
+func (w *rowWriter) mayBeMadeUp(old image, i int) bool {
+	switch t := &old.tokens[i]; {
+	case w.options[i].Metadata != "":
+		return false
+	case t.kind == tokenSmall || t.kind == tokenFloat:
+		return t.digits == 0
+	case t.isString():
+		zeros := []string{"", "0", "AA==", "1970-01-01Z", "1970-01-01T00:00:00Z", "1970-01-01T00:00:00.000000Z", "00000000-0000-0000-0000-000000000000"}
+		return slices.ContainsFunc(zeros, func(zero string) bool { return t.is(old.data, zero) })
+	default:
+		return t.kind == tokenFalse
+	}
+}
+
 // hasKey reports whether an image has a value for every key column.
-func (w *rowWriter) hasKey(row *image) bool {
+func (w *rowWriter) hasKey(row image) bool {
 	for _, i := range w.key {
-		if row.tokens[i].isNull() {
+		if !w.has(row, i) {
 			return false
 		}
 	}
@@ -126,11 +261,30 @@ func (w *rowWriter) hasKey(row *image) bool {
 }
 
 // sameKey reports whether two images spell their keys alike.
-func (w *rowWriter) sameKey(a, b *image) bool {
+func (w *rowWriter) sameKey(a, b image) bool {
 	for _, i := range w.key {
 		if !bytes.Equal(a.tokens[i].text(a.data), b.tokens[i].text(b.data)) {
 			return false
 		}
 	}
 	return true
+}
+
+// appendUpdate appends what turns one whole row into another.
+func (w *rowWriter) appendUpdate(before, after image) (err error) {
+	if len(w.key) == 0 || !w.sameKey(before, after) {
+		err = w.appendRemoval(before)
+	}
+	if err != nil {
+		return err
+	}
+	return w.appendRow(after, 1)
+}
+
+// appendRemoval appends the delete of a whole row, by its key if there is one.
+func (w *rowWriter) appendRemoval(row image) error {
+	if len(w.key) == 0 {
+		return w.appendRow(row, -1)
+	}
+	return w.appendDelete(row)
 }

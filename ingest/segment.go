@@ -14,14 +14,15 @@ import (
 const (
 	headerSnapshot    = "freshet-snapshot"
 	headerSnapshotEnd = "freshet-snapshot-end"
-	arrowContentType  = "application/vnd.apache.arrow.stream"
 )
 
-// An event's position orders it among those of its key. The lowest bit tells
-// apart the two events of one record. Above it, an ordinary record has its
-// number in the order of arrival. A snapshot's row outlives the session, so it
-// has its offset and then its partition.
+// An event's position orders it among those of its key. An ordinary record has
+// its number in the order of arrival, and below that the number of the event.
+// A snapshot's row outlives the session, so it has its offset, its partition and
+// one bit, which is set in the last row that a record has for a key.
 const (
+	eventBits     = 22
+	maxEvents     = 1 << eventBits
 	partitionBits = 15
 	maxPartitions = 1 << partitionBits
 )
@@ -41,6 +42,7 @@ const (
 	segmentRows                        // rows of one snapshot
 	segmentEnd                         // one end record
 	segmentTruncate                    // one truncate event
+	segmentDrift                       // the place before a record that differs from the table
 )
 
 // segment is a run of decoded records of one kind, from one partition.
@@ -51,6 +53,7 @@ type segment struct {
 	next      int64     // the offset after its last record
 	count     int64     // records, not counting transaction markers
 	time      time.Time // of its first record
+	lastTime  time.Time // of its last
 	size      int64     // bytes of memory
 
 	events  *changelog.Batch
@@ -60,9 +63,16 @@ type segment struct {
 	rejections []Rejection
 	rejectedAt time.Time // the time of the last rejected record
 
-	announced int64 // segmentEnd: the rows of the whole snapshot
-	noted     bool  // segmentEnd: its partition waits at it
-	reserved  int64 // bytes taken from the memory budget
+	drift   *drift           // segmentDrift
+	unknown map[string]int64 // with ON_SCHEMA_CHANGE = 'ignore': rows, by field that matches no column
+
+	bootstrap bootstrapStage // until the sequencer has found its snapshot
+	failure   error          // it could not be decoded now, but may be later
+
+	announced int64          // segmentEnd: the rows of the whole snapshot
+	scope     *snapshotScope // segmentEnd: nil is the whole table
+	noted     bool           // segmentEnd: its partition waits at it
+	reserved  int64          // bytes taken from the memory budget
 
 	// The records are kept where they may yet be rejected. Record i has the
 	// number arrival+i.
@@ -91,25 +101,10 @@ func snapshotID(value []byte) string {
 	return hex.EncodeToString(value)
 }
 
-// readEnd decodes an end record.
-func (s *segment) readEnd(r *kgo.Record) {
-	s.count = 1
-	fields := newObject("rows", "replace_by", "values")
-	err := fields.parse(r.Value)
-	switch rows := fields.tokens[0]; {
-	case err == nil && !(fields.tokens[1].isNull() && fields.tokens[2].isNull()):
-		s.rejections = []Rejection{newRejection(r, `"replace_by" is not supported; a snapshot replaces the whole table`)}
-	case err != nil || rows.kind != tokenSmall || rows.scale != 0 || rows.digits < 0 || fields.count != fields.present():
-		s.rejections = []Rejection{newRejection(r, `the value of an end record must be {"rows": N}, not `+excerpt(r.Value))}
-	default:
-		s.announced = rows.digits
-	}
-}
-
 func newRejection(r *kgo.Record, reason string) Rejection {
 	return Rejection{
 		Partition: r.Partition, Offset: r.Offset, Reason: reason,
-		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), At: time.Now(),
+		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), At: time.Now(), headers: cloneHeaders(r),
 	}
 }
 

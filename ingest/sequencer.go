@@ -31,6 +31,7 @@ type sequencer struct {
 	partitions []partition
 	snapshots  *snapshotSet
 	lastSurvey survey
+	fields     fieldNotes
 
 	consumer *consumer // nil until a survey has vouched for the topic
 	reassign bool      // the consumer has the wrong partitions
@@ -51,7 +52,7 @@ func newSequencer(s *source, steps chan<- *step) (*sequencer, error) {
 	if err != nil {
 		return nil, err
 	}
-	q := &sequencer{source: s, snapshots: newSnapshotSet(snapshots, stored.Snapshots), steps: steps}
+	q := &sequencer{source: s, snapshots: newSnapshotSet(snapshots, stored.Snapshots), fields: stored.Fields, steps: steps}
 	for _, offset := range stored.Offsets {
 		q.partitions = append(q.partitions, partition{offset: offset, fetched: offset})
 	}
@@ -203,6 +204,9 @@ func (q *sequencer) advance(ctx context.Context) error {
 // whether anything changed.
 func (q *sequencer) take(ctx context.Context, p *partition) bool {
 	s := p.held[0]
+	if s.bootstrap != notBootstrap {
+		q.adoptBootstrap(s)
+	}
 	switch s.kind {
 	case segmentChanges:
 		step := q.step(s.time)
@@ -213,7 +217,10 @@ func (q *sequencer) take(ctx context.Context, p *partition) bool {
 		}
 		step.rejections = append(step.rejections, s.rejections...)
 		q.pass(p)
+	case segmentDrift:
+		q.takeDrift(s)
 	case segmentTruncate:
+		q.closeChanges()
 		q.pass(p).truncate = true
 		q.closeStep()
 	default:
@@ -228,6 +235,7 @@ func (q *sequencer) pass(p *partition) *step {
 	s := p.held[0]
 	p.held[0], p.held, p.offset = nil, p.held[1:], s.next
 	step := q.step(s.time)
+	q.noteFields(s)
 	step.records += s.count
 	step.size += s.size
 	step.reserved += s.reserved
@@ -266,7 +274,7 @@ func (q *sequencer) closeStep() {
 // mark makes a step end where the partitions now stand.
 func (q *sequencer) mark(s *step) {
 	s.checkpoint = checkpoint{TopicID: q.source.topicID, Offsets: make([]int64, len(q.partitions)), Snapshots: q.snapshots.latest}
-	s.waiting = map[int]string{}
+	s.checkpoint.Fields, s.waiting = q.fields.clone(), map[int]string{}
 	for i := range q.partitions {
 		p := &q.partitions[i]
 		if s.checkpoint.Offsets[i] = p.offset; !p.waiting() {

@@ -145,12 +145,27 @@ func (q *sequencer) resolveSnapshots(ctx context.Context) error {
 		q.abandon(snapshot, "some partitions have the end record of a newer snapshot where its own should be")
 		return nil
 	}
+	if slices.ContainsFunc(q.partitions, func(p partition) bool { return !p.held[0].scope.equal(oldest.scope) }) {
+		q.abandon(snapshot, `its end records disagree about "replace_by" or "values"`)
+		return nil
+	}
+	q.closeChanges()
 	for i := range q.partitions {
 		q.pass(&q.partitions[i])
 	}
-	q.finish(snapshot).apply = snapshot.Number
+	step := q.finish(snapshot)
+	step.apply, step.scope = snapshot.Number, oldest.scope
 	q.closeStep()
 	return nil
+}
+
+// closeChanges gives the changes that come before a snapshot or a truncate a
+// commit of their own, since it may depend on what they leave.
+func (q *sequencer) closeChanges() {
+	if step := q.open; step != nil && len(step.changes) > 0 {
+		q.closeStep()
+		clear(step.waiting) // or catching up would end before the next step
+	}
 }
 
 func (q *sequencer) abandon(s *openSnapshot, reason string) {

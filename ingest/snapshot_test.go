@@ -95,7 +95,7 @@ func TestBadSnapshotsLeaveTheTableAloneAndFreeItsPartitions(t *testing.T) {
 	r.wantRows("1|0")
 	r.sendRows("tombstone", 1, "1^")
 	r.wantRows("1|0")
-	for _, end := range [][2]string{{"partial", `{"rows":0,"replace_by":[]}`}, {"typo", `{"rows":0,"replaceBy":["v"]}`}, {"text", "done"}} {
+	for _, end := range [][2]string{{"partial", `{"rows":0,"values":[[1]]}`}, {"typo", `{"rows":0,"replaceBy":["v"]}`}, {"text", "done"}} {
 		r.sendEndValue(end[0], end[1], 0)
 		r.wantRows("1|0")
 		r.sendEndValue(end[0], end[1], 1)
@@ -104,7 +104,7 @@ func TestBadSnapshotsLeaveTheTableAloneAndFreeItsPartitions(t *testing.T) {
 	r.sendEnd("disagree", 1, 1)
 	r.send(0, kv(2, 0))
 	r.wantRows("1|0", "2|0")
-	r.wantSnapshots("row=ABANDONED t[1]@1 was rejected", "tombstone=ABANDONED only rows", `partial=ABANDONED "replace_by" is not supported`,
+	r.wantSnapshots("row=ABANDONED t[1]@1 was rejected", "tombstone=ABANDONED only rows", `partial=ABANDONED needs columns in "replace_by"`,
 		`typo=ABANDONED must be {"rows": N}`, `text=ABANDONED must be`, "disagree=ABANDONED disagree")
 }
 

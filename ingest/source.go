@@ -38,14 +38,17 @@ type source struct {
 	topicID    []byte
 
 	progress *progress
-	surveys  chan survey   // holds the latest that the sequencer has not seen
-	retry    chan struct{} // cuts short the pause after a failure
+	fields   atomic.Pointer[fieldNotes] // as committed
+	outdated atomic.Int64               // a record up to this Unix time, in milliseconds, drops no column
+	surveys  chan survey                // holds the latest that the sequencer has not seen
+	retry    chan struct{}              // cuts short the pause after a failure
 
 	// These belong to the session while there is one.
 	staging  map[uint64]*table.Table // by snapshot number
 	refused  *Rejection              // with ON_ERROR = 'stop', a record that a commit found bad
 	reused   map[string]bool         // the finished snapshots of which more records have been logged
-	reserved atomic.Int64            // bytes of the memory budget
+	letters  deadLetters
+	reserved atomic.Int64 // bytes of the memory budget
 
 	lifecycle sync.Mutex
 	cancel    context.CancelFunc // nil while stopped
@@ -65,6 +68,7 @@ func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
 		topicID: stored.TopicID, progress: newProgress(stored.Offsets),
 		surveys: make(chan survey, 1), retry: make(chan struct{}, 1), staging: map[uint64]*table.Table{}, reused: map[string]bool{},
 	}
+	s.fields.Store(&stored.Fields)
 	if s.table, err = c.Tables.Table(d.ID, d.Spec()); err != nil {
 		return nil, err
 	}
@@ -83,13 +87,19 @@ func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
 func (s *source) start() {
 	s.lifecycle.Lock()
 	defer s.lifecycle.Unlock()
-	if s.cancel != nil {
-		return
+	if s.cancel == nil {
+		s.launch()
 	}
+}
+
+// launch requires s.lifecycle.
+func (s *source) launch() {
 	var ctx context.Context
 	ctx, s.cancel = context.WithCancel(context.Background())
 	s.progress.setStopped(false)
+	name, topic := s.definition.Name, s.definition.Options.Topic
 	s.running.Go(func() { s.run(ctx) })
+	s.running.Go(func() { s.mirrorOffsets(ctx, name, topic) })
 }
 
 func (s *source) stop() {
@@ -109,6 +119,9 @@ func (s *source) run(ctx context.Context) {
 		began := time.Now()
 		err := s.session(ctx)
 		s.progress.discardPending()
+		if e, ok := errors.AsType[*evolution](err); ok {
+			err = s.evolve(ctx, e)
+		}
 		if ctx.Err() != nil {
 			return
 		}
@@ -136,6 +149,11 @@ func (s *source) run(ctx context.Context) {
 // session reads on from what is committed, until it fails or ctx ends.
 func (s *source) session(ctx context.Context) error {
 	defer func() { s.release(s.reserved.Load()) }()
+	s.letters = deadLetters{source: s}
+	defer s.letters.close()
+	if err := s.openTables(); err != nil {
+		return err
+	}
 	steps := make(chan *step)
 	q, err := newSequencer(s, steps)
 	if err != nil {

@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -243,54 +242,24 @@ func TestTruncate(t *testing.T) {
 	}
 }
 
-func capture(t *testing.T, name string) []string {
-	t.Helper()
-	data, err := os.ReadFile("../../shared/captures/" + name)
-	if err != nil {
-		t.Skipf("needs the Debezium captures beside the checkout: %v", err)
-	}
-	return strings.Split(strings.TrimRight(string(data), "\n"), "\n")
-}
-
-func TestRealCaptures(t *testing.T) {
-	products := strings.Fields("101|3.14 102|8.10 103|0.80 104|0.75 105|0.88 106|1.00 107|5.10 108|0.10 109|22.20 110|0.50")
-	for name, columns := range map[string]string{
-		"debezium-data-schema-include":          "ID int key, WEIGHT money",
-		"debezium-data-schema-exclude":          "ID int key, WEIGHT money",
-		"debezium-postgres-data-schema-exclude": "ID int, WEIGHT money",
-	} {
-		r := newRig(t, columns, "FORMAT=debezium").create()
-		r.send(0, capture(t, "flink/"+name+".txt")...)
-		r.wantRows(products...)
-		r.wantRejections()
-	}
-
-	r := newRig(t, "ID int key, FIRSTNAME text").create()
-	r.send(0, capture(t, "risingwave/upsert_json.1")...)
-	r.wantRows("1|Ethan", "2|Emily", "3|Noah", "4|Emma", "5|Michael", "6|Leah", "9|Jacob")
-
-	expect(t, define(t, "ID int key, ORDER_DATE date"),
-		strings.Join(capture(t, "debezium-server-iceberg/unwrap-with-schema.json"), "\n"), "+10003|2016-02-19")
-
-	lines := capture(t, "transferia/postgres-all-types.tsv")
-	expect(t, define(t, "I int key, DATE_ date, TIME1 time, TIME6 time, TIMESTAMP1 timestamp, TIMESTAMPTZ_ instant, NUMERIC_5_2 money, NUMERIC_ int", "FORMAT=debezium"),
-		strings.Replace(lines[0], "\t", "^", 1), "+1|1999-01-08|04:05:06.1|04:05:06.123456|2004-10-19 10:23:54.9|2004-10-19 08:23:54|123.67|1267650600228229401496703205376",
-		strings.Replace(lines[4], "\t", "^", 1), "-1|NULL|NULL|NULL|NULL|NULL|NULL|NULL")
-}
-
 // BenchmarkBacklog times a new table's way through a topic, broker and synced commits included.
 func BenchmarkBacklog(b *testing.B) {
+	b.Run("json", func(b *testing.B) { benchmarkBacklog(b, formatJSON, order) })
+	b.Run("avro", func(b *testing.B) { benchmarkBacklog(b, formatAvro, avroOrder) })
+}
+
+func benchmarkBacklog(b *testing.B, format string, value func(int) string) {
 	const records = 2_000_000
 	for b.Loop() {
 		b.StopTimer()
-		r := newRig(b, orderColumns, "PARTITIONS=2")
-		r.budget = 2 << 30
+		r := newRig(b, orderColumns, "PARTITIONS=2", "FORMAT="+format)
+		r.budget, r.schemas = 2<<30, newRegistry(b, orderSchemas).client
 		for first := 0; first < records; first += 100_000 {
-			values := make([]string, 100_000)
-			for i := range values {
-				values[i] = order(first + i)
+			batch := manyRecords(100_000, func(i int) string { return value(first + i) })
+			for _, record := range batch {
+				record.Topic, record.Partition = "t", int32(first/100_000%2)
 			}
-			r.send(int32(first/100_000%2), values...)
+			r.check(r.producer.ProduceSync(r.ctx, batch...).FirstErr())
 		}
 		b.StartTimer()
 		r.check(r.create().catchUp())

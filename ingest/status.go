@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // The states of a source.
@@ -16,7 +18,7 @@ const (
 // Status says how far a table has read.
 type Status struct {
 	State string // Running, Retrying or Halted
-	Error string // why it is not Running
+	Error string // why it is not Running, or else a warning
 
 	LagRecords int64         // offsets between what is committed and the end of the topic
 	Lag        time.Duration // age of the oldest record not committed; 0 if there is none
@@ -34,6 +36,8 @@ type Rejection struct {
 	Key       []byte    `json:"key"`   // nil is null; may not be UTF-8
 	Value     []byte    `json:"value"` // likewise
 	At        time.Time `json:"at"`
+
+	headers []kgo.RecordHeader // for its dead letter; not stored
 }
 
 // The states of a snapshot.

@@ -47,9 +47,10 @@ func put(txn *state.Txn, key []byte, value any) error {
 // checkpoint is how far a table has read. A partition that waits for a snapshot
 // stays at its end record, and finds it again after a restart.
 type checkpoint struct {
-	TopicID   []byte  `json:"topic_id"`
-	Offsets   []int64 `json:"offsets"`             // by partition: the next to read
-	Snapshots uint64  `json:"snapshots,omitempty"` // the number of the latest snapshot
+	TopicID   []byte     `json:"topic_id"`
+	Offsets   []int64    `json:"offsets"`             // by partition: the next to read
+	Snapshots uint64     `json:"snapshots,omitempty"` // the number of the latest snapshot
+	Fields    fieldNotes `json:"fields,omitzero"`
 }
 
 func (c checkpoint) save(txn *state.Txn, id uint64) error {
@@ -88,14 +89,22 @@ func loadSnapshots(store *state.Store, id uint64) ([]storedSnapshot, error) {
 	return list, nil
 }
 
+func (d Definition) stagingSpec() table.Spec {
+	ids := d.ColumnIDs
+	if ids == nil {
+		ids = table.AllColumns(len(d.Columns))
+	}
+	position := types.Column{Name: "position", Type: types.Integer()}
+	return table.Spec{Columns: append(slices.Clip(d.Columns), position), IDs: append(slices.Clip(ids), -1)}
+}
+
 // stagingTable returns the table that holds the rows of an open snapshot. Its id
 // has the top bit set, then the snapshot's number, then the table's id.
 func (s *source) stagingTable(number uint64) (*table.Table, error) {
 	if staged := s.staging[number]; staged != nil {
 		return staged, nil
 	}
-	columns := append(slices.Clone(s.definition.Columns), types.Column{Name: "position", Type: types.Integer()})
-	staged, err := s.config.Tables.Table(1<<63|number<<32|s.definition.ID, table.Spec{Columns: columns})
+	staged, err := s.config.Tables.Table(1<<63|number<<32|s.definition.ID, s.definition.stagingSpec())
 	if err != nil {
 		return nil, fmt.Errorf("open a snapshot's staged rows: %w", err)
 	}

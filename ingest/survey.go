@@ -110,9 +110,13 @@ func (s *source) lookUpTopic(ctx context.Context) (kafka.Topic, error) {
 // checkTopicID fails if the topic is not the one that the offsets belong to. An
 // id of zero means that the broker does not say.
 func (s *source) checkTopicID(id [16]byte) error {
-	var unknown [16]byte
-	if id == unknown || bytes.Equal(s.topicID, unknown[:]) || bytes.Equal(s.topicID, id[:]) {
+	if s.isOwnTopic(id) {
 		return nil
 	}
 	return haltf("topic %s was deleted and created again; use CREATE OR REPLACE TABLE to read the new one", s.definition.Options.Topic)
+}
+
+func (s *source) isOwnTopic(id [16]byte) bool {
+	var unknown [16]byte
+	return id == unknown || bytes.Equal(s.topicID, unknown[:]) || bytes.Equal(s.topicID, id[:])
 }

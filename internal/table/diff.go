@@ -20,14 +20,21 @@ type slot struct {
 	count int64
 }
 
+// cell is a key whose events are being resolved.
+type cell struct {
+	key         []byte
+	stored, now slot
+}
+
 // resolver decides what a key holds after its events.
 type resolver interface {
 	// positioned reports whether events have a position as their last column.
 	positioned() bool
 	// apply folds in one event. A key's events come by position, or else by value.
-	apply(now *slot, stored slot, e event) error
-	// finish follows the last event of a key.
-	finish(now slot)
+	apply(c *cell, e event) error
+	// finish follows the last event of a key. In an overwrite it is also called for
+	// each stored key that has none.
+	finish(c *cell)
 }
 
 type event struct {
@@ -48,15 +55,15 @@ type exactRows struct{}
 
 func (*exactRows) positioned() bool { return false }
 
-func (*exactRows) finish(slot) {}
+func (*exactRows) finish(*cell) {}
 
-func (*exactRows) apply(now *slot, stored slot, e event) error {
+func (*exactRows) apply(c *cell, e event) error {
 	if e.weight > 0 {
-		now.rest = e.rest
-	} else if stored.count+e.weight < 0 || !bytes.Equal(e.rest, stored.rest) {
+		c.now.rest = e.rest
+	} else if c.stored.count+e.weight < 0 || !bytes.Equal(e.rest, c.stored.rest) {
 		return state.ErrInconsistent
 	}
-	now.count += e.weight
+	c.now.count += e.weight
 	return nil
 }
 
@@ -72,10 +79,9 @@ type differ struct {
 	old     *state.Cursor
 	oldMore bool
 
-	key         []byte // nil before the first event
-	stored, now slot
-	value       []byte
-	out         *changelog.Decoder
+	cell  // its key is nil before the first event
+	value []byte
+	out   *changelog.Decoder
 }
 
 func (t *Table) identity() changelog.Layout {
@@ -83,6 +89,12 @@ func (t *Table) identity() changelog.Layout {
 		return changelog.Ascending(AllColumns(len(t.schema))...)
 	}
 	return changelog.Ascending(t.spec.Key...)
+}
+
+// eventLayout sorts events by identity and then by position.
+func (t *Table) eventLayout() changelog.Layout {
+	identity, width := t.identity(), len(t.schema)
+	return slices.Concat(identity, changelog.Ascending(width), identity.Rest(width))
 }
 
 // diff returns the change that events make to an indexed table. In an
@@ -94,7 +106,7 @@ func (w *Write) diff(events changelog.Stream, r resolver, overwrite bool) change
 		d.out = changelog.NewDecoder(d.whole, t.schema, emit)
 		layout := d.whole
 		if r.positioned() {
-			layout = slices.Concat(d.identity, changelog.Ascending(width), d.identity.Rest(width))
+			layout = t.eventLayout()
 		}
 		sorter := changelog.NewSorter(t.store.memory)
 		defer sorter.Close()
@@ -104,7 +116,7 @@ func (w *Write) diff(events changelog.Stream, r resolver, overwrite bool) change
 		if err := w.openIndex(); err != nil {
 			return err
 		}
-		return d.run(w.index.Index(0), sorter, overwrite)
+		return d.run(w.entries, sorter, overwrite)
 	}
 }
 
@@ -143,7 +155,7 @@ func (d *differ) consume(entries *changelog.Entries) error {
 		if positioned {
 			e.position, e.rest = changelog.DecodeIntKey(e.rest)
 		}
-		if err := d.resolver.apply(&d.now, d.stored, e); err != nil {
+		if err := d.resolver.apply(&d.cell, e); err != nil {
 			return err
 		}
 	}
@@ -154,8 +166,8 @@ func (d *differ) startKey(key []byte) error {
 	if err := d.finishKey(); err != nil {
 		return err
 	}
-	d.key, d.stored, d.now = key, slot{}, slot{}
 	if d.old == nil {
+		d.cell = cell{key: key}
 		if value, found := d.editor.Get(key); found {
 			d.stored = d.table.decodeSlot(value)
 			d.now = d.stored
@@ -165,7 +177,7 @@ func (d *differ) startKey(key []byte) error {
 	if err := d.deleteOld(key); err != nil {
 		return err
 	}
-	if d.oldMore && bytes.Equal(d.old.Key, key) {
+	if d.cell = (cell{key: key}); d.oldMore && bytes.Equal(d.old.Key, key) {
 		d.stored = d.table.decodeSlot(d.old.Value)
 	}
 	return nil
@@ -175,7 +187,7 @@ func (d *differ) finishKey() error {
 	if d.key == nil {
 		return nil
 	}
-	d.resolver.finish(d.now)
+	d.resolver.finish(&d.cell)
 	if d.now.count > 1 && len(d.table.spec.Key) > 0 {
 		var row changelog.Entries
 		row.Append(d.key, d.now.rest, 1)
@@ -191,7 +203,9 @@ func (d *differ) finishKey() error {
 // deleteOld deletes the stored keys below one or, given nil, all that are left.
 func (d *differ) deleteOld(below []byte) error {
 	for d.oldMore && (below == nil || bytes.Compare(d.old.Key, below) < 0) {
-		if err := d.set(d.old.Key, d.table.decodeSlot(d.old.Value), slot{}); err != nil {
+		d.cell = cell{key: d.old.Key, stored: d.table.decodeSlot(d.old.Value)}
+		d.resolver.finish(&d.cell)
+		if err := d.set(d.key, d.stored, d.now); err != nil {
 			return err
 		}
 		d.oldMore = d.old.Next()
@@ -226,58 +240,4 @@ func (d *differ) set(key []byte, stored, now slot) error {
 func (t *Table) decodeSlot(value []byte) slot {
 	count, rest := changelog.DecodeIntKey(value)
 	return slot{rest: t.pad(rest), count: count}
-}
-
-// openIndex opens the table's index, which it first rebuilds if a crash or a
-// failed commit left it incomplete.
-func (w *Write) openIndex() (err error) {
-	t := w.table
-	if w.before.Rows() == 0 {
-		w.index = t.store.state.NewSpace(t.id, t.indexFingerprint())
-		return nil
-	}
-	if w.index, err = t.store.state.OpenSpace(t.id, t.indexFingerprint()); w.index != nil || err != nil {
-		return err
-	}
-	t.store.log.Info("rebuilding a table's key index", "table_id", t.id)
-	if err := w.rebuildIndex(); err != nil {
-		return err
-	}
-	if w.index, err = t.store.state.OpenSpace(t.id, t.indexFingerprint()); w.index == nil && err == nil {
-		return errDropped
-	}
-	return err
-}
-
-func (w *Write) rebuildIndex() error {
-	t := w.table
-	identity := t.identity()
-	sorter := changelog.NewSorter(t.store.memory)
-	defer sorter.Close()
-	rows := w.before.Scan(AllColumns(len(t.schema))).Until(w.ctx)
-	if err := sorter.AddAll(rows, identity.Whole(len(t.schema))); err != nil {
-		return err
-	}
-	space := t.store.state.NewSpace(t.id, t.indexFingerprint())
-	defer space.Abort()
-	editor := space.Index(0).Editor()
-	var value []byte
-	err := sorter.Drain(func(entries *changelog.Entries) error {
-		for i, count := range entries.Weights {
-			entry := entries.Key(i)
-			size := identity.Size(entry)
-			value = append(changelog.AppendIntKey(value[:0], count), entry[size:]...)
-			editor.Put(entry[:size], value)
-		}
-		return w.ctx.Err()
-	})
-	if err := errors.Join(err, editor.Close()); err != nil {
-		return err
-	}
-	txn := t.store.state.Begin()
-	defer txn.Abort()
-	if err := space.Commit(txn); err != nil {
-		return err
-	}
-	return txn.Commit()
 }

@@ -1,53 +1,94 @@
 package table
 
 import (
-	"bytes"
 	"errors"
 	"sync/atomic"
 
 	"freshet/changelog"
 )
 
-// Problem is why Merge left an event out.
+// Problem is why an event was left out.
 type Problem int
 
 // The problems.
 const (
-	AbsentRow  Problem = iota // it deletes a row that a counted table does not hold
-	Superseded                // in an overwrite, a different later row has its key
+	AbsentRow    Problem = iota // it deletes a row that a counted table does not hold
+	Superseded                  // in a snapshot, a different row with its key won
+	UnknownValue                // it has a gap, and its key has no row
+	UnknownLink                 // it has a gap, and the row from before its key change is not known
 )
 
-// MergeOptions configures Merge.
+// MergeOptions configures Merge and MergeSnapshot. All but Report need a key.
 type MergeOptions struct {
-	Overwrite bool // delete the rows that no event mentions
+	// Versioned has an event ignored if its column Version is below that of its
+	// key's row, stored or recently deleted. NULL is below every value, but a
+	// delete with NULL there always applies.
+	Versioned bool
+	Version   int
+	// Preserve lists the columns that keep their values when a key that has a row is set.
+	Preserve []int
+
+	Gaps  []Gap  // for Merge, by position
+	Links []Link // likewise
+
 	// Report, unless nil, is told of problems, one at a time.
 	Report func(position int64, p Problem)
 }
 
-// MergeCounts says what Merge received.
-type MergeCounts struct {
-	Rows     int64 // events
-	Distinct int64 // in an overwrite of a keyed table, distinct rows; otherwise Rows
+// Gap is a value that an event lacks. It is taken from the key's row or, if the
+// event has a Link, from the row that the linked delete removed.
+type Gap struct {
+	Position int64
+	Column   int
 }
 
-// Merge applies change events. An event has the table's columns and then its
-// position: a number that is unique, and higher for the later of two events.
+func (o *MergeOptions) report(position int64, p Problem) {
+	if o.Report != nil {
+		o.Report(position, p)
+	}
+}
+
+// Merge applies change events as if one at a time, so the result does not depend
+// on how they are divided among writes. An event has the table's columns and
+// then its position: a number that is unique, not negative, and higher for the
+// later of two events. The stream may be read more than once.
 //
-// In a keyed table weight +1 sets a key's row, and -1 deletes it whatever the
-// other columns hold. In a counted table -1 deletes an equal row. Any other
-// table takes only +1.
-func (w *Write) Merge(events changelog.Stream, o MergeOptions) (MergeCounts, error) {
+// In a keyed table weight +1 sets a key's row, and -1 deletes it. In a counted
+// table -1 deletes an equal row. Any other table takes only +1.
+func (w *Write) Merge(events changelog.Stream, o MergeOptions) error {
 	t := w.table
-	if o.Report == nil {
-		o.Report = func(int64, Problem) {}
+	switch {
+	case t.spec.Counted:
+		return w.append(w.diff(events, &countedEvents{options: o}, false))
+	case len(t.spec.Key) == 0:
+		return w.append(t.inserts(events, new(atomic.Int64)))
 	}
-	if t.indexed() {
-		r := &changeEvents{MergeOptions: o, keyed: len(t.spec.Key) > 0}
-		err := w.append(w.diff(events, r, o.Overwrite))
-		return MergeCounts{Rows: r.events, Distinct: r.events - r.repeats}, err
+	rules, err := w.newRules(o)
+	if err != nil {
+		return err
 	}
-	var count atomic.Int64
-	rows := func(emit changelog.Emit) error {
+	r := &keyedEvents{rules: rules}
+	if len(o.Links) > 0 {
+		if r.inherited, err = w.followKeyChanges(events, o); err != nil {
+			return err
+		}
+		r.moved = w.noteDeletes(&t.recent.moved)
+		r.watched = latestDeletes(o.Links, t.recent.moved.limit)
+	}
+	return w.append(w.diff(events, r, false))
+}
+
+// Truncate deletes every row, and forgets the deleted ones.
+func (w *Write) Truncate() error {
+	t := w.table
+	w.noteDeletes(&t.recent.buried).forget = true
+	w.noteDeletes(&t.recent.moved).forget = true
+	return w.Overwrite(changelog.Batches())
+}
+
+// inserts returns the rows of events that must not delete, and counts them.
+func (t *Table) inserts(events changelog.Stream, count *atomic.Int64) changelog.Stream {
+	return func(emit changelog.Emit) error {
 		return events(func(b *changelog.Batch) error {
 			if _, retractions := b.Split(); retractions != nil {
 				return errors.New("a table with no index cannot take a delete")
@@ -56,53 +97,24 @@ func (w *Write) Merge(events changelog.Stream, o MergeOptions) (MergeCounts, err
 			return emit(b.Select(AllColumns(len(t.schema))))
 		})
 	}
-	write := w.append
-	if o.Overwrite {
-		write = w.Overwrite
-	}
-	err := write(rows)
-	return MergeCounts{Rows: count.Load(), Distinct: count.Load()}, err
 }
 
-// changeEvents resolves the events of Merge.
-type changeEvents struct {
-	MergeOptions
-	keyed           bool
-	events, repeats int64
-	seen            []event // the current key's, in an overwrite of a keyed table
+// countedEvents resolves the events of a counted table.
+type countedEvents struct {
+	options  MergeOptions
+	inserted int64
 }
 
-func (*changeEvents) positioned() bool { return true }
+func (*countedEvents) positioned() bool { return true }
 
-func (r *changeEvents) apply(now *slot, _ slot, e event) error {
-	r.events++
-	switch {
-	case r.keyed && e.weight > 0:
-		*now = slot{rest: e.rest, count: 1}
-		if r.Overwrite {
-			r.seen = append(r.seen, e)
-		}
-	case r.keyed:
-		*now = slot{}
-	case now.count+e.weight < 0:
-		r.Report(e.position, AbsentRow)
-	default:
-		now.count += e.weight
+func (*countedEvents) finish(*cell) {}
+
+func (r *countedEvents) apply(c *cell, e event) error {
+	if c.now.count+e.weight < 0 {
+		r.options.report(e.position, AbsentRow)
+	} else {
+		c.now.count += e.weight
+		r.inserted += max(e.weight, 0)
 	}
 	return nil
-}
-
-func (r *changeEvents) finish(now slot) {
-	if len(r.seen) > 1 {
-		distinct := map[string]bool{}
-		for _, e := range r.seen {
-			if distinct[string(e.rest)] {
-				r.repeats++
-			} else if !bytes.Equal(e.rest, now.rest) {
-				r.Report(e.position, Superseded)
-			}
-			distinct[string(e.rest)] = true
-		}
-	}
-	r.seen = r.seen[:0]
 }

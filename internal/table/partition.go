@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -23,8 +24,8 @@ const inlineBytes = 64 << 10
 // retracts.
 //
 // Its record is keyed by its id, and holds six varints (version, weight, rows,
-// size, bytes, shape), a uvarint length and that much of inline batch. With no inline
-// batch, the batch is a file.
+// size, bytes, shape), a uvarint length, that much of inline batch, and its
+// statistics. With no inline batch, the batch is a file.
 type partition struct {
 	id      uint64
 	version Version
@@ -34,6 +35,7 @@ type partition struct {
 	size    int   // in memory
 	bytes   int64 // stored
 	inline  []byte
+	stats   []byte // as appendStats writes them
 
 	// readers counts the scans that hold it, less one once it has left the log.
 	// Whoever makes it negative deletes the file.
@@ -49,7 +51,7 @@ func (p *partition) marshal() []byte {
 	for _, field := range []int64{int64(p.version), p.weight, int64(p.rows), int64(p.size), p.bytes, int64(p.shape.shape.Number)} {
 		record = binary.AppendVarint(record, field)
 	}
-	return append(binary.AppendUvarint(record, uint64(len(p.inline))), p.inline...)
+	return slices.Concat(binary.AppendUvarint(record, uint64(len(p.inline))), p.inline, p.stats)
 }
 
 func (t *Table) unmarshalPartition(key, record []byte) (*partition, error) {
@@ -69,6 +71,7 @@ func (t *Table) unmarshalPartition(key, record []byte) (*partition, error) {
 	return &partition{
 		id: binary.BigEndian.Uint64(key[len(key)-8:]), version: Version(fields[0]), weight: fields[1], shape: t.shapes[fields[5]],
 		rows: int(fields[2]), size: int(fields[3]), bytes: fields[4], inline: bytes.Clone(record[n:][:inline]),
+		stats: bytes.Clone(record[n:][inline:]),
 	}, nil
 }
 
@@ -93,7 +96,7 @@ func (t *Table) writePartition(b *changelog.Batch) (*partition, error) {
 	buffer := marshalBuffers.Get().(*[]byte)
 	defer marshalBuffers.Put(buffer)
 	*buffer = changelog.Marshal((*buffer)[:0], b)
-	p := &partition{id: id, shape: t, rows: b.Len(), size: b.Size(), bytes: int64(len(*buffer))}
+	p := &partition{id: id, shape: t, rows: b.Len(), size: b.Size(), bytes: int64(len(*buffer)), stats: appendStats(nil, b)}
 	for _, weight := range b.Weights {
 		p.weight += weight
 	}

@@ -126,14 +126,19 @@ func (t *Table) sum(plus, minus []*partition, columns []int) changelog.Stream {
 	inserts := changelog.Chain(t.stream(plusInserts, columns), t.stream(minusRetractions, columns).Negated())
 	retractions := changelog.Chain(t.stream(plusRetractions, columns), t.stream(minusInserts, columns).Negated())
 	added, taken := measure(plus), measure(minus)
-	schema := make([]types.Type, len(columns))
-	for i, column := range columns {
-		schema[i] = t.schema[column]
-	}
+	schema := t.types(columns)
 	if added.Inserted+taken.Deleted < added.Deleted+taken.Inserted { // hash the smaller side
 		return changelog.Cancel(t.store.memory, schema, retractions.Negated(), inserts.Negated()).Negated()
 	}
 	return changelog.Cancel(t.store.memory, schema, inserts, retractions)
+}
+
+func (t *Table) types(columns []int) []types.Type {
+	schema := make([]types.Type, len(columns))
+	for i, column := range columns {
+		schema[i] = t.schema[column]
+	}
+	return schema
 }
 
 func bySign(partitions []*partition) (inserts, retractions []*partition) {
@@ -148,11 +153,16 @@ func bySign(partitions []*partition) (inserts, retractions []*partition) {
 }
 
 func (t *Table) stream(partitions []*partition, columns []int) changelog.Stream {
+	return gather(partitions, func(p *partition) (*changelog.Batch, error) { return t.read(p, columns) })
+}
+
+// gather reads partitions on every core. Reading one may give no batch.
+func gather(partitions []*partition, read func(*partition) (*changelog.Batch, error)) changelog.Stream {
 	return func(emit changelog.Emit) error {
 		gatherer := changelog.Gatherer{Emit: emit}
 		err := changelog.Parallel(len(partitions), func(i int) error {
-			b, err := t.read(partitions[i], columns)
-			if err != nil {
+			b, err := read(partitions[i])
+			if b == nil || err != nil {
 				return err
 			}
 			return gatherer.Add(b)

@@ -45,6 +45,7 @@ type history struct {
 	store  *Store
 	id     uint64
 	writer chan struct{} // full while a Write is open
+	recent recentDeletes // the open Write's to use
 
 	mu sync.Mutex
 	header
@@ -77,7 +78,7 @@ func (h header) marshal() ([]byte, error) {
 
 // loadTable returns a table in its last shape. If nothing is stored, that is spec.
 func loadTable(s *Store, id uint64, spec Spec) (*Table, error) {
-	h := &history{store: s, id: id, writer: make(chan struct{}, 1), pins: map[Version]int{}, watchers: map[*func()]struct{}{}}
+	h := &history{store: s, id: id, writer: make(chan struct{}, 1), recent: newRecentDeletes(), pins: map[Version]int{}, watchers: map[*func()]struct{}{}}
 	if err := h.loadShapes(spec); err != nil {
 		return nil, err
 	}

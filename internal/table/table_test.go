@@ -96,7 +96,9 @@ func open(t *testing.T, fs *vfs.MemFS, spec Spec) *fixture {
 		f.store.Close()
 		check(t, st.Close())
 	})
-	spec.Columns = columns
+	if spec.Columns == nil {
+		spec.Columns = columns
+	}
 	f.table, err = f.store.Table(1, spec)
 	check(t, err)
 	return f
@@ -205,8 +207,7 @@ func TestCompactionBoundsPartitionsAndRetractions(t *testing.T) {
 	check(t, f.store.Start())
 	for i := range int64(3000) {
 		check(t, f.write(func(w *Write) error {
-			_, err := w.Merge(events([3]int64{i % 500, i, 1}), MergeOptions{})
-			return err
+			return w.Merge(events([3]int64{i % 500, i, 1}), MergeOptions{})
 		}))
 	}
 	f.store.compactors.Wait()
@@ -230,7 +231,7 @@ func TestMerge(t *testing.T) {
 	}{
 		"the last event of a key wins": {
 			spec: Spec{Key: []int{0}}, events: [][3]int64{{1, 9, 1}, {1, 5, 1}, {2, 77, -1}, {3, 3, 1}, {3, 0, -1}, {4, 0, -1}},
-			want: bag{{1, 5}: 1}, distinct: 6,
+			want: bag{{1, 5}: 1},
 		},
 		"an overwrite counts distinct rows": {
 			spec: Spec{Key: []int{0}}, overwrite: true, events: [][3]int64{{2, 2, 1}, {3, 8, 1}, {2, 2, 1}, {3, 4, 1}},
@@ -238,7 +239,7 @@ func TestMerge(t *testing.T) {
 		},
 		"a delete must find its row": {
 			spec: Spec{Counted: true}, events: [][3]int64{{5, 5, -1}, {5, 5, 1}, {1, 1, -1}, {2, 2, 1}},
-			want: bag{{2, 2}: 2, {5, 5}: 1}, problems: []problem{{0, AbsentRow}}, distinct: 4,
+			want: bag{{2, 2}: 2, {5, 5}: 1}, problems: []problem{{0, AbsentRow}},
 		},
 		"a keyless overwrite": {overwrite: true, events: [][3]int64{{2, 2, 1}, {2, 2, 1}}, want: bag{{2, 2}: 2}, distinct: 2},
 	} {
@@ -246,10 +247,13 @@ func TestMerge(t *testing.T) {
 			f := open(t, vfs.NewMem(), c.spec)
 			check(t, f.write(func(w *Write) error { return w.Apply(bag{{1, 1}: 1, {2, 2}: 1}.stream()) }))
 			var problems []problem
-			var counts MergeCounts
+			var counts SnapshotCounts
 			check(t, f.write(func(w *Write) (err error) {
 				report := func(position int64, p Problem) { problems = append(problems, problem{position, p}) }
-				counts, err = w.Merge(events(c.events...), MergeOptions{Overwrite: c.overwrite, Report: report})
+				if !c.overwrite {
+					return w.Merge(events(c.events...), MergeOptions{Report: report})
+				}
+				counts, err = w.MergeSnapshot(events(c.events...), nil, MergeOptions{Report: report})
 				return err
 			}))
 			if got := f.contents(); !maps.Equal(got, c.want) || !slices.Equal(problems, c.problems) || counts.Distinct != c.distinct {
@@ -262,8 +266,7 @@ func TestMerge(t *testing.T) {
 func TestThePrimaryKeyHoldsAfterItsIndexIsLost(t *testing.T) {
 	f := open(t, vfs.NewMem(), Spec{Key: []int{0}})
 	check(t, f.write(func(w *Write) error { return w.Apply(bag{{1, 1}: 1}.stream()) }))
-	txn := f.store.state.Begin()
-	check(t, errors.Join(f.store.state.NewSpace(1, "an older layout").Commit(txn), txn.Commit()))
+	f.loseIndex()
 	var duplicate *DuplicateKeyError
 	if err := f.write(func(w *Write) error { return w.Apply(bag{{1, 2}: 1}.stream()) }); !errors.As(err, &duplicate) {
 		t.Errorf("got %v", err)

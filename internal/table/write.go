@@ -15,11 +15,13 @@ import (
 // Apply, Overwrite, Replace and Merge, then Store.Commit or Abort. The caller
 // has checked the rows' types and NOT NULL.
 type Write struct {
-	ctx    context.Context
-	table  *Table
-	before *Pin // the last commit; nil once the write has ended
-	out    *appender
-	index  *state.Space // if the table's index was edited
+	ctx     context.Context
+	table   *Table
+	before  *Pin // the last commit; nil once the write has ended
+	out     *appender
+	index   *state.Space   // if the table's index was opened
+	entries *state.Index   // of that space
+	notes   []*deleteNotes // the deletes to remember
 
 	version  Version
 	replaces bool
@@ -137,6 +139,11 @@ func (s *Store) commit(txn *state.Txn, writes []*Write) (published []*Table, err
 		if w.index != nil {
 			if err := w.index.Commit(txn); err != nil {
 				return nil, err
+			}
+		}
+		for _, notes := range w.notes {
+			if err := notes.save(txn); err != nil {
+				return nil, fmt.Errorf("remember deleted rows: %w", err)
 			}
 		}
 	}

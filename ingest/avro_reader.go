@@ -1,0 +1,233 @@
+package ingest
+
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"math"
+	"strconv"
+	"unicode/utf8"
+
+	"freshet/internal/registry"
+)
+
+// A serializer may put a schema's id in these headers, rather than before the datum.
+const headerKeySchema, headerValueSchema = "__key_schema_id", "__value_schema_id"
+
+// maxAvroPlans bounds the writers' schemas that a reader remembers.
+const maxAvroPlans = 256
+
+// isAvro reports whether a key or value, with that header, is framed for a registry.
+func isAvro(data, id []byte) bool {
+	return data != nil && (id != nil || (len(data) > 0 && data[0] <= 1))
+}
+
+// avroReader reads Avro into the slots of objects, as they would scan JSON of
+// the same shape, by a plan compiled for each writer's schema.
+type avroReader struct {
+	rows      *rowWriter
+	root, row *object // row is root, or a child of it, and has the table's columns
+	plans     map[int]*avroPlan
+	last      *avroPlan
+	skipper   avroCursor
+}
+
+type avroPlan struct {
+	id     int
+	nodes  []*avroNode
+	schema *rowSchema // nil if the writer has no row where one is expected
+	steps  []avroStep // of the root record, or else one for the root
+	bare   *token     // where that one step leaves a root that is not a record
+}
+
+// avroStep reads one field.
+type avroStep struct {
+	node     *avroNode
+	token    *token // nil if the field is not wanted
+	opaque   bool   // it is a union of several types, whose branch is found when it is converted
+	children []avroStep
+	object   *object // which children fill, if the field is a record
+}
+
+// read fills d and the objects from a framed datum. If that is not a record, it
+// returns its token instead.
+func (r *avroReader) read(d *datum, data, header []byte) (bare *token, err error) {
+	id, body, ok := registry.CutHeader(data)
+	if header != nil {
+		id, _, ok = registry.CutHeader(header)
+		body, data = data, header
+	}
+	switch {
+	case !ok && len(data) > 16 && data[0] == 1:
+		return nil, errors.New("the record names its schema by a GUID, which is not supported; have the serializer write the schema's id")
+	case !ok:
+		return nil, fmt.Errorf("expected Avro that starts with a zero byte and a schema's id, not %s", excerpt(data))
+	case r.last == nil || r.last.id != id:
+		if r.last, err = r.plan(id); err != nil {
+			return nil, err
+		}
+	}
+	p := r.last
+	d.data, d.nodes, d.schema, d.encodings = body, p.nodes, p.schema, r.rows.defaults
+	if p.schema != nil {
+		d.encodings = p.schema.encodings
+	}
+	r.skipper.budget = avroBudget(body)
+	// Bytes left over suggest the wrong schema, except the newline that a file may end in.
+	if end := r.run(p.steps, r.root, body, 0); end < 0 || (end < len(body) && string(body[end:]) != "\n") {
+		return nil, fmt.Errorf("the record is not valid Avro of schema %d", id)
+	}
+	if p.bare != nil && p.bare.kind != tokenObject {
+		return p.bare, nil
+	}
+	return nil, nil
+}
+
+func (r *avroReader) plan(id int) (*avroPlan, error) {
+	if p := r.plans[id]; p != nil {
+		return p, nil
+	}
+	schema, err := r.rows.avro.load(id)
+	if err != nil {
+		return nil, err
+	}
+	w, root := r.rows, schema.nodes[0]
+	p := &avroPlan{id: id, nodes: schema.nodes}
+	if root.kind == avroRecord {
+		p.steps = r.compile(p, root, r.root)
+	} else {
+		p.bare = &token{}
+		p.steps = []avroStep{r.step(p, root, p.bare, r.root)}
+	}
+	if only := root.sole(); only.kind != avroRecord && len(w.key) == 1 { // the bare value of a key
+		p.schema = w.bind([]schemaField{{name: w.columns[w.key[0]].Name, encoding: only.encoding}})
+	}
+	if len(r.plans) == maxAvroPlans || r.plans == nil {
+		r.plans = map[int]*avroPlan{}
+	}
+	r.plans[id] = p
+	return p, nil
+}
+
+// compile returns the steps that read a record into an object.
+func (r *avroReader) compile(p *avroPlan, record *avroNode, o *object) []avroStep {
+	steps, fields := make([]avroStep, len(record.children)), make([]schemaField, len(record.children))
+	for i, slot := range o.match(len(steps), func(i int) string { return record.names[i] }) {
+		n := record.children[i]
+		if steps[i].node = n; slot >= 0 {
+			steps[i] = r.step(p, n, &o.tokens[slot], o.children[slot])
+		}
+		fields[i] = n.sole().schemaField
+		fields[i].name = record.names[i]
+	}
+	if o == r.row {
+		p.schema = r.rows.bind(fields)
+	}
+	return steps
+}
+
+func (r *avroReader) step(p *avroPlan, n *avroNode, t *token, child *object) avroStep {
+	s := avroStep{node: n, token: t, opaque: n.sole().kind == avroUnion}
+	if child != nil && n.sole().kind == avroRecord {
+		s.object, s.children = child, r.compile(p, n.sole(), child)
+	}
+	return s
+}
+
+// run reads a record from i, and returns where it ends, or a negative number.
+func (r *avroReader) run(steps []avroStep, o *object, data []byte, i int) int {
+	clear(o.tokens)
+	o.count = len(steps)
+	for k := range steps {
+		s := &steps[k]
+		n, t := s.node, s.token
+		var x int64
+		if n.kind == avroUnion && !s.opaque {
+			if x, i = readLong(data, i); i < 0 || uint64(x) >= uint64(len(n.children)) {
+				return -1
+			}
+			n = n.children[x]
+		}
+		start, kind, scale := i, tokenAvro, 0
+		switch n.kind {
+		case avroNull:
+			kind = tokenNull
+		case avroLong:
+			if x, i = readLong(data, i); x > -smallLimit && x < smallLimit {
+				kind = tokenSmall
+			}
+		case avroString:
+			if x, start = readLong(data, i); start < 0 || uint64(x) > uint64(len(data)-start) {
+				return -1
+			}
+			if i, kind = start+int(x), tokenText; t != nil && !utf8.Valid(data[start:i]) {
+				return -1
+			}
+		case avroBytes:
+			if x, i = readLong(data, i); i < 0 || uint64(x) > uint64(len(data)-i) {
+				return -1
+			}
+			raw := data[i : i+int(x)]
+			// Seven bytes stay below smallLimit.
+			if i += len(raw); n.encoding.logical == logicalDecimal && len(raw) > 0 && len(raw) <= 7 && uint(n.encoding.scale) <= 18 {
+				x, kind, scale = int64(int8(raw[0])), tokenSmall, n.encoding.scale
+				for _, b := range raw[1:] {
+					x = x<<8 | int64(b)
+				}
+			}
+		case avroDouble:
+			if i += 8; i > len(data) {
+				return -1
+			}
+			x, kind = int64(binary.LittleEndian.Uint64(data[start:])), tokenFloat
+		case avroFloat:
+			if i += 4; i > len(data) {
+				return -1
+			}
+			if t != nil {
+				x, kind = int64(math.Float64bits(widenFloat(data[start:]))), tokenFloat
+			}
+		case avroBoolean:
+			if i++; i > len(data) || data[start] > 1 {
+				return -1
+			}
+			kind = tokenFalse + tokenKind(data[start])
+		default:
+			if s.object != nil {
+				i, kind = r.run(s.children, s.object, data, i), tokenObject
+			} else {
+				i = r.skipper.skip(n, data, i, 0)
+			}
+		}
+		if i < 0 {
+			return -1
+		}
+		if kind == tokenAvro {
+			x = n.id
+		}
+		if t != nil {
+			t.digits, t.start, t.end, t.kind, t.scale, t.binary = x, int32(start), int32(i), kind, uint8(scale), true
+		}
+	}
+	return i
+}
+
+// readLong reads a zigzag varint. The index that it returns is negative if there is none.
+func readLong(data []byte, i int) (int64, int) {
+	var u uint64
+	for shift := uint(0); uint(i) < uint(len(data)) && shift < 64; shift += 7 {
+		b := data[i]
+		if i, u = i+1, u|uint64(b&0x7F)<<shift; b < 0x80 {
+			return int64(u>>1) ^ -int64(u&1), i
+		}
+	}
+	return 0, -1
+}
+
+// widenFloat returns the double with the digits of a float, as its JSON would have them.
+func widenFloat(data []byte) float64 {
+	var buffer [32]byte
+	text := strconv.AppendFloat(buffer[:0], float64(math.Float32frombits(binary.LittleEndian.Uint32(data))), 'e', -1, 32)
+	x, _ := strconv.ParseFloat(string(text), 64)
+	return x
+}

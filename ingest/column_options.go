@@ -1,0 +1,92 @@
+package ingest
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"freshet/internal/types"
+)
+
+// columnOptions is a column's checked WITH clause.
+type columnOptions struct {
+	Metadata        string
+	TimestampUnit   string
+	DecimalEncoding string
+	BinaryEncoding  string
+	JSONText        bool
+	OnInfinity      string
+}
+
+// columnOptions reads the WITH clause of column i.
+func (d Definition) columnOptions(i int) (o columnOptions, err error) {
+	if i >= len(d.ColumnOptions) {
+		return o, nil
+	}
+	for _, option := range d.ColumnOptions[i] {
+		if err := o.set(d, d.Columns[i].Type, strings.ToUpper(option.Name), option.Value); err != nil {
+			return columnOptions{}, fmt.Errorf("column %s: %w", d.Columns[i].Name, err)
+		}
+	}
+	return o, nil
+}
+
+// checkFormat fails if the table's records cannot be read as its columns ask.
+func (d Definition) checkFormat() error {
+	for i := range d.Columns {
+		if _, err := d.columnOptions(i); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *columnOptions) set(d Definition, t types.Type, name, value string) (err error) {
+	dated := t.Kind == types.Date || t.Kind == types.Timestamp || t.Kind == types.TimestampTZ
+	var suits bool
+	switch name {
+	case "METADATA":
+		o.Metadata, err = parseMetadata(d, value)
+		suits = t.IsBytes() || strings.Contains(value, ".") ||
+			(o.Metadata == "timestamp" && (dated || t.Kind == types.Number)) || (o.Metadata != "timestamp" && o.Metadata != "headers" && t.Kind == types.Number)
+		name += " = '" + value + "'"
+	case "TIMESTAMP_UNIT":
+		o.TimestampUnit, err = oneOf(name, value, "s", "ms", "us", "ns")
+		suits = dated || t.Kind == types.Time || t.IsBytes()
+	case "DECIMAL_ENCODING":
+		o.DecimalEncoding, err = oneOf(name, value, "base64", "string")
+		suits = t.Kind == types.Number || (t.Kind == types.Float && o.DecimalEncoding == "string")
+	case "BINARY_ENCODING":
+		o.BinaryEncoding, err = oneOf(name, value, "base64", "base64-url-safe", "hex")
+		suits = t.IsBytes()
+	case "JSON_TEXT":
+		value, err = oneOf(name, value, "true", "false")
+		o.JSONText, _ = strconv.ParseBool(value)
+		suits = t.Kind == types.Variant
+	case "ON_INFINITY":
+		o.OnInfinity, err = oneOf(name, value, "reject", "null", "clamp")
+		suits = dated
+	default:
+		return noOption("column", name, "METADATA", "TIMESTAMP_UNIT", "DECIMAL_ENCODING", "BINARY_ENCODING", "JSON_TEXT", "ON_INFINITY")
+	}
+	if err == nil && !suits {
+		return fmt.Errorf("%s does not suit the type %s", name, t)
+	}
+	return err
+}
+
+func parseMetadata(d Definition, value string) (string, error) {
+	what, name, named := strings.Cut(value, ".")
+	switch what = strings.ToLower(what); {
+	case d.counted():
+		return "", errors.New("METADATA needs a primary key here: without one a delete finds its row by every column")
+	case !named && (what == "offset" || what == "partition" || what == "timestamp" || what == "headers"):
+		return what, nil
+	case name != "" && what == "source" && !d.Options.hasEnvelope():
+		return "", fmt.Errorf("'%s' records have no source; declare the fields that Debezium's unwrap transform adds, such as __lsn, as plain columns", d.Options.Format)
+	case name != "" && (what == "header" || what == "source"):
+		return what + "." + name, nil
+	}
+	return "", fmt.Errorf("METADATA must be 'offset', 'partition', 'timestamp', 'headers', 'header.NAME' or 'source.FIELD', not '%s'", value)
+}

@@ -1,0 +1,81 @@
+package ingest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"freshet/internal/kafka"
+)
+
+// wantLetters takes each letter's value and part of its headers.
+func (r *rig) wantLetters(want ...string) {
+	r.Helper()
+	records, err := kafka.ReadTopic(r.ctx, r.producer, "dead")
+	r.check(err)
+	var got []string
+	for _, letter := range records {
+		got = append(got, fmt.Sprintf("%s %s", letter.Value, letter.Headers))
+	}
+	r.wantLines(got, want)
+}
+
+func TestDeadLettersGiveTheirOriginAndReason(t *testing.T) {
+	r := newRig(t, keyed, "DEAD_LETTER_TOPIC=dead", "PARTITIONS=2")
+	_, err := r.admin().CreateTopic(r.ctx, 1, -1, map[string]*string{"max.message.bytes": kadm.StringPtr("2000")}, "dead")
+	r.check(err)
+	r.create()
+	r.send(1, kv(1, 0))
+	r.produce(r.producer, 1, kgo.RecordHeader{Key: "trace", Value: []byte("7")}, "oops")
+	r.send(1, strings.Repeat("x", 5000))
+	r.sendRows("s", 1, "bad")
+	r.produce(r.producer, 1, kgo.RecordHeader{Key: headerOriginTopic, Value: []byte("dead")}, "returning")
+	r.wantRows("1|0")
+	r.restart()
+	r.wantRows("1|0")
+	r.wantRejections("1@1 JSON", "1@2 JSON", "1@3 JSON", "1@4 JSON")
+	r.wantLetters(
+		"oops [{trace 7} {freshet-origin-table T} {freshet-origin-topic t} {freshet-origin-partition 1} {freshet-origin-offset 1} {freshet-reason ",
+		" {freshet-omitted 5000}", "bad [{freshet-origin-snapshot s}")
+}
+
+func TestNothingCommitsBeforeItsDeadLetter(t *testing.T) {
+	fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(fake.Close)
+	r := newRig(t, keyed, "DEAD_LETTER_TOPIC=dead")
+	r.cluster = &kafka.Cluster{Brokers: fake.ListenAddrs()}
+	r.producer, err = r.cluster.Client()
+	r.check(err)
+	defer r.producer.Close()
+	r.send(0, "oops", kv(1, 0))
+
+	refusal := fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+	r.create().wantFailure("WRITE on topic dead")
+	r.wantRejections()
+	r.stop()
+	refusal.Remove()
+	r.restart()
+	r.wantRows("1|0")
+	r.wantLetters("oops {freshet-origin-offset 0}")
+	r.stop()
+}
+
+func TestDeadLetterTopicMustKeepItsRecords(t *testing.T) {
+	r := newRig(t, keyed, "DEAD_LETTER_TOPIC=dead")
+	r.createTopic(kafka.TopicSpec{Name: "dead", Compacted: true})
+	if err := prepareTopics(r.ctx, r.producer, r.definition.Options); err == nil || !strings.Contains(err.Error(), "compacted") {
+		t.Errorf("got %v", err)
+	}
+	if _, err := ParseOptions([]Option{{Name: "TOPIC", Value: "t"}, {Name: "DEAD_LETTER_TOPIC", Value: "t"}}); err == nil {
+		t.Error("a table took its own topic for dead letters")
+	}
+}

@@ -1,0 +1,118 @@
+package ingest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// The first slots of a record of Maxwell or Canal.
+const (
+	slotType = iota
+	slotData
+	slotOld
+)
+
+// maxwellFormat reads FORMAT = 'maxwell'. "data" is the whole row, and an
+// update's "old" has what the changed columns were.
+type maxwellFormat struct {
+	rows      *rowWriter
+	origin    *origin
+	data, old image
+	kind      []byte
+}
+
+func newMaxwellFormat(w *rowWriter, d Definition) *maxwellFormat {
+	value, event := &datum{encodings: w.defaults}, newObject("type", "data", "old")
+	f := &maxwellFormat{rows: w, data: image{value, w.newObject()}, old: image{value, w.newObject()}}
+	event.children[slotData], event.children[slotOld] = f.data.object, f.old.object
+	f.origin = newOrigin(w, d, image{value, event}, []string{"database", "table"}, map[string]string{"ts": "s"})
+	f.origin.present = true
+	return f
+}
+
+// read scans a record and returns its type, or nil if it says nothing about the table's rows.
+func (f *maxwellFormat) read(value []byte) ([]byte, error) {
+	if isTombstone(value) {
+		return nil, nil
+	}
+	if err := f.origin.parse(value); err != nil {
+		return nil, err
+	}
+	f.origin.data = value
+	t := &f.origin.tokens[slotType]
+	if !t.isString() {
+		return nil, errors.New(`the record has no "type", so it is not from Maxwell`)
+	}
+	kind := unquote(value, t, &f.kind)
+	if bytes.HasPrefix(kind, []byte("table-")) || bytes.HasPrefix(kind, []byte("database-")) || string(kind) == "heartbeat" {
+		return nil, nil
+	}
+	if admitted, err := f.origin.admit(); !admitted {
+		return nil, err
+	}
+	return kind, nil
+}
+
+// stage returns a record's part in a bootstrap of the table.
+func (f *maxwellFormat) stage(r *kgo.Record) bootstrapStage {
+	if !bytes.Contains(r.Value, []byte(`"bootstrap-`)) {
+		return notBootstrap
+	}
+	switch kind, _ := f.read(r.Value); string(kind) {
+	case "bootstrap-start":
+		return bootstrapStart
+	case "bootstrap-insert":
+		return bootstrapRows
+	case "bootstrap-complete":
+		return bootstrapComplete
+	}
+	return notBootstrap
+}
+
+func (f *maxwellFormat) decode(r *kgo.Record, inSnapshot bool) error {
+	kind, err := f.read(r.Value)
+	if kind == nil {
+		return err
+	}
+	w := f.rows
+	switch string(kind) {
+	case "bootstrap-start":
+		return nil
+	case "bootstrap-complete":
+		return errors.New("a bootstrap replaces the table only on a topic of one partition; rows that it lacks were not deleted")
+	case "insert", "update", "delete", "bootstrap-insert":
+	default:
+		return fmt.Errorf(`the record's "type" is %q, which is not one of Maxwell's`, excerpt(kind))
+	}
+	w.metadata.origin = f.origin
+	switch hasOld := f.origin.tokens[slotOld].kind == tokenObject; {
+	case f.origin.tokens[slotData].kind != tokenObject:
+		return errors.New(`the record has no row in "data"`)
+	case kind[0] == 'd' && inSnapshot:
+		return errDeleteInSnapshot
+	case kind[0] == 'd':
+		return w.appendRemoval(f.data)
+	case kind[0] == 'b' && !inSnapshot && len(w.key) == 0:
+		return errors.New("a bootstrap would repeat the rows of a table with no primary key; it needs a topic of one partition")
+	case kind[0] == 'u' && !inSnapshot && hasOld:
+		f.old.complete(f.data.object)
+		return w.appendUpdate(f.old, f.data)
+	case kind[0] == 'u' && !inSnapshot && len(w.key) == 0:
+		return errNoOld
+	}
+	return w.appendRow(f.data, 1)
+}
+
+var errNoOld = errors.New(`the update has no "old" and the table has no primary key`)
+
+// complete fills the slots that the last object left out from those of another.
+func (o *object) complete(from *object) {
+	for i := range o.tokens {
+		if o.tokens[i].kind == tokenAbsent {
+			o.tokens[i] = from.tokens[i]
+		}
+	}
+}
