@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"slices"
+	"strings"
 
 	"freshet/ingest"
 	"freshet/internal/catalog"
@@ -89,13 +90,14 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 		if s.Query != nil {
 			return n.fill(s)
 		}
+		if object.FedByKafka() {
+			return sql.At(s.Name.Pos, n.subscribe())
+		}
 		if err := n.rebind(); err != nil {
 			return err
 		}
-		if _, err := c.openStorage(object); err != nil || !object.FedByKafka() {
-			return err
-		}
-		return sql.At(s.Name.Pos, n.subscribe())
+		_, err := c.openStorage(object)
+		return err
 	}})
 }
 
@@ -118,6 +120,14 @@ func (n *creation) subscribe() error {
 	if err != nil {
 		return err
 	}
+	if !source.Options.Evolves() { // else its columns are known only once it has caught up
+		if err := n.rebind(); err != nil {
+			return err
+		}
+	}
+	if _, err := n.openStorage(n.object); err != nil {
+		return err
+	}
 	txn := n.state.Begin()
 	defer txn.Abort()
 	if err := n.sources.Create(n.ctx, txn, source); err != nil {
@@ -126,20 +136,24 @@ func (n *creation) subscribe() error {
 	if err := txn.Commit(); err != nil {
 		return err
 	}
-	if err := n.sources.Add(source); err != nil {
-		return err
+	evolver := n.newEvolver(n.object)
+	if source.Evolver = evolver; n.old == nil || !n.old.FedByKafka() && len(n.view.Downstream(n.old)) == 0 {
+		return n.sources.Add(source)
 	}
-	if n.old == nil || !n.old.FedByKafka() && len(n.view.Downstream(n.old)) == 0 {
-		return nil
+	evolver.setHidden(n.object)
+	if err = n.sources.Add(source); err == nil {
+		n.undo, err = n.sources.TakeOver(n.ctx, source.ID, n.old.ID)
 	}
-	n.undo, err = n.sources.TakeOver(n.ctx, source.ID, n.old.ID)
-	return notReady(err)
+	if evolver.setHidden(nil); err != nil || !source.Options.Evolves() {
+		return notReady(err)
+	}
+	return n.rebind()
 }
 
 func sourceOptions(s *sql.CreateTable) (json.RawMessage, error) {
 	list := make([]ingest.Option, len(s.With))
 	for i, property := range s.With {
-		list[i] = ingest.Option{Name: property.Name, Value: property.Text}
+		list[i] = ingest.Option{Name: property.Name, Value: property.Text + strings.Join(property.List, ",")}
 	}
 	options, err := ingest.ParseOptions(list)
 	if err != nil {

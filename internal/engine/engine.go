@@ -62,6 +62,8 @@ type Options struct {
 // concurrent use.
 type Engine struct {
 	log       *slog.Logger
+	cluster   kafka.Cluster
+	registry  *registry.Client
 	memory    *changelog.Memory
 	state     *state.Store
 	tables    *table.Store
@@ -83,8 +85,9 @@ type Engine struct {
 func Open(o Options) (*Engine, error) {
 	budget, spill := cmp.Or(o.MemoryBytes, defaultMemory), filepath.Join(o.Dir, "spill")
 	e := &Engine{
-		log:    cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
-		memory: changelog.NewMemory(budget/100*workingPercent, spill),
+		log:     cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
+		memory:  changelog.NewMemory(budget/100*workingPercent, spill),
+		cluster: o.Cluster, registry: o.Registry,
 		stored: map[uint64]*table.Table{}, demands: map[uint64]func(){},
 	}
 	var err error
@@ -122,10 +125,10 @@ func Open(o Options) (*Engine, error) {
 
 // Close stops all work and closes the stores. No statement may be running.
 func (e *Engine) Close() error {
+	e.sources.Close()
 	e.mu.Lock()
 	clear(e.stored)
 	e.mu.Unlock()
-	e.sources.Close()
 	e.refreshes.Close()
 	e.sinks.Close()
 	e.tables.Close()
@@ -191,13 +194,14 @@ func (e *Engine) storage(id uint64) *table.Table {
 	return e.stored[id]
 }
 
-// pin pins tables at one instant. It reports false if one has been dropped.
-func (e *Engine) pin(ids []uint64) (map[uint64]*table.Pin, bool) {
+// pin pins tables at one instant. It reports false if one is no longer as a view has
+// it, or is behind its columns.
+func (e *Engine) pin(view *catalog.View, ids []uint64) (map[uint64]*table.Pin, bool) {
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	tables := make([]*table.Table, len(ids))
 	for i, id := range ids {
-		if tables[i] = e.stored[id]; tables[i] == nil {
+		if tables[i] = e.stored[id]; tables[i] == nil || tables[i].Behind() || e.catalog.View().ByID(id) != view.ByID(id) {
 			return nil, false
 		}
 	}

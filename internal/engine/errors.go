@@ -22,6 +22,8 @@ const (
 	codeNoDatabase      = "3D000"
 	codeNoSchema        = "3F000"
 	codeBadStatement    = "42000"
+	codeDuplicateColumn = "42701"
+	codeNoColumn        = "42703"
 	codeNoObject        = "42704"
 	codeDuplicateObject = "42710"
 	codeWrongKind       = "42809"

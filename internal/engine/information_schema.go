@@ -28,6 +28,7 @@ func (r *resolver) systemView(pos sql.Pos, path catalog.Path) (*plan.Relation, e
 	views := map[string]func(database catalog.Path) (*listing, error){
 		"SCHEMATA": r.schemataView, "TABLES": r.tablesView, "COLUMNS": r.columnsView, "VIEWS": r.viewsView,
 		"SOURCES": r.sourcesView, "REJECTED_RECORDS": r.rejectionsView, "SNAPSHOTS": r.snapshotsView,
+		"UNKNOWN_FIELDS": r.unknownFieldsView,
 		historyFunction: func(database catalog.Path) (*listing, error) {
 			return r.history(historyFilter{within: database})
 		},
@@ -122,6 +123,17 @@ func (r *resolver) rejectionsView(database catalog.Path) (*listing, error) {
 			l.add(o.Path[2], options.Topic, record.Partition, record.Offset, record.Reason, record.Key, record.Value, record.At, o.Path[1])
 			return nil
 		})
+	})
+}
+
+func (r *resolver) unknownFieldsView(database catalog.Path) (*listing, error) {
+	l := newListing("TABLE_NAME FIELD_NAME ROW_COUNT:int TABLE_SCHEMA")
+	return l, r.eachSource(database, func(o *catalog.Object, _ ingest.Options) error {
+		counts := r.engine.sources.UnknownFields(o.ID)
+		for _, name := range slices.Sorted(maps.Keys(counts)) {
+			l.add(o.Path[2], name, counts[name], o.Path[1])
+		}
+		return nil
 	})
 }
 

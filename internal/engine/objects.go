@@ -23,6 +23,7 @@ func (e *Engine) resumeObject(view *catalog.View, object *catalog.Object) error 
 		if _, err = e.openStorage(object); err == nil && object.FedByKafka() {
 			var source ingest.Definition
 			if source, err = sourceOf(object); err == nil {
+				source.Evolver = e.newEvolver(object)
 				err = e.sources.Add(source)
 			}
 		}

@@ -45,7 +45,14 @@ func (e *Engine) ApplyPipeline(ctx context.Context, scripts []Script) error {
 }
 
 func checkRepeatable(statement sql.Statement) error {
-	switch statement.(type) {
+	switch s := statement.(type) {
+	case *sql.AlterTable:
+		for _, edit := range s.Edits {
+			if !edit.Optional && edit.Action != sql.SetType && edit.Action != sql.DropNotNull {
+				return sql.Errorf(edit.Column.Pos, "a pipeline is applied at every start, so this change would be made twice").
+					WithHint("write ADD COLUMN IF NOT EXISTS or DROP COLUMN IF EXISTS, or run this once with freshet sql")
+			}
+		}
 	case *sql.Insert, *sql.Update, *sql.Delete, *sql.Truncate, *sql.Drop:
 		return sql.Errorf(statement.Source().Pos, "a pipeline is applied at every start, so it cannot change rows or drop objects").
 			WithHint("fill a table with CREATE TABLE AS, or run this once with freshet sql")

@@ -43,12 +43,17 @@ func (c *call) options(view *catalog.View) plan.Options {
 // read binds a statement and pins what it scans.
 func (c *call) read(bind binder) (*reading, error) {
 	for {
-		p, err := bind(c.options(c.catalog.View()))
+		view := c.catalog.View()
+		p, err := bind(c.options(view))
 		if err != nil {
 			return nil, err
 		}
-		// No pins means that a table was dropped or replaced just now.
-		if pins, ok := c.pin(scanned(p)); ok {
+		ids := scanned(p)
+		if err := c.rebuildBehind(ids); err != nil {
+			return nil, err
+		}
+		// No pins means that a table was dropped, replaced or altered just now.
+		if pins, ok := c.pin(view, ids); ok {
 			return &reading{plan: p, pins: pins}, nil
 		}
 		if err := c.ctx.Err(); err != nil {

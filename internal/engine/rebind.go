@@ -57,11 +57,16 @@ func (n *creation) moveQuery(view *catalog.View, reader *catalog.Object) (obstac
 	if _, _, err := refresh.Mode(reader.Dynamic.RefreshMode).Resolve(p); err != nil {
 		return err.Error()
 	}
+	keepKey(reader, p)
+	n.rebound[reader.ID] = p
+	return compareColumns(reader, p.Root.Columns())
+}
+
+// keepKey takes away a dynamic table's key, unless its new plan vouches for it.
+func keepKey(reader *catalog.Object, p *plan.Plan) {
 	if !p.HasKey || slices.ContainsFunc(p.Key, func(i int) bool { return !slices.Contains(reader.Key, i) }) {
 		reader.Key, reader.HasKey = nil, false
 	}
-	n.rebound[reader.ID] = p
-	return compareColumns(reader, p.Root.Columns())
 }
 
 // moveSink points a sink at what its table has become, or says why it cannot.

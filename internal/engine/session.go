@@ -120,6 +120,8 @@ func (c *call) execute(statement sql.Statement) (tag string, err error) {
 		return "ALTER WAREHOUSE", c.alterWarehouse(s)
 	case *sql.CreateTable:
 		return "CREATE TABLE", c.createTable(s)
+	case *sql.AlterTable:
+		return "ALTER TABLE", c.alterTable(s)
 	case *sql.CreateDynamicTable:
 		return "CREATE DYNAMIC TABLE", c.createDynamicTable(s)
 	case *sql.CreateView:

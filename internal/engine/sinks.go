@@ -39,6 +39,9 @@ func (c *call) createSink(s *sql.CreateSink) error {
 // buildSink starts a new sink. If it asks for the very records of the one that it
 // replaces, that one runs on under the new definition instead.
 func (n *creation) buildSink() error {
+	if err := n.rebuildBehind(n.object.Inputs); err != nil {
+		return err
+	}
 	d, err := n.sinkOf(n.view, n.object)
 	if err != nil {
 		return err
