@@ -113,7 +113,7 @@ func (s *Settings) setBrokers(list string) error {
 
 // setRegistry leaves checking to Load, whose error does not quote a password.
 func (s *Settings) setRegistry(list string) error {
-	s.Registry.URLs = splitList(list)
+	s.Registry.URLs = append([]string(nil), splitList(list)...)
 	return nil
 }
 

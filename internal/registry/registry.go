@@ -220,7 +220,7 @@ func classify(err error, what string) error {
 	case answer.StatusCode == http.StatusUnauthorized:
 		return fmt.Errorf("%w: it refused the login (HTTP 401); check the credentials under registry in the settings", ErrDenied)
 	case answer.StatusCode == http.StatusForbidden:
-		return fmt.Errorf("%w: it denies this login access to %s (HTTP 403)", ErrDenied, what)
+		return fmt.Errorf("%w: it refused the login, or its access to %s (HTTP 403); check the credentials under registry in the settings", ErrDenied, what)
 	}
 	// The body is left out: a proxy's error page can repeat the request's headers.
 	return fmt.Errorf("%w: %s answered HTTP %d (%s)", ErrUnavailable, answer.URL, answer.StatusCode, http.StatusText(answer.StatusCode))
