@@ -52,6 +52,10 @@ linters:
           files: ["**/internal/registry/*.go", "!$test"]
           list-mode: lax
           deny: *module
+        tpch:
+          files: ["**/testenv/tpch/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
         changelog:
           files: ["**/changelog/*.go", "!$test"]
           list-mode: lax
@@ -102,7 +106,7 @@ linters:
           files: ["**/ingest/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
+          allow: [freshet/internal/arrowio, freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/kafka]
         sink:
           files: ["**/sink/*.go", "!$test"]
@@ -116,6 +120,21 @@ linters:
           deny: *module
           allow: [freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators]
+        transfer:
+          files: ["**/internal/transfer/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/internal/types, freshet/changelog]
+        load:
+          files: ["**/internal/load/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/arrowio, freshet/internal/transfer]
+        discover:
+          files: ["**/internal/discover/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/internal/sql, freshet/internal/kafka, freshet/internal/registry, freshet/ingest]
         engine:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: lax
@@ -123,13 +142,15 @@ linters:
           allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators,
             freshet/internal/kafka, freshet/internal/catalog, freshet/ingest, freshet/sink,
-            freshet/internal/refresh]
+            freshet/internal/refresh,
+            freshet/internal/transfer, freshet/internal/arrowio, freshet/internal/discover]
         server:
           files: ["**/internal/server/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow: [freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr,
-            freshet/internal/engine]
+            freshet/internal/engine,
+            freshet/internal/transfer]
         service:
           files: ["**/internal/service/*.go", "!$test"]
           list-mode: lax
@@ -139,7 +160,8 @@ linters:
           files: ["**/internal/client/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/internal/sql]
+          allow: [freshet/internal/types, freshet/internal/sql,
+            freshet/changelog, freshet/internal/arrowio, freshet/internal/transfer]
         config:
           files: ["**/internal/config/*.go", "!$test"]
           list-mode: lax
@@ -154,4 +176,5 @@ linters:
           files: ["**/cmd/freshet/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/registry, freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo]
+          allow: [freshet/internal/registry, freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo,
+            freshet/changelog, freshet/internal/load, freshet/internal/transfer]

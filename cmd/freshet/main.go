@@ -13,6 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"freshet/internal/client"
 	"freshet/internal/config"
 	"freshet/internal/demo"
 	"freshet/internal/service"
@@ -31,7 +32,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), serveCommand(), sqlCommand())
+	root.AddCommand(demoCommand(), serveCommand(), sqlCommand(), loadCommand(), discoverCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -49,6 +50,11 @@ func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 // serverFlag adds --server to a client command.
 func serverFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("server", cmp.Or(os.Getenv("FRESHET_SERVER"), config.DefaultSQLAddr), "the server's SQL address, as `HOST:PORT`")
+}
+
+// connect opens a session whose notices go to standard error.
+func connect(cmd *cobra.Command, server string) (*client.Conn, error) {
+	return client.Connect(cmd.Context(), server, func(notice string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", notice) })
 }
 
 // gcPercent lets the heap grow towards --memory before it is collected. Batches

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"fmt"
+	"errors"
 	"io"
 	"os"
 	"path/filepath"
@@ -27,21 +27,25 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 	}
 	cmd.Flags().FuncP("command", "c", "run this `SQL`", func(text string) error { return add(client.Script{Text: text}, nil) })
 	cmd.Flags().FuncP("file", "f", "run this `file`, or - for standard input", func(name string) error { return add(readScript(name)) })
-	formatName := cmd.Flags().String("format", "table", "print results as a table, csv or json")
+	formatName := cmd.Flags().String("format", "", "table, csv, json, jsonl or parquet (default: by the name of --output, or table)")
+	output := cmd.Flags().StringP("output", "o", "", "write the one result to this `file`, with gzip if it ends in .gz")
 	server := serverFlag(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		format, err := client.ParseFormat(*formatName)
+		format, err := client.ChooseFormat(*formatName, *output)
 		if err != nil {
 			return err
 		}
-		conn, err := client.Connect(cmd.Context(), *server, func(notice string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", notice) })
+		if format == client.Parquet && *output == "" && term.IsTerminal(int(os.Stdout.Fd())) {
+			return errors.New("a terminal cannot show Parquet; give --output FILE")
+		}
+		conn, err := connect(cmd, *server)
 		if err != nil {
 			return err
 		}
 		defer conn.Close()
 		if len(scripts) == 0 {
-			if term.IsTerminal(int(os.Stdin.Fd())) {
+			if term.IsTerminal(int(os.Stdin.Fd())) && *output == "" && format != client.Parquet {
 				shell := client.Shell{
 					Conn: conn, Format: format, Results: cmd.OutOrStdout(),
 					Terminal: os.Stdin, Screen: cmd.ErrOrStderr(), HistoryFile: historyFile(),
@@ -54,6 +58,12 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 		}
 		ctx, stop := untilSignal(cmd.Context())
 		defer stop()
+		if *output != "" {
+			return conn.ExportFile(ctx, scripts, format, *output)
+		}
+		if format == client.Parquet {
+			return conn.Export(ctx, scripts, format, cmd.OutOrStdout())
+		}
 		for _, script := range scripts {
 			if err := conn.Run(ctx, script, format.Printer(cmd.OutOrStdout())); err != nil {
 				return err

@@ -1,5 +1,5 @@
-// Package client owns the SQL client: the connection, the output formats and
-// the interactive shell.
+// Package client owns the SQL client: the connection, the output formats,
+// exports, the sending of loads and the interactive shell.
 package client
 
 import (
@@ -90,11 +90,16 @@ func (c *Conn) Run(ctx context.Context, script Script, out Output) error {
 	if closeErr := results.Close(); err == nil {
 		err = closeErr
 	}
+	return script.explain(err)
+}
+
+// explain rewords an error that the server sent about the script.
+func (s Script) explain(err error) error {
 	refusal, ok := errors.AsType[*pgconn.PgError](err)
 	if !ok {
 		return err
 	}
-	message := script.place(int(refusal.Position)) + refusal.Message
+	message := s.place(int(refusal.Position)) + refusal.Message
 	if refusal.Hint != "" {
 		message += "; " + refusal.Hint
 	}

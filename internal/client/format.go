@@ -3,9 +3,12 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode"
@@ -22,17 +25,27 @@ type Format string
 
 // The formats. Only a table also reports statements that return no rows.
 const (
-	Table Format = "table"
-	CSV   Format = "csv"
-	JSON  Format = "json"
+	Table     Format = "table"
+	CSV       Format = "csv"
+	JSON      Format = "json"
+	JSONLines Format = "jsonl"
+	Parquet   Format = "parquet"
 )
 
-// ParseFormat returns the format with a name.
-func ParseFormat(name string) (Format, error) {
-	if f := Format(name); f == Table || f == CSV || f == JSON {
-		return f, nil
+// ChooseFormat returns the format with a name. Without a name it goes by a file's
+// extension, and without either it returns Table.
+func ChooseFormat(name, file string) (Format, error) {
+	if name == "" && file == "" {
+		return Table, nil
 	}
-	return "", fmt.Errorf("the format is table, csv or json, not %q", name)
+	f := Format(cmp.Or(name, strings.TrimPrefix(filepath.Ext(strings.TrimSuffix(strings.ToLower(file), ".gz")), ".")))
+	switch {
+	case slices.Contains([]Format{Table, CSV, JSON, JSONLines, Parquet}, f):
+		return f, nil
+	case name == "":
+		return "", fmt.Errorf("the name %s does not say its format; give --format csv, json, jsonl or parquet", file)
+	}
+	return "", fmt.Errorf("the format is table, csv, json, jsonl or parquet, not %q", name)
 }
 
 // Printer returns an output that writes to w. Use a new one for each script, as
@@ -42,8 +55,10 @@ func (f Format) Printer(w io.Writer) Output {
 	switch f {
 	case CSV:
 		return &csvPrinter{w: buffered}
-	case JSON:
-		return &jsonPrinter{w: buffered}
+	case JSON, JSONLines:
+		return &jsonPrinter{w: buffered, lines: f == JSONLines}
+	case Parquet:
+		return &parquetPrinter{w: buffered}
 	default:
 		return &tablePrinter{w: buffered}
 	}
@@ -154,7 +169,8 @@ func printable(value string) string {
 }
 
 // csvPrinter writes NULL as nothing and the empty string as "", as Postgres
-// does. Package encoding/csv cannot tell them apart.
+// does. Package encoding/csv cannot tell them apart. Text with spaces around it
+// is quoted, or loading would trim it.
 type csvPrinter struct{ w *bufio.Writer }
 
 func (p *csvPrinter) Begin(columns []pgconn.FieldDescription) error {
@@ -171,7 +187,7 @@ func (p *csvPrinter) Row(values [][]byte) error {
 		if i > 0 {
 			line = append(line, ',')
 		}
-		if value != nil && (len(value) == 0 || bytes.ContainsAny(value, ",\"\r\n")) {
+		if value != nil && (len(value) == 0 || bytes.ContainsAny(value, ",\"\r\n") || len(bytes.TrimSpace(value)) < len(value)) {
 			line = append(append(append(line, '"'), bytes.ReplaceAll(value, []byte(`"`), []byte(`""`))...), '"')
 		} else {
 			line = append(line, value...)
@@ -183,24 +199,31 @@ func (p *csvPrinter) Row(values [][]byte) error {
 
 func (p *csvPrinter) End(string) error { return p.w.Flush() }
 
-// jsonPrinter writes each result as an array of objects, one row to a line.
+// jsonPrinter writes each row as an object on its own line.
 type jsonPrinter struct {
 	w       *bufio.Writer
 	columns []pgconn.FieldDescription // nil between results
 	rows    int
+	lines   bool // a result is not wrapped in an array
 }
 
 func (p *jsonPrinter) Begin(columns []pgconn.FieldDescription) error {
 	p.columns, p.rows = columns, 0
+	if p.lines {
+		return nil
+	}
 	return p.w.WriteByte('[')
 }
 
 func (p *jsonPrinter) Row(values [][]byte) error {
 	line := p.w.AvailableBuffer()
-	if p.rows++; p.rows > 1 {
-		line = append(line, ',')
+	start, end := ",\n  {", "}"
+	if p.rows++; p.lines {
+		start, end = "{", "}\n"
+	} else if p.rows == 1 {
+		start = start[1:]
 	}
-	line = append(line, "\n  {"...)
+	line = append(line, start...)
 	for i, value := range values {
 		if i > 0 {
 			line = append(line, ',')
@@ -208,7 +231,7 @@ func (p *jsonPrinter) Row(values [][]byte) error {
 		line = append(types.AppendJSONString(line, []byte(p.columns[i].Name)), ':')
 		line = appendJSONValue(line, p.columns[i].DataTypeOID, value)
 	}
-	_, err := p.w.Write(append(line, '}'))
+	_, err := p.w.Write(append(line, end...))
 	return err
 }
 
@@ -229,7 +252,9 @@ func (p *jsonPrinter) End(string) error {
 		return nil
 	}
 	end := "]\n"
-	if p.rows > 0 {
+	if p.lines {
+		end = ""
+	} else if p.rows > 0 {
 		end = "\n]\n"
 	}
 	p.columns = nil

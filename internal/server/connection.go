@@ -168,6 +168,7 @@ func (c *connection) converse(ctx context.Context) error {
 					err = c.ready()
 				}
 			}
+		case *pgproto3.CopyData, *pgproto3.CopyDone, *pgproto3.CopyFail: // the rest of a load that failed
 		default:
 			if !c.skipping {
 				err = c.handleExtended(ctx, message)
@@ -191,6 +192,9 @@ func (c *connection) runScript(ctx context.Context, script string) {
 	defer cancel(nil)
 	c.cancelRunning.Store(&cancel)
 
+	if c.serveRequest(ctx, script) {
+		return
+	}
 	statements, err := sql.Parse(script)
 	if err == nil && len(statements) == 0 {
 		c.send(&pgproto3.EmptyQueryResponse{})

@@ -1,0 +1,209 @@
+package main
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/iotest"
+
+	"github.com/spf13/cobra"
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/service"
+)
+
+// rig runs client commands against a real service, in an empty working directory.
+type rig struct {
+	*testing.T
+	service *service.Service
+	stdin   io.Reader
+}
+
+func newRig(t *testing.T) *rig {
+	s, err := service.Start(service.Options{DataDir: t.TempDir()})
+	r := &rig{T: t, service: s}
+	r.check(err)
+	t.Cleanup(func() { r.check(s.Close()) })
+	t.Chdir(t.TempDir())
+	return r
+}
+
+func (r *rig) check(err error) {
+	r.Helper()
+	if err != nil {
+		r.Fatal(err)
+	}
+}
+
+func (r *rig) try(args ...string) (string, error) {
+	root := &cobra.Command{SilenceErrors: true, SilenceUsage: true}
+	root.AddCommand(sqlCommand(), loadCommand(), discoverCommand())
+	var out strings.Builder
+	root.SetArgs(append(args, "--server", r.service.SQLAddr()))
+	root.SetIn(r.stdin)
+	root.SetOut(&out)
+	err := root.ExecuteContext(r.Context())
+	return out.String(), err
+}
+
+func (r *rig) run(args ...string) string {
+	r.Helper()
+	out, err := r.try(args...)
+	r.check(err)
+	return out
+}
+
+func (r *rig) refuse(want string, args ...string) {
+	r.Helper()
+	if _, err := r.try(args...); err == nil || !strings.Contains(err.Error(), want) {
+		r.Errorf("%v: got %v, want an error with %q", args, err, want)
+	}
+}
+
+// rows returns a result as CSV without its header, with spaces between the rows.
+func (r *rig) rows(script string) string {
+	r.Helper()
+	_, rows, _ := strings.Cut(r.run("sql", "--format", "csv", "-c", script), "\n")
+	return strings.ReplaceAll(strings.TrimSuffix(rows, "\n"), "\n", " ")
+}
+
+func (r *rig) want(query, want string) {
+	r.Helper()
+	if got := r.rows(query); got != want {
+		r.Errorf("%s: got %q, want %q", query, got, want)
+	}
+}
+
+func (r *rig) file(name, text string) string {
+	r.check(os.MkdirAll(filepath.Dir(name), 0o750))
+	r.check(os.WriteFile(name, []byte(text), 0o600))
+	return name
+}
+
+func eachKindOfTable(t *testing.T, test func(r *rig, with string)) {
+	for name, with := range map[string]string{"dml": "", "kafka": " WITH (TOPIC = 't', PARTITIONS = 3)", "debezium": " WITH (TOPIC = 't', FORMAT = 'debezium')"} {
+		t.Run(name, func(t *testing.T) { test(newRig(t), with) })
+	}
+}
+
+func TestLoadMergesReplacesAndOverwrites(t *testing.T) {
+	eachKindOfTable(t, func(r *rig, with string) {
+		const all = "SELECT * FROM t ORDER BY id"
+		r.rows("CREATE TABLE t (id INT PRIMARY KEY, day INT, v VARCHAR)" + with)
+		r.run("load", "t", r.file("a.csv", "id,day,v\n1,1,a\n2,1,b\n3,2,c\n"))
+		if out := r.run("load", "t", r.file("b.csv", "id,day,v\n3,2,C\n4,3,d\n")); !strings.Contains(out, "2 rows into FRESHET.PUBLIC.T: 2 inserted, 1 deleted") {
+			r.Errorf("got %q", out)
+		}
+		r.want(all, "1,1,a 2,1,b 3,2,C 4,3,d")
+		r.run("load", "t", r.file("c.csv", "id,day,v\n5,1,e\n"), "--replace-by", "day")
+		r.want(all, "3,2,C 4,3,d 5,1,e")
+		r.refuse("did you mean DAY?", "load", "t", "c.csv", "--replace-by", "dax")
+		r.refuse("2 rows have (ID) = (3)", "load", "t", "a.csv", "b.csv", "--overwrite")
+		r.run("load", "t", "b.csv", "--overwrite")
+		r.want(all, "3,2,C 4,3,d")
+		r.run("load", "t", r.file("none.csv", "id,day,v\n"), "--overwrite")
+		r.want(all, "")
+	})
+}
+
+func TestLoadIsAllOrNothing(t *testing.T) {
+	var text strings.Builder
+	text.WriteString("n,s\n")
+	for n := range 150_000 {
+		fmt.Fprintf(&text, "%d,row %d\n", n, n)
+	}
+	eachKindOfTable(t, func(r *rig, with string) {
+		r.rows("CREATE TABLE t (n INT, s VARCHAR)" + with)
+		r.refuse(`bad.csv:150002: field 1, column N: "x"`, "load", "t", r.file("bad.csv", text.String()+"x,y\n"))
+		r.stdin = io.MultiReader(strings.NewReader(text.String()), iotest.ErrReader(errors.New("the pipe broke")))
+		r.refuse("the pipe broke", "load", "t", "-")
+		var zipped bytes.Buffer
+		zip := gzip.NewWriter(&zipped)
+		_, err := io.WriteString(zip, text.String())
+		r.check(errors.Join(err, zip.Close()))
+		r.refuse("cannot be read to its end", "load", "t", r.file("cut.csv.gz", zipped.String()[:zipped.Len()-4]))
+		r.want("FLUSH; SELECT COUNT(*) FROM t", "0")
+
+		r.stdin = &zipped
+		r.run("load", "t", "-")
+		r.want("SELECT COUNT(*), SUM(n) FROM t WHERE s = 'row ' || n", "150000,11249925000")
+	})
+}
+
+func TestLoadKeepsTheRulesOfAKafkaTable(t *testing.T) {
+	r := newRig(t)
+	r.rows(`CREATE TABLE t (id INT PRIMARY KEY, v INT, p INT WITH (METADATA = 'partition')) WITH (TOPIC = 't', VERSION_COLUMN = 'v', MAX_DELETE_PERCENT = 40);
+		CREATE TABLE mixed (id INT) WITH (TOPIC = 'm', FORMAT = 'maxwell', SOURCE_TABLE = 'a.b');
+		CREATE VIEW v AS SELECT * FROM t`)
+	r.run("load", "t", r.file("a.csv", "id,v\n1,5\n1,4\n2,1\n"))
+	r.refuse("was abandoned", "load", "t", r.file("b.csv", "id,v\n1,6\n"), "--overwrite")
+	r.want("SELECT * FROM t ORDER BY id", "1,5,0 2,1,0")
+	r.refuse("SOURCE_TABLE", "load", "mixed", "a.csv")
+	r.refuse("cannot be written to", "load", "v", "a.csv")
+	r.refuse("cannot read nowhere.csv", "load", "t", "nowhere.csv")
+}
+
+func TestLoadReadsDirectoriesAndFillsDefaults(t *testing.T) {
+	r := newRig(t)
+	r.rows("CREATE TABLE t (id INT, day DATE, state VARCHAR NOT NULL DEFAULT 'new', n INT DEFAULT 1 + 1)")
+	r.file("in/day=2026-05-01/part-0.csv", "id\n1\n")
+	r.file("in/day=2026-05-02/part-0.jsonl", `{"id":2,"state":"old"}`+"\n"+`{"id":3,"n":null}`)
+	r.file("in/_SUCCESS", "")
+	r.file("in/README.md", "notes")
+	r.run("load", "t", "in")
+	r.want("SELECT * FROM t ORDER BY id", "1,2026-05-01,new,2 2,2026-05-02,old,2 3,2026-05-02,new,")
+}
+
+func TestExportsLoadBackToTheSameRows(t *testing.T) {
+	const columns = ` (i INT, k NUMBER(9,0), d NUMBER(38,10), m NUMBER(10,3), f FLOAT, s VARCHAR, b BOOLEAN, day DATE, t TIME, ntz TIMESTAMP, ltz TIMESTAMP_LTZ, v VARIANT)`
+	eachKindOfTable(t, func(r *rig, with string) {
+		r.rows("CREATE TABLE t" + columns + with + "; CREATE TABLE source" + columns + `; INSERT INTO source
+			SELECT 99999999999999999999999999999999999999, -999999999, -9999999999999999999999999999.9999999999, 1.234, 'NaN'::FLOAT, ' a,"b";\r\n東京 ', TRUE,
+				'0001-01-01', '23:59:59.999999', '9999-12-31 23:59:59.999999', '2026-03-04 01:02:03+05:30', PARSE_JSON('{"a":[1.5,null,"x,y"]}');
+			INSERT INTO source SELECT 0, 0, 0, 100.5, 1.234::FLOAT, '', FALSE, '2026-03-04', '00:00', '1969-12-31 23:59:59.5', '0001-01-01', PARSE_JSON('"text"');
+			INSERT INTO source (i, f, s) VALUES (1, '-inf'::FLOAT, ' NULL'), (2, '1e-320'::FLOAT, NULL), (2, '1e-320'::FLOAT, NULL)`)
+		want := r.rows("SELECT * FROM source ORDER BY i")
+		for _, name := range []string{"x.csv", "x.json", "x.jsonl", "x.parquet", "x.csv.gz", "x.parquet.gz"} {
+			r.run("sql", "-c", "SELECT * FROM source", "-o", name)
+			r.run("load", "t", name, "--overwrite")
+			r.want("SELECT * FROM t ORDER BY i", want)
+			r.run("sql", "-c", "SELECT * FROM source WHERE FALSE", "-o", "none.parquet")
+			r.run("load", "t", "none.parquet", "--overwrite")
+			r.want("SELECT COUNT(*) FROM t", "0")
+		}
+	})
+}
+
+func TestAFailedExportKeepsTheOldFile(t *testing.T) {
+	r := newRig(t)
+	r.refuse("a second statement returns rows", "sql", "-c", "SELECT 1; SELECT 2", "-o", r.file("x.csv", "old"))
+	text, err := os.ReadFile("x.csv")
+	files, _ := os.ReadDir(".")
+	if r.check(err); string(text) != "old" || len(files) != 1 {
+		t.Errorf("got %q among %v", text, files)
+	}
+}
+
+func TestDiscoveredStatementsRun(t *testing.T) {
+	r := newRig(t)
+	r.rows("CREATE TABLE a (x INT) WITH (TOPIC = 'shop.order-lines'); CREATE TABLE b (x INT) WITH (TOPIC = 'eu.order-lines'); DROP TABLE a; DROP TABLE b")
+	r.refuse("has no records", "discover", "shop.order-lines")
+	r.refuse("does not exist", "discover", "nothing")
+	producer, err := kgo.NewClient(kgo.SeedBrokers(r.service.KafkaAddr()))
+	r.check(err)
+	defer producer.Close()
+	r.check(producer.ProduceSync(t.Context(),
+		&kgo.Record{Topic: "shop.order-lines", Key: []byte(`{"id":1}`), Value: []byte(`{"id":1,"select":"a","unit price":1.5}`)},
+		&kgo.Record{Topic: "shop.order-lines", Key: []byte(`{"id":1}`), Value: []byte(`{"id":1,"select":"b","unit price":2.5}`)},
+		&kgo.Record{Topic: "eu.order-lines", Key: []byte(`{"id":7}`), Value: []byte(`{"op":"c","before":null,"after":{"id":7,"ok":true},"source":{"db":"eu","table":"lines"}}`)},
+	).FirstErr())
+	r.rows(r.run("discover", "shop.order-lines", "eu.order-lines"))
+	r.want(`FLUSH; SELECT id, "SELECT" FROM order_lines`, "1,b")
+	r.want("SELECT id, ok FROM eu_order_lines", "7,t")
+}

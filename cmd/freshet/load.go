@@ -1,0 +1,85 @@
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"freshet/changelog"
+	"freshet/internal/client"
+	"freshet/internal/load"
+	"freshet/internal/transfer"
+)
+
+func loadCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "load TABLE FILE...",
+		Short: "Load CSV, TSV, JSON or Parquet files into a table, all or nothing",
+		Long: `Load CSV, TSV, JSON or Parquet files into a table, all or nothing.
+
+A FILE may be compressed with gzip, be a directory, or be - for standard input.
+Rows are added, and replace those with the same primary key. A table that is fed
+by Kafka gets them through its topic, as a snapshot.
+
+Most files need no flag. If a value could be read two ways, nothing is loaded,
+and the message names the flag that settles it.`,
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) < 2 {
+				return fmt.Errorf("give a table and a file, or %s for standard input; see freshet load --help", load.Stdin)
+			}
+			return nil
+		},
+	}
+	var request transfer.Load
+	var files load.Files
+	cmd.Flags().SortFlags = false
+	cmd.Flags().BoolVar(&request.Overwrite, "overwrite", false, "replace the whole table")
+	cmd.Flags().StringSliceVar(&request.ReplaceBy, "replace-by", nil, "also replace the rows whose values in these `columns` occur in the files")
+	cmd.MarkFlagsMutuallyExclusive("overwrite", "replace-by")
+	files.Options.Declare(cmd.Flags())
+	server := serverFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		progress := &client.Progress{Screen: os.Stderr, Terminal: term.IsTerminal(int(os.Stderr.Fd()))}
+		defer progress.Show("")
+		cmd.SetErr(progress)
+		files.Paths, files.Stdin, files.Progress = args[1:], cmd.InOrStdin(), progress.Update
+		files.Notice = func(text string) { fmt.Fprintln(progress, "notice:", text) }
+
+		conn, err := connect(cmd, *server)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		if request.Target, err = conn.LoadTarget(ctx, args[0]); err != nil {
+			return err
+		}
+		loaded, err := conn.Load(ctx, request, func(emit changelog.Emit) error {
+			defer progress.Show("applying...")
+			return files.Read(ctx, request.Target)(emit)
+		})
+		if err != nil {
+			return err
+		}
+		progress.Show("")
+		fmt.Fprintln(cmd.OutOrStdout(), summarize(request.Target.Name, loaded))
+		return nil
+	}
+	return cmd
+}
+
+func summarize(table string, l transfer.Loaded) string {
+	noun := "rows"
+	if l.Rows == 1 {
+		noun = "row"
+	}
+	text := fmt.Sprintf("loaded %d %s into %s: %d inserted, %d deleted", l.Rows, noun, table, l.Inserted, l.Deleted)
+	if l.Snapshot != "" {
+		text += fmt.Sprintf("; snapshot %s on topic %s was applied", l.Snapshot, l.Topic)
+	}
+	return text
+}

@@ -1,0 +1,249 @@
+// Package load reads CSV, TSV, JSON and Parquet files into batches of a table's
+// types. It runs in the client, and streams in bounded memory.
+//
+// It takes files as people save them, but never guesses. A convention, such as the
+// decimal mark or the order of day and month, comes from an option or from values
+// that allow only one reading. A value that nothing settles is an error, which
+// names its place and the flag that would settle it.
+package load
+
+import (
+	"bufio"
+	"bytes"
+	"cmp"
+	"compress/gzip"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"freshet/changelog"
+	"freshet/internal/transfer"
+)
+
+// Stdin is the path that stands for standard input.
+const Stdin = "-"
+
+// Files is what one load reads.
+type Files struct {
+	Paths   []string // files, directories or Stdin
+	Options Options
+	Stdin   io.Reader
+	// Notice is told once of each thing that was skipped or worked out.
+	Notice func(string)
+	// Progress is called after each batch. The total is 0 if it is not known.
+	Progress func(rows, bytes, totalBytes int64)
+}
+
+// input is one file.
+type input struct {
+	path    string
+	folders []string // between the directory that was named and the file
+}
+
+// Read returns the rows as batches of target.Schema, one at a time. If it fails,
+// the batches that it has emitted must be thrown away.
+func (f Files) Read(ctx context.Context, target transfer.Target) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		s, err := f.Options.check(target)
+		if err != nil {
+			return err
+		}
+		inputs, total, err := f.list()
+		if err != nil {
+			return err
+		}
+		var done meter
+		var count int64
+		rows := newRowWriter(target, s, func(b *changelog.Batch) error {
+			if err := cmp.Or(context.Cause(ctx), emit(b)); err != nil {
+				return err
+			}
+			count += int64(b.Len())
+			f.Progress(count, done.Load(), total)
+			return nil
+		})
+		told := map[string]bool{}
+		for _, in := range inputs {
+			name := in.path
+			if name == Stdin {
+				name = "<stdin>"
+			}
+			rows.begin(name, in.folders, func(text string) {
+				if !told[text] {
+					told[text] = true
+					f.Notice(name + ": " + text)
+				}
+			})
+			if err := f.readInput(in, rows, &done); err != nil {
+				return err
+			}
+		}
+		// An interrupt also ends a program that feeds standard input, which looks like the end of the rows.
+		return cmp.Or(rows.flush(), context.Cause(ctx))
+	}
+}
+
+// list returns the files to read, and their total size if that is known.
+func (f Files) list() (inputs []input, total int64, err error) {
+	sized := true
+	for _, root := range f.Paths {
+		if root == Stdin {
+			inputs, sized = append(inputs, input{path: root}), false
+			continue
+		}
+		info, err := os.Stat(root)
+		if err != nil {
+			return nil, 0, fmt.Errorf("cannot read %s: %w", root, errors.Unwrap(err))
+		}
+		if !info.IsDir() {
+			inputs, total, sized = append(inputs, input{path: root}), total+info.Size(), sized && info.Mode().IsRegular()
+			continue
+		}
+		found, size, err := f.walk(root)
+		if err != nil {
+			return nil, 0, err
+		}
+		inputs, total = append(inputs, found...), total+size
+	}
+	if !sized {
+		total = 0
+	}
+	return inputs, total, nil
+}
+
+// walk finds the data files under a directory, in the order of their names.
+func (f Files) walk(root string) (inputs []input, total int64, err error) {
+	err = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || name == "." {
+			return err
+		}
+		hidden := strings.ContainsAny(entry.Name()[:1], "._") // such as _SUCCESS
+		if entry.IsDir() && hidden {
+			return fs.SkipDir
+		} else if entry.IsDir() || hidden {
+			return nil
+		}
+		path := filepath.Join(root, name)
+		info, err := os.Stat(path)
+		if err != nil {
+			return err
+		}
+		if ending := extension(path); info.IsDir() || ending != "" && ending != ".txt" && formatOf(ending) == "" {
+			f.Notice(path + ": skipped, as it is not named like a CSV, TSV, JSON or Parquet file")
+			return nil
+		}
+		parts := strings.Split(name, "/")
+		inputs, total = append(inputs, input{path, parts[:len(parts)-1]}), total+info.Size()
+		return nil
+	})
+	if err != nil {
+		return nil, 0, fmt.Errorf("read the directory %s: %w", root, err)
+	}
+	if len(inputs) == 0 {
+		return nil, 0, fmt.Errorf("%s holds no CSV, TSV, JSON or Parquet files", root)
+	}
+	return inputs, total, nil
+}
+
+func extension(path string) string {
+	return filepath.Ext(strings.TrimSuffix(strings.ToLower(path), ".gz"))
+}
+
+func formatOf(extension string) string {
+	name := strings.TrimPrefix(extension, ".")
+	if name == "jsonl" || name == "ndjson" {
+		return formatJSON
+	}
+	if slices.Contains([]string{formatCSV, formatTSV, formatJSON, formatParquet}, name) {
+		return name
+	}
+	return ""
+}
+
+func (f Files) readInput(in input, rows *rowWriter, done *meter) error {
+	source := f.Stdin
+	var seekable *os.File
+	if in.path != Stdin {
+		file, err := os.Open(in.path)
+		if err != nil {
+			return fmt.Errorf("cannot read %s: %w", in.path, errors.Unwrap(err))
+		}
+		defer file.Close()
+		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
+			seekable = file
+		}
+		source = file
+	}
+	buffered := bufio.NewReaderSize(meteredReader{source, done}, encodingSample)
+	if startsWith(buffered, "\x1f\x8b") {
+		unzipped, err := gzip.NewReader(buffered)
+		if err != nil {
+			return fmt.Errorf("%s: %w", rows.file, err)
+		}
+		buffered, seekable = bufio.NewReaderSize(unzipped, encodingSample), nil
+	}
+	format := cmp.Or(rows.settings.Format, formatOf(extension(in.path)))
+	switch {
+	case startsWith(buffered, "PK\x03\x04"), startsWith(buffered, "\xd0\xcf\x11\xe0"):
+		return fmt.Errorf("%s is a workbook or a zip archive; save the sheet as CSV, or unpack it", rows.file)
+	case startsWith(buffered, "\x28\xb5\x2f\xfd"), startsWith(buffered, "\xfd7zXZ"), startsWith(buffered, "BZh91AY"):
+		return fmt.Errorf("%s is compressed, but not with gzip; unpack it into standard input, and give - as the file", rows.file)
+	case format == formatParquet, startsWith(buffered, "PAR1\x15"):
+		if seekable == nil {
+			return readParquetStream(buffered, rows)
+		}
+		return readParquet(meteredFile{seekable, done}, rows)
+	}
+	text := &window{source: decode(buffered, rows.settings.encoding, rows.notice), line: 1}
+	if err := text.fill(); err != nil {
+		return fmt.Errorf("%s: %w", rows.file, err)
+	}
+	start := bytes.TrimSpace(text.data)
+	if len(start) == 0 && text.ended {
+		return fmt.Errorf("%s is empty, as a failed export is; a file of no rows needs a header, or [] in JSON", rows.file)
+	}
+	if format == formatJSON || format == "" && looksLikeJSON(start) {
+		return readJSON(text, rows)
+	}
+	return readCSV(text, rows, format == formatTSV)
+}
+
+func startsWith(r *bufio.Reader, magic string) bool {
+	start, _ := r.Peek(len(magic)) // an error comes again at the first read
+	return string(start) == magic
+}
+
+// meter counts the bytes taken from files.
+type meter struct{ atomic.Int64 }
+
+type meteredReader struct {
+	source io.Reader
+	meter  *meter
+}
+
+func (r meteredReader) Read(p []byte) (int, error) {
+	n, err := r.source.Read(p)
+	r.meter.Add(int64(n))
+	return n, err
+}
+
+type meteredFile struct {
+	file  *os.File
+	meter *meter
+}
+
+func (f meteredFile) ReadAt(p []byte, offset int64) (int, error) {
+	f.meter.Add(int64(len(p)))
+	return f.file.ReadAt(p, offset)
+}
+
+func (f meteredFile) Seek(offset int64, whence int) (int64, error) {
+	return f.file.Seek(offset, whence)
+}

@@ -1,0 +1,92 @@
+package server
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"freshet/internal/transfer"
+	"freshet/internal/types"
+)
+
+// serveRequest answers a query that carries a request of package transfer. It
+// reports false for ordinary SQL.
+func (c *connection) serveRequest(ctx context.Context, query string) bool {
+	request, err := transfer.ParseRequest(query)
+	if request == nil && err == nil {
+		return false
+	}
+	if err == nil {
+		err = c.answer(ctx, request)
+	}
+	if err != nil {
+		c.report(err, "")
+	}
+	return true
+}
+
+func (c *connection) answer(ctx context.Context, request *transfer.Request) (err error) {
+	var answer any
+	switch {
+	case request.Load != nil:
+		rows := transfer.Batches(&copyReader{connection: c}, request.Load.Target.Schema())
+		answer, err = c.session.Load(ctx, *request.Load, rows, &result{connection: c, ctx: ctx})
+	case request.Discover != nil:
+		answer, err = c.session.Discover(ctx, *request.Discover)
+	default:
+		answer, err = c.session.LoadTarget(ctx, request.Describe)
+	}
+	if err != nil {
+		return err
+	}
+	text, err := json.Marshal(answer)
+	if err != nil {
+		return err
+	}
+	if err := c.describeRows([]types.Column{{Name: "ANSWER", Type: types.Of(types.Variant)}}, nil); err != nil {
+		return err
+	}
+	c.send(&pgproto3.DataRow{Values: [][]byte{text}})
+	c.send(&pgproto3.CommandComplete{CommandTag: []byte("SELECT 1")})
+	return nil
+}
+
+// copyReader asks the client for COPY data, and reads it. Only CopyDone is io.EOF,
+// so a client that dies between two frames has not sent a whole load.
+type copyReader struct {
+	connection *connection
+	asked      bool
+	data       []byte
+}
+
+func (r *copyReader) Read(p []byte) (int, error) {
+	if c := r.connection; !r.asked {
+		r.asked = true
+		c.send(&pgproto3.CopyInResponse{OverallFormat: 1})
+		if err := c.out.Flush(); err != nil {
+			return 0, err
+		}
+	}
+	for len(r.data) == 0 {
+		message, err := r.connection.in.Receive()
+		if err != nil {
+			return 0, errDisconnected
+		}
+		switch m := message.(type) {
+		case *pgproto3.CopyData:
+			r.data = m.Data
+		case *pgproto3.CopyDone:
+			return 0, io.EOF
+		case *pgproto3.CopyFail:
+			return 0, fmt.Errorf("%w by the client: %s", errCanceled, m.Message)
+		default:
+			return 0, refuse(protocolViolation, "unexpected message %T among the rows of a load", message)
+		}
+	}
+	n := copy(p, r.data)
+	r.data = r.data[n:]
+	return n, nil
+}
