@@ -268,8 +268,26 @@ func fromVariant(f *frame, i int) (err error) {
 	case kind == types.Boolean && first <= '9':
 		f.out.AppendInt(bit(string(text) != "0"))
 		return nil
+	case (kind == types.Timestamp || kind == types.TimestampTZ) && first <= '9':
+		return appendJSONEpoch(f.out, text)
 	}
 	return appendParsed(f.out, text)
+}
+
+// appendJSONEpoch reads a JSON number as a time from 1970. As in Snowflake, it is
+// in the first of seconds, milli-, micro- and nanoseconds that makes it less than
+// a thousand years.
+func appendJSONEpoch(out *changelog.Vector, text []byte) error {
+	const decimals, millennium = 9, 1000 * 365 * 86400
+	x, err := types.ParseNumber(text, types.Decimal(types.MaxPrecision, decimals))
+	if err != nil {
+		return err
+	}
+	scale := decimals
+	for size := math.Abs(types.NumberToFloat(x, decimals)); size >= millennium && scale < decimals+9; size /= 1000 {
+		scale += 3
+	}
+	return appendEpoch(out, x, scale)
 }
 
 // appendParsed reads text as a value of out's type, which is not VARIANT.

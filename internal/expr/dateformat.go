@@ -95,6 +95,7 @@ func literalElement(text string) formatElement {
 // compileDateFormat refuses letters that it does not know, rather than print them.
 func compileDateFormat(format string) (elements dateFormat, _ error) {
 	known := formatElements()
+	zulu := !strings.HasSuffix(strings.ToUpper(format), "TZ") // which in Postgres names the zone
 	for format != "" {
 		size := min(len("YYYY"), len(format))
 		for size > 0 && known[strings.ToUpper(format[:size])].write == nil {
@@ -108,7 +109,7 @@ func compileDateFormat(format string) (elements dateFormat, _ error) {
 		literal, rest := format[:size], format[size:]
 		if letter := format[0] | 0x20; literal == `"` {
 			literal, rest, _ = strings.Cut(rest, `"`)
-		} else if letter >= 'a' && letter <= 'z' && letter != 't' {
+		} else if letter >= 'a' && letter <= 'z' && letter != 't' && (format != "Z" || !zulu) {
 			return nil, fmt.Errorf("the format element at '%s' is not supported; put plain text in double quotes", format)
 		}
 		elements, format = append(elements, literalElement(literal)), rest
