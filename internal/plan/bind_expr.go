@@ -8,6 +8,7 @@ import (
 
 	"freshet/internal/expr"
 	"freshet/internal/sql"
+	"freshet/internal/types"
 )
 
 // bind type-checks an expression over the block's rows. Every error has a position.
@@ -102,6 +103,10 @@ func (k *block) bindCast(e *sql.Cast) (expr.Expr, error) {
 	switch {
 	case err != nil:
 		return nil, err
+	case e.JSON && value.Type().Kind == types.Varchar && e.Try:
+		return expr.Call("TRY_PARSE_JSON", value)
+	case e.JSON && value.Type().Kind == types.Varchar:
+		return expr.Call("PARSE_JSON", value)
 	case e.Try:
 		return expr.TryCast(value, e.Type)
 	}
@@ -125,12 +130,16 @@ func (k *block) bindCall(call *sql.Call) (expr.Expr, error) {
 		return k.Session[call.Name], nil
 	}
 	if len(call.Args) == 2 && (call.Name == "+" || call.Name == "-") {
-		if interval, ok := call.Args[1].(*sql.Interval); ok {
-			return k.bindShift(call.Args[0], interval, call.Name == "-")
+		if interval, times := asInterval(call.Args[1]); interval != nil {
+			return k.bindShift(call.Args[0], interval, times, call.Name == "-")
 		}
-		if interval, ok := call.Args[0].(*sql.Interval); ok && call.Name == "+" {
-			return k.bindShift(call.Args[1], interval, false)
+		if interval, times := asInterval(call.Args[0]); interval != nil && call.Name == "+" {
+			return k.bindShift(call.Args[1], interval, times, false)
 		}
+	}
+	call, err := k.spellOutStar(call)
+	if err != nil {
+		return nil, err
 	}
 	args, err := k.bindArguments(call)
 	if err != nil {
@@ -184,17 +193,40 @@ func (k *block) bindSequence(call *sql.Call) (expr.Expr, error) {
 	return reference(k.node, 0), nil
 }
 
+// asInterval recognises an interval, and what it is multiplied by, if anything.
+func asInterval(e sql.Expr) (interval *sql.Interval, times sql.Expr) {
+	if product, ok := e.(*sql.Call); ok && product.Name == "*" && len(product.Args) == 2 {
+		for i, factor := range product.Args {
+			if interval, ok := factor.(*sql.Interval); ok {
+				return interval, product.Args[1-i]
+			}
+		}
+	}
+	interval, _ = e.(*sql.Interval)
+	return interval, nil
+}
+
 // bindShift moves a date or a time by each step of an interval in turn.
-func (k *block) bindShift(start sql.Expr, interval *sql.Interval, back bool) (expr.Expr, error) {
-	e, err := k.bind(start)
+func (k *block) bindShift(start sql.Expr, interval *sql.Interval, times sql.Expr, back bool) (expr.Expr, error) {
+	bound, err := k.bindAll([]sql.Expr{start, times})
 	if err != nil {
 		return nil, err
+	}
+	e, factor := bound[0], bound[1]
+	if factor != nil && (factor.Type().Kind != types.Number || factor.Type().Scale != 0) {
+		return nil, sql.Errorf(times.Position(), "an INTERVAL can only be multiplied by a whole number, not %s", factor.Type())
 	}
 	for _, step := range interval.Steps {
 		if back {
 			step.Count = -max(step.Count, -math.MaxInt64)
 		}
-		if e, err = expr.Call("DATEADD", expr.String(step.Part), expr.Int(step.Count), e); err != nil {
+		count := expr.Int(step.Count)
+		if factor != nil {
+			if count, err = expr.Call("*", count, factor); err != nil {
+				return nil, err
+			}
+		}
+		if e, err = expr.Call("DATEADD", expr.String(step.Part), count, e); err != nil {
 			return nil, sql.At(interval.Pos, err)
 		}
 	}

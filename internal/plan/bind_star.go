@@ -55,6 +55,27 @@ func (k *block) starItems(star *sql.Star) ([]*item, error) {
 	return items, nil
 }
 
+// spellOutStar gives a call such as HASH(*) the columns as its arguments.
+func (k *block) spellOutStar(call *sql.Call) (*sql.Call, error) {
+	named := call.Name == "OBJECT_CONSTRUCT" || call.Name == "OBJECT_CONSTRUCT_KEEP_NULL"
+	if len(call.Args) != 1 || !named && call.Name != "HASH" && call.Name != "ARRAY_CONSTRUCT" {
+		return call, nil
+	}
+	star, ok := call.Args[0].(*sql.Star)
+	if !ok {
+		return call, nil
+	}
+	items, err := k.starItems(star)
+	spelled := &sql.Call{Pos: call.Pos, Name: call.Name}
+	for _, column := range items {
+		if named {
+			spelled.Args = append(spelled.Args, &sql.Literal{Pos: star.Pos, Kind: sql.StringLiteral, Text: column.name})
+		}
+		spelled.Args = append(spelled.Args, column.expr)
+	}
+	return spelled, err
+}
+
 // starPosition finds a name among the columns that a * stands for.
 func starPosition(columns scope, name sql.Ident) (int, error) {
 	visible := slices.Clone(columns)

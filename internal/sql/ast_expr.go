@@ -136,6 +136,7 @@ type Cast struct {
 	Value Expr
 	Type  types.Type
 	Try   bool
+	JSON  bool // the type was written JSON or JSONB, so text is parsed
 }
 
 // Case is a CASE expression.

@@ -10,11 +10,13 @@ func (p *parser) function(name Name) Expr {
 	case len(name.Parts) > 1:
 		p.fail(Errorf(name.Pos, "no function %s", name))
 	case c.Name == "CAST" || c.Name == "TRY_CAST":
-		cast := &Cast{Pos: c.Pos, Value: p.expr(), Try: c.Name == "TRY_CAST"}
+		value := p.expr()
 		p.expect("AS")
-		cast.Type = p.dataType()
+		cast := p.castTo(c.Pos, value, c.Name == "TRY_CAST")
 		p.expect(")")
 		return cast
+	case takesPrecision(c.Name) && p.token.kind == numberToken:
+		p.integer("a precision", 0, 9) // every time keeps microseconds
 	case p.token.is("*"):
 		c.Args = []Expr{&Star{Pos: p.advance().Pos}}
 	case p.token.is("SELECT", "WITH"):
@@ -39,7 +41,7 @@ func (p *parser) arguments(c *Call) {
 		p.advance()
 	case c.Name == "POSITION":
 		c.Args = []Expr{p.exprAbove(matchLevel)}
-	case c.Name == "TRIM" && p.token.is("BOTH", "LEADING", "TRAILING") && !p.peek(1).is(",", ")"):
+	case c.Name == "TRIM" && p.token.is("BOTH", "LEADING", "TRAILING", "FROM") && !p.peek(1).is(",", ")"):
 		p.trimArguments(c)
 		return
 	default:
@@ -79,9 +81,9 @@ func (p *parser) argumentAfter(c *Call, keyword string) bool {
 	return found
 }
 
-// trimArguments parses {BOTH | LEADING | TRAILING} [characters] FROM text.
+// trimArguments parses [{BOTH | LEADING | TRAILING} [characters]] FROM text.
 func (p *parser) trimArguments(c *Call) {
-	switch p.advance().text {
+	switch p.acceptAny("BOTH", "LEADING", "TRAILING") {
 	case "LEADING":
 		c.Name = "LTRIM"
 	case "TRAILING":
@@ -100,6 +102,14 @@ func (p *parser) trimArguments(c *Call) {
 func takesDatePart(function string) bool {
 	switch function {
 	case "DATEADD", "TIMEADD", "TIMESTAMPADD", "DATEDIFF", "TIMEDIFF", "TIMESTAMPDIFF", "DATE_TRUNC", "DATE_PART", "EXTRACT":
+		return true
+	}
+	return false
+}
+
+func takesPrecision(function string) bool {
+	switch function {
+	case "CURRENT_TIMESTAMP", "CURRENT_TIME", "LOCALTIMESTAMP", "LOCALTIME":
 		return true
 	}
 	return false

@@ -155,10 +155,7 @@ func (p *parser) isTest(left Expr, op token) Expr {
 func (p *parser) postfix(left Expr, op token) Expr {
 	switch op.text {
 	case "::":
-		if literal, ok := left.(*Literal); ok && literal.Kind == StringLiteral && p.accept("INTERVAL") {
-			return p.intervalSteps(literal.Pos, token{Pos: literal.Pos, text: literal.Text})
-		}
-		return &Cast{Pos: op.Pos, Value: left, Type: p.dataType()}
+		return p.castTo(op.Pos, left, false)
 	case ":":
 		left = p.pathKey(left)
 	default:
@@ -170,6 +167,22 @@ func (p *parser) postfix(left Expr, op token) Expr {
 		left = p.pathKey(left)
 	}
 	return left
+}
+
+// castTo parses the type of a cast. The other names of VARIANT each convert in
+// their own way.
+func (p *parser) castTo(pos Pos, value Expr, try bool) Expr {
+	if literal, ok := value.(*Literal); ok && literal.Kind == StringLiteral && p.accept("INTERVAL") {
+		return p.intervalSteps(literal.Pos, token{Pos: literal.Pos, text: literal.Text})
+	}
+	if p.token.is("ARRAY", "OBJECT") {
+		if try {
+			p.fail(Unsupported(p.token.Pos, "TRY_CAST to "+p.token.text).WithHint("use TRY_PARSE_JSON or AS_" + p.token.text))
+		}
+		return call(pos, "TO_"+p.advance().text, value)
+	}
+	json := p.token.is("JSON", "JSONB")
+	return &Cast{Pos: pos, Value: value, Type: p.dataType(), Try: try, JSON: json}
 }
 
 // pathKey parses a key of a VARIANT path, which keeps its case.

@@ -94,6 +94,7 @@ func (p *parser) source() Source {
 	}
 	name := p.tableName()
 	if p.token.is("(") {
+		p.refuseTableFunction(name)
 		p.fail(Errorf(pos, "a table function must be inside TABLE(...)").WithHint("write TABLE(" + name.String() + "(...))"))
 	}
 	return &TableName{Name: name, Alias: p.alias()}
@@ -120,6 +121,7 @@ func (p *parser) parenSource(pos Pos) Source {
 }
 
 func (p *parser) tableFunction(name Name) *TableFunction {
+	p.refuseTableFunction(name)
 	function := &TableFunction{Name: name}
 	if !p.accept("(", ")") {
 		function.Args = parenList(p, func() Argument {
@@ -133,6 +135,17 @@ func (p *parser) tableFunction(name Name) *TableFunction {
 		})
 	}
 	return function
+}
+
+// refuseTableFunction names the way to do what some well-known functions do.
+func (p *parser) refuseTableFunction(name Name) {
+	instead := map[string]string{
+		"UNNEST": "array", "SPLIT_TO_TABLE": "SPLIT(...)",
+		"STRTOK_SPLIT_TO_TABLE": "STRTOK_TO_ARRAY(...)", "GENERATE_SERIES": "ARRAY_GENERATE_RANGE(...)",
+	}
+	if input, ok := instead[name.Last()]; ok {
+		p.fail(Unsupported(name.Pos, name.Last()).WithHint("write LATERAL FLATTEN(" + input + ")"))
+	}
 }
 
 func (p *parser) alias() Alias {
