@@ -162,9 +162,10 @@ func (g *queryGenerator) using(a, b relation) relation {
 		join += " USING (u)"
 	}
 	star := g.IntN(4)
-	if star == 1 {
+	switch star {
+	case 1:
 		r.columns = r.columns[:2]
-	} else if star == 2 {
+	case 2:
 		r.columns[1].name = "z"
 	}
 	r.name = "(SELECT *" + []string{"", " EXCLUDE (y)", " RENAME (x AS z)", " REPLACE (u + 1 AS u)"}[star] + " FROM " + left + join + ")"
