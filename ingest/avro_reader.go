@@ -68,9 +68,10 @@ func (r *avroReader) read(d *datum, data, header []byte) (bare *token, err error
 		}
 	}
 	p := r.last
-	d.data, d.nodes, d.schema, d.encodings = body, p.nodes, p.schema, r.rows.defaults
-	if p.schema != nil {
-		d.encodings = p.schema.encodings
+	if d.data = body; d.schema != p.schema || p.schema == nil {
+		if d.nodes, d.schema, d.encodings = p.nodes, p.schema, r.rows.defaults; p.schema != nil {
+			d.encodings = p.schema.encodings
+		}
 	}
 	r.skipper.budget = avroBudget(body)
 	// Bytes left over suggest the wrong schema, except the newline that a file may end in.
@@ -114,7 +115,7 @@ func (r *avroReader) compile(p *avroPlan, record *avroNode, o *object) []avroSte
 	steps, fields := make([]avroStep, len(record.children)), make([]schemaField, len(record.children))
 	for i, slot := range o.match(len(steps), func(i int) string { return record.names[i] }) {
 		n := record.children[i]
-		if steps[i].node = n; slot >= 0 {
+		if steps[i].node, steps[i].opaque = n, n.sole().kind == avroUnion; slot >= 0 {
 			steps[i] = r.step(p, n, &o.tokens[slot], o.children[slot])
 		}
 		fields[i] = n.sole().schemaField
@@ -143,10 +144,11 @@ func (r *avroReader) run(steps []avroStep, o *object, data []byte, i int) int {
 		n, t := s.node, s.token
 		var x int64
 		if n.kind == avroUnion && !s.opaque {
-			if x, i = readLong(data, i); i < 0 || uint64(x) >= uint64(len(n.children)) {
+			// With at most two branches, the number takes one byte.
+			if i >= len(data) || data[i]&1 != 0 || int(data[i]>>1) >= len(n.children) {
 				return -1
 			}
-			n = n.children[x]
+			n, i = n.children[data[i]>>1], i+1
 		}
 		start, kind, scale := i, tokenAvro, 0
 		switch n.kind {
@@ -217,7 +219,7 @@ func readLong(data []byte, i int) (int64, int) {
 	var u uint64
 	for shift := uint(0); uint(i) < uint(len(data)) && shift < 64; shift += 7 {
 		b := data[i]
-		if i, u = i+1, u|uint64(b&0x7F)<<shift; b < 0x80 {
+		if i, u = i+1, u|uint64(b&0x7F)<<(shift&63); b < 0x80 {
 			return int64(u>>1) ^ -int64(u&1), i
 		}
 	}

@@ -80,6 +80,9 @@ func (d *decoder) begin(records []*kgo.Record) (*segment, int) {
 	stage := d.stage(first, kind)
 	for ; n < len(records) && kind != segmentEnd && (stage == notBootstrap || stage == bootstrapRows); n++ {
 		r := records[n]
+		if len(r.Headers) == 0 && kind == segmentChanges && d.maxwell == nil {
+			continue
+		}
 		if k, s := classify(r); (k != kind || !bytes.Equal(s, snapshot) || d.stage(r, k) != stage) && !r.Attrs.IsControl() {
 			break
 		}

@@ -53,6 +53,7 @@ type rowSchema struct {
 	columns   []int // by field: its column, or -1
 	encodings []encoding
 	drift     *drift   // nil if ON_SCHEMA_CHANGE sees none
+	watched   bool     // watch has something to do for its rows
 	counters  []*int64 // of the fields that are ignored
 }
 
@@ -79,6 +80,7 @@ func (w *rowWriter) bind(fields []schemaField) *rowSchema {
 	if w.fields.mode != schemaIgnore && len(differs.added)+len(differs.missing) > 0 {
 		s.drift = &differs
 	}
+	s.watched = s.drift != nil || len(s.counters) > 0
 	return s
 }
 

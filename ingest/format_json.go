@@ -136,7 +136,7 @@ func (k *keyReader) readText(key []byte) (image, error) {
 		scanValue(key, 0, 0, t)
 	}
 	d := k.objects.row.datum
-	d.data, d.encodings = key, k.rows.defaults
+	d.data, d.encodings, d.schema = key, k.rows.defaults, nil
 	return image{d, k.bare}, nil
 }
 

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -39,6 +40,7 @@ type rowWriter struct {
 	isKey    []bool
 	version  int     // the column that a delete carries besides its key, or -1
 	limits   []int64 // what a NUMBER column's unscaled values stay below, at most 10^18; else 0
+	plain    []bool  // the column takes a field, not metadata
 	exact    []bool  // the column refuses a value that it would have to round
 	defaults []encoding
 
@@ -61,14 +63,14 @@ func newRowWriter(d Definition) *rowWriter {
 	n := len(d.Columns)
 	w := &rowWriter{
 		columns: d.Columns, options: make([]columnOptions, n), key: d.Key, isKey: make([]bool, n), version: -1,
-		limits: make([]int64, n), exact: make([]bool, n), values: newConverter(), partial: &partialRows{},
+		limits: make([]int64, n), plain: make([]bool, n), exact: make([]bool, n), values: newConverter(), partial: &partialRows{},
 		placeholders: newPlaceholders(d.Options.Placeholder), zeroDates: d.Options.isMySQL(),
 		fields: fieldWatch{mode: cmp.Or(d.Options.OnSchemaChange, schemaIgnore), counters: map[string]*int64{}},
 	}
 	for i, column := range d.Columns {
 		w.options[i], _ = d.columnOptions(i) // Check has passed them
 		w.defaults = append(w.defaults, defaultEncoding(column.Type, d.Options, w.options[i]))
-		if column.Type.Kind == types.Number && w.options[i].Metadata == "" {
+		if w.plain[i] = w.options[i].Metadata == ""; w.plain[i] && column.Type.Kind == types.Number {
 			w.limits[i] = w.values.pow10[min(column.Type.Precision, 18)]
 		}
 		// The type of a column that records add is a guess from its first value.
@@ -94,7 +96,7 @@ func (w *rowWriter) newObject() *object {
 
 // appendRow appends every column of an image.
 func (w *rowWriter) appendRow(row image, weight int64) error {
-	if weight > 0 && (row.schema != nil || row.relearned || len(row.strangers) > 0) {
+	if weight > 0 && (row.relearned || len(row.strangers) > 0 || (row.schema != nil && row.schema.watched)) {
 		if err := w.watch(row); err != nil {
 			return err
 		}
@@ -105,12 +107,38 @@ func (w *rowWriter) appendRow(row image, weight int64) error {
 		t, v := &tokens[i], w.batch.Columns[i]
 		if t.kind == tokenSmall && int(t.scale) == v.Type.Scale && max(t.digits, -t.digits) < limit {
 			v.AppendInt(t.digits)
-		} else if err := w.appendColumn(row, i); err != nil {
-			return err
+		} else if !w.plain[i] || !w.appendCommon(v, row.data, t, &row.encodings[i]) {
+			if err := w.appendColumn(row, i); err != nil {
+				return err
+			}
 		}
 	}
 	w.finish(weight)
 	return nil
+}
+
+// appendCommon is a short cut through appendColumn for the commonest dates,
+// timestamps and strings. It reports whether it took the value.
+func (w *rowWriter) appendCommon(v *changelog.Vector, data []byte, t *token, e *encoding) bool {
+	x, ok := t.digits, false
+	switch kind, whole := v.Type.Kind, t.kind == tokenSmall && t.scale == 0; {
+	case kind == types.Date && whole:
+		ok = e.logical == logicalDate && x >= types.MinDate && x <= types.MaxDate
+	case kind == types.Date && t.kind == tokenString && t.end-t.start == int32(len(`"2006-01-02"`)):
+		x, ok = parseISO(data[t.start+1 : t.end-1])
+		x /= types.Day
+	case (kind == types.Timestamp || kind == types.TimestampTZ) && whole:
+		ok = e.logical == logicalTimestamp && e.unit == time.Microsecond && x >= types.MinTimestamp && x <= types.MaxTimestamp
+	case kind == types.Varchar && (t.kind == tokenString || t.kind == tokenText) && e.logical <= logicalText:
+		if text := unquote(data, t, nil); (v.Type.Length == 0 || len(text) <= v.Type.Length) && !w.placeholders.match(data, t) {
+			v.AppendBytes(text)
+			return true
+		}
+	}
+	if ok {
+		v.AppendInt(x)
+	}
+	return ok
 }
 
 // appendDelete appends the delete of an image's key, with its version if it has one.
