@@ -3,6 +3,7 @@ package operators
 import (
 	"bytes"
 	"cmp"
+	"slices"
 
 	"freshet/changelog"
 	"freshet/internal/plan"
@@ -13,13 +14,14 @@ import (
 // threshold keeps the rows on one side of a bound that moves.
 //
 // Delta rule: the old rows between the old bound and the new enter or leave, and
-// the changes are filtered by the new bound.
+// the changes are filtered by the new bound. With a mark, they change their mark
+// instead, and the changes are marked by the new bound.
 // State: (value, row) -> count, with the values that are kept first and without
 // NULL; and bound -> count.
 // Cost: one seek per changed row, and the rows that cross the bound.
 func (r *run) threshold(n *plan.Threshold, number int, in, bound changelog.Stream) changelog.Stream {
 	return func(emit changelog.Emit) error {
-		t := &threshold{run: r, node: n, schema: schemaOf(n), index: r.index(number, 0), emit: emit}
+		t := &threshold{run: r, node: n, schema: schemaOf(n.Input), index: r.index(number, 0), emit: emit}
 		t.layout = changelog.Layout{{Column: n.Column, Descending: n.Above}}.Whole(len(t.schema))
 		before, after, err := t.moveCut(bound, r.index(number, 1))
 		if err != nil {
@@ -28,11 +30,19 @@ func (r *run) threshold(n *plan.Threshold, number int, in, bound changelog.Strea
 		if err := t.cross(before, after); err != nil {
 			return err
 		}
-		pass := func(b *changelog.Batch) error { return emit(t.below(after, b)) }
+		pass := func(b *changelog.Batch) error { return emit(t.apply(after, b)) }
 		if r.State == nil {
-			return withoutNulls(in, n.Column)(pass)
+			return in(pass)
 		}
-		return r.fill(t.index, t.layout, withoutNulls(in, n.Column), pass)
+		passed := func(store changelog.Emit) error {
+			return in(func(b *changelog.Batch) error {
+				if err := pass(b); err != nil {
+					return err
+				}
+				return store(b)
+			})
+		}
+		return r.fill(t.index, t.layout, withoutNulls(passed, n.Column), nil)
 	}
 }
 
@@ -86,7 +96,7 @@ func (t *threshold) cross(from, to []byte) error {
 	if sign < 0 {
 		from, to = to, from
 	}
-	cursor, out := t.index.Cursor(), changelog.NewDecoder(t.layout, t.schema, t.emit)
+	cursor, out := t.index.Cursor(), changelog.NewDecoder(t.layout, t.schema, t.emitCrossed)
 	var err error
 	for more := cursor.Seek(from); more && err == nil && bytes.Compare(cursor.Key, to) < 0; more = cursor.Next() {
 		err = out.Add(cursor.Key, nil, sign*cursor.Count())
@@ -94,13 +104,43 @@ func (t *threshold) cross(from, to []byte) error {
 	return out.Close(cmp.Or(cursor.Close(), err))
 }
 
-// below returns the rows of b that a cut keeps.
-func (t *threshold) below(cut []byte, b *changelog.Batch) *changelog.Batch {
+// emitCrossed emits rows that enter or leave. With a mark, a row that enters
+// also leaves the rows marked false, and one that leaves joins them.
+func (t *threshold) emitCrossed(b *changelog.Batch) error {
+	if !t.node.Marked {
+		return t.emit(b)
+	}
+	opposite := &changelog.Batch{Columns: b.Columns, Weights: make([]int64, b.Len())}
+	for row, weight := range b.Weights {
+		opposite.Weights[row] = -weight
+	}
+	if err := t.emit(withMark(opposite, func(int) bool { return false })); err != nil {
+		return err
+	}
+	return t.emit(withMark(b, func(int) bool { return true }))
+}
+
+// apply keeps or marks the rows of b that are below a cut.
+func (t *threshold) apply(cut []byte, b *changelog.Batch) *changelog.Batch {
 	var value []byte
-	return keep(b, func(row int) bool {
+	below := func(row int) bool {
 		value = t.layout[:1].Append(value[:0], b.Columns, row)
-		return bytes.Compare(value, cut) < 0
-	})
+		return !b.Columns[t.node.Column].IsNull(row) && bytes.Compare(value, cut) < 0
+	}
+	if t.node.Marked {
+		return withMark(b, below)
+	}
+	return keep(b, below)
+}
+
+func withMark(b *changelog.Batch, test func(row int) bool) *changelog.Batch {
+	mark := &changelog.Vector{Type: types.Of(types.Boolean), Ints: make([]int64, b.Len())}
+	for row := range mark.Ints {
+		if test(row) {
+			mark.Ints[row] = 1
+		}
+	}
+	return &changelog.Batch{Columns: append(slices.Clip(b.Columns), mark), Weights: b.Weights}
 }
 
 func withoutNulls(in changelog.Stream, column int) changelog.Stream {

@@ -77,8 +77,8 @@ func (k *block) compareWithExtremes(n Node, c comparison, negated bool) expr.Exp
 	case c.operator == "<>":
 		extreme = provided([]expr.Expr{apply("=", s.least, s.highest)}, extreme)
 	}
-	empty.absenceOf = k.scalarOf(s.node, provided([]expr.Expr{apply("NOT", hasNull)}, extreme))
-	return threeValued(anyOf(empty, holds(opposite(c.operator), empty.absenceOf)), allOf(apply("NOT", some), unknown))
+	bound := k.scalarOf(s.node, provided([]expr.Expr{apply("NOT", hasNull)}, extreme))
+	return threeValued(anyOf(empty, holds(opposite(c.operator), bound)), allOf(apply("NOT", some), unknown))
 }
 
 // anyUnknown says of each of k's rows whether p has one for which the tests

@@ -244,7 +244,9 @@ func checkTypes(t *testing.T, text string, p *Plan) {
 		case *Join:
 			want, exprs = elements(types.OfColumns(joinedColumns(n.Kind, n.Left, n.Right)), n.Select), split(n.Condition)
 		case *Threshold:
-			want = in[:len(in)-1]
+			if want = slices.Clone(in[:len(in)-1]); n.Marked {
+				want = append(want, types.Of(types.Boolean))
+			}
 		case *Aggregate:
 			want = append(elements(in, n.GroupBy), got[len(got)-len(n.Calls):]...)
 		case *UnionAll:

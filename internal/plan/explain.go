@@ -56,7 +56,8 @@ func describe(n Node) string {
 	case *Join:
 		return describeJoin(n)
 	case *Threshold:
-		return fmt.Sprintf("Threshold #%d %s%s%s bound", n.Column, when(n.Above, ">"), when(!n.Above, "<"), when(n.OrEqual, "="))
+		return fmt.Sprintf("Threshold %s#%d %s%s%s bound", when(n.Marked, "mark "), n.Column,
+			when(n.Above, ">"), when(!n.Above, "<"), when(n.OrEqual, "="))
 	case *TopN:
 		return fmt.Sprintf("TopN by [%s] order [%s] %s limit %d%s%s", list(n.PartitionBy, number), list(n.OrderBy, describeField),
 			n.Rank, n.Limit, when(n.Offset > 0, fmt.Sprint(" offset ", n.Offset)), when(n.Numbered, " numbered"))

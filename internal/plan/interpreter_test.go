@@ -49,11 +49,16 @@ func (in *interpreter) run(n Node) (out [][]int64) {
 	case *Join:
 		return in.join(n, rows, in.run(n.Right))
 	case *Threshold:
-		for _, bound := range in.run(n.Bound) {
-			for _, row := range rows {
-				if x := row[n.Column]; x != null && bound[0] != null && (x == bound[0] && n.OrEqual || x != bound[0] && x > bound[0] == n.Above) {
-					out = append(out, row)
+		bounds := in.run(n.Bound)
+		for _, row := range rows {
+			x, mark := row[n.Column], int64(0)
+			for _, bound := range bounds {
+				if x != null && bound[0] != null && (x == bound[0] && n.OrEqual || x != bound[0] && x > bound[0] == n.Above) {
+					mark = 1
 				}
+			}
+			if n.Marked || mark == 1 {
+				out = append(out, slices.Concat(row, []int64{mark})[:width(n)])
 			}
 		}
 	case *Window: // only ROW_NUMBER

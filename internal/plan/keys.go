@@ -104,6 +104,9 @@ func (d *dependencies) of(n Node) attributes {
 		d.add(nil, out.row)
 		return out
 	case *Threshold:
+		if n.Marked {
+			return d.withColumn(d.of(n.Input))
+		}
 		return d.of(n.Input)
 	case *pinned:
 		return d.of(n.Input)
@@ -227,7 +230,7 @@ func neverNull(n Node, column int) bool {
 	case *Scan:
 		return n.Schema[column].NotNull
 	case *Filter, *Dedup, *Sort, *Threshold, *pinned:
-		return neverNull(n.Inputs()[0], column)
+		return column < width(n.Inputs()[0]) && neverNull(n.Inputs()[0], column)
 	case *Project:
 		source, ok := expr.AsColumn(n.Exprs[column])
 		return ok && neverNull(n.Input, source)

@@ -44,6 +44,8 @@ type Threshold struct {
 	Column       int
 	Above        bool // keep values above the bound, rather than below
 	OrEqual      bool
+	// Marked yields every row, followed by a BOOLEAN that says whether it would be kept.
+	Marked bool
 }
 
 // Inputs implements Node.

@@ -33,10 +33,11 @@ func pruneColumns(n Node, need []int) Node {
 		n.Schema, n.Input, n.Column = schema, pruneColumns(n.Input, kept), kept.position(n.Column)
 		n.Select = mapAll(selected, kept.thenRest(middle))
 	case *Threshold:
-		kept := columnSet(sortedSet(need, []int{n.Column}))
+		middle := width(n.Input)
+		kept := columnSet(sortedSet(need, []int{n.Column})).before(middle)
 		n.Input, n.Bound, n.Column = pruneColumns(n.Input, kept), pruneColumns(n.Bound, []int{0}), kept.position(n.Column)
-		n.Schema = n.Input.Columns()
-		return pick(n, kept.positions(need))
+		n.Schema = slices.Concat(n.Input.Columns(), n.Schema[middle:])
+		return pick(n, mapAll(need, kept.thenRest(middle)))
 	case *TopN:
 		middle := width(n.Input)
 		kept := columnSet(sortedSet(need, n.PartitionBy, fieldColumns(n.OrderBy))).before(middle)

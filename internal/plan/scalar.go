@@ -38,8 +38,6 @@ type scalar struct {
 	// flag is the first argument of a call that fails if it is true, and is
 	// otherwise surplusOf.
 	surplusOf *scalar
-	// absenceOf is set on a flag that is true only when absenceOf is NULL.
-	absenceOf *scalar
 }
 
 func (s *scalar) String() string { return fmt.Sprint("$", s.id) }

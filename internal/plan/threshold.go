@@ -7,10 +7,6 @@ import (
 	"freshet/internal/types"
 )
 
-// maxRepeatedNodes bounds a tree that is planned twice to save a comparison with
-// ALL from reading every row.
-const maxRepeatedNodes = 200
-
 // comparison is left operator right.
 type comparison struct {
 	left     expr.Expr
@@ -64,22 +60,44 @@ func (b *binder) filterByScalar(n Node, condition expr.Expr) Node {
 		for _, check := range checks {
 			n = b.filterByScalar(n, check)
 		}
-		return b.threshold(n, c)
+		return b.threshold(n, c, false)
 	}
 	if hasScalar(condition) && len(expr.Columns(condition)) == 0 && !expr.CanFail(condition) && !expr.Volatile(condition) {
 		gate := b.valueOf(condition)
 		return keyedJoin(SemiJoin, n, filter(gate, reference(gate, 0)), nil)
 	}
-	if either := disjuncts(condition); len(either) == 2 && treeSize(n) <= maxRepeatedNodes {
-		flag, isScalar := either[0].(*scalar)
-		c, _, bounded := asBounded(either[1])
-		if isScalar && bounded && flag.absenceOf != nil && c.right == flag.absenceOf {
-			branches := []Node{b.filterByScalar(copyTree(n), flag), b.threshold(n, c)}
-			return &UnionAll{Output: Output{n.Columns()}, Branches: branches}
-		}
+	wide := n
+	if !expr.Volatile(condition) {
+		wide, condition = b.markComparisons(n, condition, nil)
 	}
-	wide, replace := b.withScalars(n, condition)
+	wide, replace := b.withScalars(wide, condition)
 	return pick(filter(wide, replace(condition)), sequence(width(n)))
+}
+
+// markComparisons adds a column to n for each bounded comparison among the ANDs
+// and ORs of a condition, and returns the condition over those. A mark is false
+// where its comparison is NULL, which a filter cannot tell without a NOT above it.
+// The guards hold wherever the condition is evaluated, and are never NULL.
+func (b *binder) markComparisons(n Node, condition expr.Expr, guards []expr.Expr) (Node, expr.Expr) {
+	if name, args := expr.Parts(condition); name == "AND" || name == "OR" {
+		guards = slices.Clone(guards)
+		for i := range args {
+			n, args[i] = b.markComparisons(n, args[i], guards)
+			guards = append(guards, apply("NOT", apply("EQUAL_NULL", args[i], expr.Bool(name == "OR"))))
+		}
+		return n, apply(name, args...)
+	}
+	c, checks, ok := asBounded(condition)
+	if !ok || needsGuards(c.right) {
+		return n, condition
+	}
+	if expr.CanFail(c.left) {
+		c.left = provided(guards, c.left)
+	}
+	n, replace := b.withScalars(n, c.left)
+	c.left = replace(c.left)
+	n = b.threshold(n, c, true)
+	return n, allOf(append(checks, reference(n, width(n)-1))...)
 }
 
 // asBounded recognises a comparison of a row's value, which it puts on the left,
@@ -108,11 +126,15 @@ func asBounded(condition expr.Expr) (c comparison, checks []expr.Expr, ok bool) 
 	})
 }
 
-// threshold keeps the rows of n for which a bounded comparison is true.
-func (b *binder) threshold(n Node, c comparison) Node {
-	bound := b.valueOf(c.right)
+// threshold keeps the rows of n for which a bounded comparison is true or, if
+// marked, adds a column that says so.
+func (b *binder) threshold(n Node, c comparison, marked bool) Node {
+	bound, kind := b.valueOf(c.right), SemiJoin
+	if marked {
+		kind = MarkJoin
+	}
 	if c.right = reference(bound, 0); c.operator == "=" {
-		return keyedJoin(SemiJoin, n, bound, keyPairs(apply("=", c.left, c.right)))
+		return keyedJoin(kind, n, bound, keyPairs(apply("=", c.left, c.right)))
 	}
 	// Rounding the finer side to the other's scale is exact, and cannot overflow.
 	if c.left.Type().Scale < c.right.Type().Scale {
@@ -121,10 +143,14 @@ func (b *binder) threshold(n Node, c comparison) Node {
 		c = c.turned().roundRight().turned()
 	}
 	input, columns := extend(n, []expr.Expr{c.left})
+	kept := sequence(width(n))
+	if marked {
+		kept = append(kept, width(input))
+	}
 	return pick(&Threshold{
-		Output: Output{input.Columns()}, Input: input, Bound: project(bound, []expr.Expr{c.right}),
-		Column: columns[0], Above: c.operator[0] == '>', OrEqual: len(c.operator) == 2,
-	}, sequence(width(n)))
+		Output: Output{joinedColumns(kind, input, bound)}, Input: input, Bound: project(bound, []expr.Expr{c.right}),
+		Column: columns[0], Above: c.operator[0] == '>', OrEqual: len(c.operator) == 2, Marked: marked,
+	}, kept)
 }
 
 func (c comparison) roundRight() comparison {
@@ -149,8 +175,11 @@ func followsClock(e expr.Expr) bool {
 }
 
 // isolateClock makes a scalar of the side of a comparison that follows the clock,
-// if the other side does not. It leaves any other condition as it is.
+// if the other side does not, also under AND and OR. It leaves all else as it is.
 func (b *binder) isolateClock(condition expr.Expr) expr.Expr {
+	if name, args := expr.Parts(condition); (name == "AND" || name == "OR") && expr.Volatile(condition) {
+		return apply(name, mapAll(args, b.isolateClock)...)
+	}
 	c, ok := asComparison(condition)
 	if !ok || !expr.Volatile(condition) {
 		return condition

@@ -130,13 +130,6 @@ func copyNode(n Node) Node {
 	return copyOf(n.(*pinned))
 }
 
-func copyTree(n Node) Node { return rewriteInputs(copyNode(n), copyTree) }
-
-func treeSize(n Node) (size int) {
-	Walk(n, func(Node) { size++ })
-	return size
-}
-
 // anyExpr reports whether some expression in or below n matches.
 func anyExpr(n Node, match func(expr.Expr) bool) bool {
 	return slices.ContainsFunc(exprSlots(n), func(slot *expr.Expr) bool { return match(*slot) }) ||
