@@ -136,10 +136,18 @@ func (k *block) unfilteredAggregate(call *sql.Call) (formula, error) {
 }
 
 func (k *block) countAggregate(call *sql.Call) (formula, error) {
-	if star, ok := call.Args[0].(*sql.Star); ok && len(call.Args) == 1 && star.Table == nil {
-		return single(Call{Func: CountRows}, nil, countType()), nil
+	written := call.Args
+	if star, ok := call.Args[0].(*sql.Star); ok && len(call.Args) == 1 {
+		if star.Table == nil {
+			return single(Call{Func: CountRows}, nil, countType()), nil
+		}
+		items, err := k.starItems(star)
+		if err != nil {
+			return formula{}, err
+		}
+		written = mapAll(items, func(it *item) sql.Expr { return it.expr })
 	}
-	args, err := k.bindAll(call.Args)
+	args, err := k.bindAll(written)
 	if err != nil {
 		return formula{}, err
 	}

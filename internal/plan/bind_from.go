@@ -16,7 +16,7 @@ type commonTables struct {
 }
 
 // source binds a FROM clause.
-func (b *binder) source(source sql.Source, with *commonTables) (Node, scope, error) {
+func (b *binder) source(source sql.Source, with *commonTables, selected []sql.SelectItem) (Node, scope, error) {
 	if b.sources++; b.sources > maxSources {
 		return nil, nil, sql.Errorf(source.Position(), "the query has more than %d tables and joins", maxSources)
 	}
@@ -26,7 +26,7 @@ func (b *binder) source(source sql.Source, with *commonTables) (Node, scope, err
 	var err error
 	switch s := source.(type) {
 	case *sql.Join:
-		return b.join(s, with)
+		return b.join(s, with, selected)
 	case *sql.TableName:
 		alias = s.Alias
 		node, table, err = b.table(s, with)

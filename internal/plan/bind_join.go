@@ -12,16 +12,17 @@ import (
 type joinSides struct {
 	*sql.Join
 	left, right *block
-	lateral     []expr.Expr // ties right to left; reads right's columns and left's exports
+	lateral     []expr.Expr      // ties right to left; reads right's columns and left's exports
+	selected    []sql.SelectItem // the select list, whose aliases ON may use
 }
 
 // join binds a loose join; pushFilters finds its keys.
-func (b *binder) join(s *sql.Join, with *commonTables) (Node, scope, error) {
-	node, columns, err := b.source(s.Left, with)
+func (b *binder) join(s *sql.Join, with *commonTables, selected []sql.SelectItem) (Node, scope, error) {
+	node, columns, err := b.source(s.Left, with, selected)
 	if err != nil {
 		return nil, nil, err
 	}
-	j := &joinSides{Join: s, left: b.blockWith(with, node, columns)}
+	j := &joinSides{Join: s, left: b.blockWith(with, node, columns), selected: selected}
 	if isFlatten(s.Right) {
 		return j.flatten()
 	}
@@ -64,7 +65,7 @@ func (j *joinSides) checkNames(right scope) error {
 func (j *joinSides) bindRight() (Node, scope, error) {
 	s, ok := j.Right.(*sql.Subquery)
 	if !ok || !s.Lateral {
-		return j.left.source(j.Right, j.left.with)
+		return j.left.source(j.Right, j.left.with, j.selected)
 	}
 	node, err := j.left.nested(s.Query, 0)
 	if err != nil {
@@ -114,12 +115,34 @@ func (j *joinSides) build(conditions []expr.Expr) Node {
 	return joinOn(InnerJoin, left, right, conditions...)
 }
 
+// onBlock returns the block in which ON is bound.
+func (j *joinSides) onBlock(pairs Node, right scope) *block {
+	k := j.left.blockWith(j.left.with, pairs, slices.Concat(j.left.scope, right))
+	for _, w := range j.selected {
+		if w.Alias != "" {
+			k.items = append(k.items, &item{name: w.Alias, aliased: true, expr: w.Expr})
+		}
+	}
+	return k
+}
+
+// bindAliasInOn binds an entry of the select list for a join's condition, which
+// has no place for a column that the entry would need.
+func (k *block) bindAliasInOn(name sql.Name, it *item) (expr.Expr, error) {
+	before := k.node
+	e, err := k.bindItem(it)
+	if err == nil && k.node != before {
+		return nil, sql.Unsupported(name.Pos, "an alias of a random value or of a joined subquery in ON")
+	}
+	return e, err
+}
+
 // restrict applies an inner join's ON or USING to its pairs of rows.
 func (j *joinSides) restrict(pairs Node, right scope) (Node, scope, error) {
 	if j.Natural || len(j.Using) > 0 {
 		return j.using(pairs, right, func(conditions []expr.Expr) Node { return filter(pairs, conditions...) })
 	}
-	k := j.left.blockWith(j.left.with, pairs, slices.Concat(j.left.scope, right))
+	k := j.onBlock(pairs, right)
 	err := k.restrict("ON", conjuncts(j.On))
 	return k.node, k.scope, err
 }
@@ -133,7 +156,7 @@ func (j *joinSides) outer() (Node, scope, error) {
 	if j.Natural || len(j.Using) > 0 {
 		return j.using(pairs, right, j.build)
 	}
-	k := j.left.blockWith(j.left.with, pairs, slices.Concat(j.left.scope, right))
+	k := j.onBlock(pairs, right)
 	k.subqueries = subqueries
 	if err := k.restrict("ON", conjuncts(j.On)); err != nil {
 		return nil, nil, err

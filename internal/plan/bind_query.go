@@ -56,7 +56,7 @@ func (b *binder) selectBody(s *sql.SelectBody, q *sql.Query, with *commonTables)
 	k := b.blockWith(with, oneRow(), nil)
 	var err error
 	if s.From != nil {
-		if k.node, k.scope, err = b.source(s.From, with); err != nil {
+		if k.node, k.scope, err = b.source(s.From, with, s.Items); err != nil {
 			return nil, err
 		}
 		k.generated = isGenerator(s.From)

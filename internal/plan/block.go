@@ -130,6 +130,9 @@ func (k *block) bindName(name sql.Name) (expr.Expr, error) {
 		if it != nil {
 			k.aliasDepth++
 			defer func() { k.aliasDepth-- }()
+			if k.clause == "ON" {
+				return k.bindAliasInOn(name, it)
+			}
 			return k.bindItem(it)
 		}
 	}

@@ -149,6 +149,9 @@ func scan(s string) (kind tokenKind, text string, size int) {
 	case strings.HasPrefix(s, "/*"):
 		return badToken, "this comment is never closed", len(s)
 	}
+	if strings.HasPrefix(s, "->>") {
+		return symbolToken, "->>", 3
+	}
 	switch pair := s[:min(2, len(s))]; pair {
 	case "::", "||", "<=", ">=", "<>", "=>", "->", "==":
 		return symbolToken, pair, 2

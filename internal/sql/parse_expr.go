@@ -2,7 +2,8 @@ package sql
 
 import (
 	"strconv"
-	"strings"
+
+	"freshet/internal/types"
 )
 
 // The levels of precedence, loosest first.
@@ -12,8 +13,8 @@ const (
 	notLevel
 	isLevel
 	compareLevel
-	matchLevel // BETWEEN, IN and LIKE
-	concatLevel
+	matchLevel  // BETWEEN, IN and LIKE
+	concatLevel // ||, -> and ->>
 	addLevel
 	multiplyLevel
 	zoneLevel // AT TIME ZONE
@@ -88,7 +89,7 @@ func (p *parser) infixLevel() int {
 		return compareLevel
 	case "BETWEEN", "IN", "LIKE", "ILIKE", "RLIKE", "REGEXP":
 		return matchLevel
-	case "||":
+	case "||", "->", "->>":
 		return concatLevel
 	case "+", "-":
 		return addLevel
@@ -123,6 +124,10 @@ func (p *parser) infix(left Expr, size, level int) Expr {
 		return negateIf(negated, p.match(left, size, op))
 	case postfixLevel:
 		return p.postfix(left, op)
+	case concatLevel:
+		if op.text != "||" {
+			return p.arrow(left, op)
+		}
 	case zoneLevel:
 		p.expect("TIME", "ZONE")
 		return call(op.Pos, "TIMEZONE", p.exprAbove(level), left)
@@ -167,6 +172,21 @@ func (p *parser) postfix(left Expr, op token) Expr {
 		left = p.pathKey(left)
 	}
 	return left
+}
+
+// arrow parses the key after -> or ->>. Only a literal is taken: anything else
+// could be the body of a lambda, or an index that Postgres counts from the end.
+func (p *parser) arrow(left Expr, op token) Expr {
+	key := p.exprAbove(concatLevel)
+	if _, literal := key.(*Literal); !literal {
+		p.fail(Errorf(op.Pos, "%s takes a literal key or index", op.text).
+			WithHint("write v[expression], or put parentheses around it to cast its result; lambdas are not supported"))
+	}
+	member := call(op.Pos, "GET", left, key)
+	if op.text == "->>" {
+		return &Cast{Pos: op.Pos, Value: member, Type: types.Of(types.Varchar)}
+	}
+	return member
 }
 
 // castTo parses the type of a cast. The other names of VARIANT each convert in
@@ -309,42 +329,4 @@ func (p *parser) named() Expr {
 		return p.function(name)
 	}
 	return &ColumnName{name}
-}
-
-// intervalSteps reads the literal of an interval, and any unit that follows it.
-func (p *parser) intervalSteps(pos Pos, literal token) Expr {
-	interval := &Interval{Pos: pos}
-	steps := literal.text
-	if p.token.kind == wordToken && len(strings.Fields(steps)) == 1 && isIntervalUnit(p.token.text) {
-		steps += " " + p.advance().text
-		p.secondsPrecision()
-		p.refuse("an interval of the form DAY TO HOUR", "TO")
-	}
-	words := strings.Fields(strings.ReplaceAll(steps, ",", " "))
-	if len(words) == 1 {
-		words = append(words, "SECOND")
-	}
-	for ; len(words) >= 2; words = words[2:] {
-		count, err := strconv.ParseInt(words[0], 10, 64)
-		if err != nil {
-			break
-		}
-		interval.Steps = append(interval.Steps, IntervalStep{Count: count, Part: strings.ToUpper(words[1])})
-	}
-	if len(words) > 0 || len(interval.Steps) == 0 || len(interval.Steps) > maxIntervalSteps {
-		p.fail(Errorf(literal.Pos, "cannot read the interval %s", QuoteString(literal.text)).
-			WithHint("write whole numbers with units, as in '1 day, 2 hours'"))
-	}
-	return interval
-}
-
-// maxIntervalSteps is more than there are date parts.
-const maxIntervalSteps = 16
-
-func isIntervalUnit(word string) bool {
-	switch strings.TrimSuffix(word, "S") {
-	case "YEAR", "QUARTER", "MONTH", "WEEK", "DAY", "HOUR", "MINUTE", "SECOND", "MILLISECOND", "MICROSECOND", "NANOSECOND":
-		return true
-	}
-	return false
 }

@@ -188,8 +188,6 @@ func (p *parser) hint() string {
 		return "did you mean =?"
 	case p.token.is("`"):
 		return "names are quoted with double quotes"
-	case p.token.is("->"):
-		return "read a VARIANT with column:key"
 	}
 	return ""
 }
