@@ -1,7 +1,6 @@
 package operators
 
 import (
-	"cmp"
 	"strings"
 
 	"freshet/changelog"
@@ -43,19 +42,12 @@ func (r *run) fail(columns []types.Column, b *changelog.Batch, failed []expr.Row
 // settleFailures adds the run's failures to those in the state, and returns the
 // first that remains.
 func (r *run) settleFailures() (failure, err error) {
-	l := newLeader(r.State.Index(0))
-	l.start(nil)
-	err = r.failures.Drain(func(entries *changelog.Entries) error {
-		for i, weight := range entries.Weights {
-			l.add(entries.Key(i), weight)
-		}
-		return nil
-	})
-	if first, found := l.finish(); found {
+	_, first, err := applyAll(r.State.Index(0), r.failures)
+	if first != nil {
 		row, cause, _ := strings.Cut(string(first), "\x00")
 		failure = &ExpressionError{Cause: cause, Row: row}
 	}
-	return failure, cmp.Or(l.close(), err)
+	return failure, err
 }
 
 func describeRow(columns []types.Column, b *changelog.Batch, row int) string {

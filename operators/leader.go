@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 
+	"freshet/changelog"
 	"freshet/state"
 )
 
@@ -22,6 +23,25 @@ type leader struct {
 
 func newLeader(index *state.Index) *leader {
 	return &leader{old: index.Cursor(), editor: index.Editor()}
+}
+
+// applyAll adds sorted entries, whose keys are not empty, to an index of counts.
+// It returns the index's first key before and after, or nil if there is none.
+func applyAll(index *state.Index, sorted *changelog.Sorter) (before, after []byte, err error) {
+	l := newLeader(index)
+	if first, found := l.start(nil); found {
+		before = bytes.Clone(first)
+	}
+	err = sorted.Drain(func(entries *changelog.Entries) error {
+		for i, weight := range entries.Weights {
+			l.add(entries.Key(i), weight)
+		}
+		return nil
+	})
+	if first, found := l.finish(); found {
+		after = first
+	}
+	return before, after, cmp.Or(l.close(), err)
 }
 
 // start returns the first key under prefix before any edit. It is valid until

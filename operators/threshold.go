@@ -64,20 +64,12 @@ func (t *threshold) moveCut(bound changelog.Stream, index *state.Index) (before,
 	if err := sorter.AddAll(withoutNulls(bound, 0), changelog.Layout{{Descending: t.node.Above}}); err != nil {
 		return nil, nil, err
 	}
-	l := newLeader(index)
-	before = t.cut(l.start(nil))
-	err = sorter.Drain(func(entries *changelog.Entries) error {
-		for i, weight := range entries.Weights {
-			l.add(entries.Key(i), weight)
-		}
-		return nil
-	})
-	after = t.cut(l.finish())
-	return before, after, cmp.Or(l.close(), err)
+	old, now, err := applyAll(index, sorter)
+	return t.cut(old), t.cut(now), err
 }
 
-func (t *threshold) cut(bound []byte, found bool) []byte {
-	if !found {
+func (t *threshold) cut(bound []byte) []byte {
+	if bound == nil {
 		return nil
 	}
 	cut := bytes.Clone(bound)
