@@ -137,6 +137,8 @@ func (w *rowWriter) watch(row image) error {
 	case w.fields.observe != nil:
 		w.fields.observe(row)
 		return nil
+	case w.fields.adds() && !w.hasKey(row): // it will be rejected, and may not be a row of this table at all
+		return nil
 	case s != nil && s.drift != nil && (w.fields.outdated == 0 || w.record.Timestamp.UnixMilli() > w.fields.outdated):
 		return s.drift
 	case s != nil && s.drift != nil && len(s.drift.added) > 0:

@@ -26,6 +26,15 @@ type Evolver interface {
 	Evolve(ctx context.Context, edits []sql.ColumnEdit) (Definition, error)
 }
 
+// CheckRescale fails if giving column i another scale would change what its records mean.
+func (d Definition) CheckRescale(i int) error {
+	o, err := d.columnOptions(i)
+	if err == nil && defaultEncoding(d.Columns[i].Type, d.Options, o).logical == logicalDecimal {
+		err = errors.New("DECIMAL_ENCODING = 'base64' reads records at the column's scale, so their values would shift")
+	}
+	return err
+}
+
 // Evolves reports whether records can change the table's columns.
 func (o Options) Evolves() bool {
 	return o.OnSchemaChange == schemaAppend || o.OnSchemaChange == schemaSync

@@ -163,7 +163,8 @@ func TestDrift(t *testing.T) {
 	if want := map[string]int64{"v": 2, "w": 1, "at": 1}; !maps.Equal(s.unknown, want) {
 		t.Errorf("got %v, want %v", s.unknown, want)
 	}
-	expect(t, define(t, "N int", "ON_SCHEMA_CHANGE=append_new_columns"), `{"n":1.5}`, "!widen the column")
+	expect(t, define(t, "N int", "ON_SCHEMA_CHANGE=append_new_columns"), `{"n":1.5}`, "!CREATE OR REPLACE TABLE")
+	expect(t, define(t, "ID int key", "ON_SCHEMA_CHANGE=append_new_columns"), `{"stray":1}`, "!the key column ID is missing")
 }
 
 func TestInfer(t *testing.T) {

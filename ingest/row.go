@@ -73,8 +73,8 @@ func newRowWriter(d Definition) *rowWriter {
 		if w.plain[i] = w.options[i].Metadata == ""; w.plain[i] && column.Type.Kind == types.Number {
 			w.limits[i] = w.values.pow10[min(column.Type.Precision, 18)]
 		}
-		// The type of a column that records add is a guess from its first value.
-		w.exact[i] = column.Type == types.Integer() && w.fields.adds()
+		// Nobody chose the scale of a column that a record added.
+		w.exact[i] = column.Type.Kind == types.Number && w.fields.adds()
 	}
 	if o, _ := d.mergeOptions(); o.Versioned {
 		w.version = o.Version
@@ -180,12 +180,21 @@ func (w *rowWriter) appendColumn(row image, i int) (err error) {
 		return w.appendOutlier(i, w.values.spell(data, t), err)
 	}
 	if w.exact[i] && w.values.losesDigits(v.Type, data, t, e) {
-		if !w.isKey[i] {
-			return fmt.Errorf("%s is %s, which %s cannot hold exactly; widen the column", w.columns[i].Name, excerpt(w.values.spell(data, t)), v.Type)
-		}
-		return fmt.Errorf("the key column %s is %s, which %s cannot hold exactly", w.columns[i].Name, excerpt(w.values.spell(data, t)), v.Type)
+		return w.inexact(i, w.values.spell(data, t))
 	}
 	return nil
+}
+
+// inexact refuses a value that column i would have to round.
+func (w *rowWriter) inexact(i int, text []byte) error {
+	err := fmt.Errorf("%s is %s, which %s cannot hold exactly", w.columns[i].Name, excerpt(text), w.columns[i].Type)
+	switch {
+	case w.isKey[i]:
+		return fmt.Errorf("the key column %w", err)
+	case w.fields.adds(): // ALTER TABLE cannot give an INT decimals
+		return fmt.Errorf("%w; declare a type that can with CREATE OR REPLACE TABLE, which reads this record again", err)
+	}
+	return err
 }
 
 // respell writes as JSON a value that the converter cannot read in place, and

@@ -39,6 +39,8 @@ func (s *segment) readEnd(r *kgo.Record) {
 	switch {
 	case !json.Valid(r.Value) || decoder.Decode(&end) != nil || end.Rows == nil || *end.Rows < 0:
 		problem = `the value of an end record must be {"rows": N}, perhaps with "replace_by": [column, ...] and "values": [[value, ...], ...], not ` + excerpt(r.Value)
+	case end.By == nil && hasField(r.Value, "replace_by"): // as many encoders write an empty list
+		problem = `"replace_by" is null; leave it out to replace the whole table, or send [] to replace only rows with the same key`
 	case end.Values != nil && len(end.By) == 0:
 		problem = `"values" needs columns in "replace_by"`
 	case slices.ContainsFunc(end.Values, func(list []json.RawMessage) bool { return len(list) != len(end.By) }):
@@ -51,6 +53,11 @@ func (s *segment) readEnd(r *kgo.Record) {
 	}
 }
 
+func hasField(object []byte, name string) bool {
+	o := newObject(name)
+	return o.parse(object) == nil && o.present() > 0
+}
+
 func (a *snapshotScope) equal(b *snapshotScope) bool {
 	if a == nil || b == nil {
 		return a == b
@@ -61,7 +68,7 @@ func (a *snapshotScope) equal(b *snapshotScope) bool {
 }
 
 // resolve finds a scope's columns in a table, and reads its values as the fields
-// of bare JSON rows are read.
+// of bare JSON rows are read, except that none is rounded: it would name other rows.
 func (a *snapshotScope) resolve(d Definition) (*table.Scope, error) {
 	if a == nil {
 		return nil, nil
@@ -93,7 +100,9 @@ func (a *snapshotScope) resolve(d Definition) (*table.Scope, error) {
 		}
 		records = append(records, &kgo.Record{Value: row})
 	}
-	decoded := newDecoder(part).decode(records, 0)[0]
+	decoder := newDecoder(part)
+	decoder.rows.exact = slices.Repeat([]bool{true}, len(columns))
+	decoded := decoder.decode(records, 0)[0]
 	if len(decoded.rejections) > 0 {
 		return nil, errors.New(`"values": ` + decoded.rejections[0].Reason)
 	}

@@ -69,8 +69,12 @@ func TestPartialSnapshotsThatAreAbandoned(t *testing.T) {
 	r.sendEnd("differ", 0, 1)
 	r.wantRows("1|1")
 	r.sendEndValue("width", `{"rows":0,"replace_by":["v"],"values":[[1,2]]}`, 0, 1)
+	r.sendEndValue("rounded", `{"rows":0,"replace_by":["v"],"values":[[0.6]]}`, 0, 1)
 	r.wantRows("1|1")
-	r.wantSnapshots("column=ABANDONED no column nope", `value=ABANDONED "values": V`, "differ=ABANDONED disagree", "width=ABANDONED one value for each")
+	r.sendEndValue("null", `{"rows":0,"replace_by":null}`, 0, 1)
+	r.wantRows("1|1")
+	r.wantSnapshots("column=ABANDONED no column nope", `value=ABANDONED "values": V`, "differ=ABANDONED disagree", "width=ABANDONED one value for each",
+		"rounded=ABANDONED cannot hold exactly", "null=ABANDONED is null")
 }
 
 func TestMaxDeletePercentCountsKeysThatGo(t *testing.T) {

@@ -173,6 +173,16 @@ func (a *alteration) widen(at int, to sql.ColumnDef) error {
 		}
 		return errorAt(to.Pos, codeNotSupported, "column %s cannot go from %s to %s, which is not a widening", sql.Quote(to.Name), from, to.Type).WithHint(hint)
 	}
+	if a.object.FedByKafka() && column.Type.Scale != to.Type.Scale {
+		source, err := sourceOf(a.object)
+		if err == nil {
+			err = source.CheckRescale(at)
+		}
+		if err != nil {
+			return errorAt(to.Pos, codeNotSupported, "column %s cannot change its scale: %w", sql.Quote(to.Name), err).
+				WithHint("if the source's scale has changed, replace the table and read a new snapshot of it with START_AT")
+		}
+	}
 	if column.Type = to.Type; a.fills[id] != nil {
 		a.fills[id] = table.Widen(a.fills[id], to.Type)
 	}

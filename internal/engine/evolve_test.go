@@ -110,6 +110,22 @@ func TestALaggingPartitionDropsNoColumn(t *testing.T) {
 	s.expect("FLUSH; SELECT * FROM t ORDER BY id", "1\n2\n3")
 }
 
+func TestAChangeOfScaleMisreadsNoDecimal(t *testing.T) {
+	s := newKafkaScript(t, Options{})
+	s.must(`CREATE TABLE t (id INT PRIMARY KEY) WITH (TOPIC = 'in', ON_SCHEMA_CHANGE = 'sync_all_columns');
+		CREATE TABLE bare (p NUMBER(10,2)) WITH (TOPIC = 'bare', DECIMAL_ENCODING = 'base64');
+		ALTER TABLE bare ALTER p TYPE NUMBER(12,2)`)
+	if _, err := runScript(t.Context(), s.session, "ALTER TABLE bare ALTER p TYPE NUMBER(14,4)"); err == nil || !strings.Contains(err.Error(), "DECIMAL_ENCODING") {
+		t.Errorf("changing the scale that records are read at: got %v", err)
+	}
+	const record = `{"schema": {"type": "struct", "fields": [{"type": "int32", "field": "id"}, {"type": "bytes", "field": "p",` +
+		`"name": "org.apache.kafka.connect.data.Decimal", "parameters": {"scale": "%d"}}]}, "payload": {"id": %[1]d, "p": "MDk="}}`
+	const stray = `{"schema": {"type": "struct", "fields": [{"type": "int64", "field": "ts_ms"}]}, "payload": {"ts_ms": 1}}`
+	s.produce("in", strings.Join([]string{fmt.Sprintf(record, 2), fmt.Sprintf(record, 4), stray, fmt.Sprintf(record, 1)}, "\n"))
+	s.expect("FLUSH; SELECT * FROM t ORDER BY id", "1 | 1234.50\n2 | 123.45")
+	s.expect("SELECT kafka_offset FROM information_schema.rejected_records ORDER BY 1", "1\n2")
+}
+
 func TestAKeylessSinkDeletesARowWhereItInsertedIt(t *testing.T) {
 	s := newKafkaScript(t, Options{})
 	s.must(`CREATE TABLE t (n NUMBER(5,0), s VARCHAR); INSERT INTO t SELECT SEQ4() * 10, 's' FROM TABLE(GENERATOR(ROWCOUNT => 40));
