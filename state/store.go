@@ -41,7 +41,7 @@ func Open(dir string, o Options) (*Store, error) {
 	}
 	cache := max(o.CacheBytes, 8<<20)
 	options := &pebble.Options{
-		FS:                    o.FS,
+		FS:                    bufferedFS{o.FS},
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             cache,
 		MemTableSize:          uint64(min(cache/4, 16<<20)),
