@@ -126,7 +126,34 @@ func (j *join) meet(m meeting) (meeting, error) {
 	if !j.yieldsPairs {
 		return m, nil
 	}
-	return m, m.pick(m.ownSide.outputs, m.otherSide.outputs).gather(j.schema, m.weights, j.emit)
+	for _, part := range m.bySign() {
+		if err := part.pick(m.ownSide.outputs, m.otherSide.outputs).gather(j.schema, part.weights, j.emit); err != nil {
+			return m, err
+		}
+	}
+	return m, nil
+}
+
+// bySign parts inserts from retractions. Tables store them apart, and parting the
+// pairs is far cheaper than parting the joined rows.
+func (m meeting) bySign() []meeting {
+	var counts [2]int
+	for _, weight := range m.weights {
+		counts[uint64(weight)>>63]++
+	}
+	if counts[0] == 0 || counts[1] == 0 {
+		return []meeting{m}
+	}
+	parts := []meeting{m, m}
+	for sign, count := range counts {
+		parts[sign].pairs, parts[sign].weights = newPairs(count), make([]int64, 0, count)
+	}
+	for i, weight := range m.weights {
+		part := &parts[uint64(weight)>>63]
+		part.add(m.own[i], m.other[i])
+		part.weights = append(part.weights, weight)
+	}
+	return parts
 }
 
 // test drops the pairs on which the condition fails or is not true.
