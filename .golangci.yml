@@ -70,7 +70,7 @@ linters:
           files: ["**/internal/arrowio/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/changelog]
+          allow: [freshet/internal/types, freshet/changelog, freshet/internal/expr]
         state:
           files: ["**/state/*.go", "!$test"]
           list-mode: lax
@@ -129,7 +129,7 @@ linters:
           files: ["**/internal/load/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/arrowio, freshet/internal/transfer]
+          allow: [freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr, freshet/internal/arrowio, freshet/internal/transfer]
         discover:
           files: ["**/internal/discover/*.go", "!$test"]
           list-mode: lax

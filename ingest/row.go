@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/changelog"
-	"freshet/internal/arrowio"
+	"freshet/internal/expr"
 	"freshet/internal/types"
 )
 
@@ -201,7 +201,7 @@ func (w *rowWriter) inexact(i int, text []byte) error {
 // returns how that is encoded.
 func (w *rowWriter) respell(d *datum, t *token, e *encoding, i int) (_ *encoding, err error) {
 	if t.kind == tokenVector {
-		w.respelled = arrowio.AppendJSON(w.respelled[:0], d.vectors[i], int(t.digits))
+		w.respelled = expr.AppendJSON(w.respelled[:0], d.vectors[i], int(t.digits))
 	} else if w.respelled, e, err = w.values.avroJSON(w.respelled[:0], t.text(d.data), d.nodes[t.digits], e); err != nil {
 		return nil, err
 	}

@@ -158,6 +158,10 @@ func TestLoadReadsDirectoriesAndFillsDefaults(t *testing.T) {
 	r.file("in/README.md", "notes")
 	r.run("load", "t", "in")
 	r.want("SELECT * FROM t ORDER BY id", "1,2026-05-01,new,2 2,2026-05-02,old,2 3,2026-05-02,new,")
+	for _, path := range []string{"in/day=2026-05-01", "in/day=2026-05-01/part-0.csv"} {
+		r.run("load", "t", path, "--overwrite")
+		r.want("SELECT id, day FROM t", "1,2026-05-01")
+	}
 }
 
 func TestExportsLoadBackToTheSameRows(t *testing.T) {

@@ -9,8 +9,10 @@ import (
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/array"
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
+	"github.com/apache/arrow-go/v18/arrow/extensions"
 
 	"freshet/changelog"
+	"freshet/internal/expr"
 	"freshet/internal/types"
 )
 
@@ -43,6 +45,8 @@ func ToVector(f arrow.Field, a arrow.Array) (*changelog.Vector, error) {
 // v. It is nil if a has no values.
 func reader(v *changelog.Vector, a arrow.Array) (func(i int) error, error) {
 	switch a := a.(type) {
+	case *extensions.UUIDArray:
+		return func(i int) error { return appendText(v, []byte(a.ValueStr(i))) }, nil
 	case array.ExtensionArray:
 		return reader(v, a.Storage())
 	case *array.Dictionary:
@@ -139,7 +143,13 @@ func numberReader(v *changelog.Vector, a arrow.Array) func(i int) error {
 	case *array.Float16:
 		return func(i int) error { v.AppendFloat(float64(a.Value(i).Float32())); return nil }
 	case *array.Float32:
-		return func(i int) error { v.AppendFloat(float64(a.Value(i))); return nil }
+		var text []byte
+		return func(i int) error { // by its shortest digits, so that 1.1 is not 1.100000023841858
+			text = strconv.AppendFloat(text[:0], float64(a.Value(i)), 'g', -1, 32)
+			x, err := strconv.ParseFloat(string(text), 64)
+			v.AppendFloat(x)
+			return err
+		}
 	case *array.Float64:
 		return func(i int) error { v.AppendFloat(a.Value(i)); return nil }
 	}
@@ -222,47 +232,16 @@ func jsonWriter(a arrow.Array) (func(dst []byte, i int) []byte, error) {
 			}
 			switch start := len(dst); {
 			case !isList:
-				dst = AppendJSON(append(types.AppendJSONString(dst, []byte(fields[j].Name)), ':'), vectors[j], i)
+				dst = expr.AppendJSON(append(types.AppendJSONString(dst, []byte(fields[j].Name)), ':'), vectors[j], i)
 			case len(vectors) == 1:
-				dst = AppendJSON(dst, vectors[0], j)
+				dst = expr.AppendJSON(dst, vectors[0], j)
 			default:
-				if dst = AppendJSON(dst, vectors[0], j); dst[start] != '"' {
+				if dst = expr.AppendJSON(dst, vectors[0], j); dst[start] != '"' {
 					dst = strconv.AppendQuote(dst[:start], string(dst[start:]))
 				}
-				dst = AppendJSON(append(dst, ':'), vectors[1], j)
+				dst = expr.AppendJSON(append(dst, ':'), vectors[1], j)
 			}
 		}
 		return append(dst, brackets[1])
 	}, nil
-}
-
-// AppendJSON appends value i of a vector as JSON. Dates and times are ISO 8601 text.
-func AppendJSON(dst []byte, v *changelog.Vector, i int) []byte {
-	switch kind := v.Type.Kind; {
-	case v.IsNull(i):
-		return append(dst, "null"...)
-	case kind == types.Boolean:
-		return strconv.AppendBool(dst, v.Ints[i] != 0)
-	case kind == types.Number:
-		return types.AppendNumber(dst, v.Int128(i), v.Type.Scale)
-	case kind == types.Varchar:
-		return types.AppendJSONString(dst, v.Bytes(i))
-	case kind == types.Variant:
-		return append(dst, v.Bytes(i)...)
-	case kind == types.Float:
-		x := v.Floats()[i]
-		if x-x == 0 { // it is finite
-			return types.AppendFloat(dst, x)
-		}
-		dst = types.AppendFloat(append(dst, '"'), x)
-	case kind == types.Date:
-		dst = types.AppendDate(append(dst, '"'), v.Ints[i])
-	case kind == types.Time:
-		dst = types.AppendTime(append(dst, '"'), v.Ints[i])
-	case kind == types.Timestamp:
-		dst = types.AppendTimestamp(append(dst, '"'), v.Ints[i], 'T')
-	default:
-		dst = append(types.AppendTimestamp(append(dst, '"'), v.Ints[i], 'T'), 'Z')
-	}
-	return append(dst, '"')
 }

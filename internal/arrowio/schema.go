@@ -67,7 +67,8 @@ func dataType(t types.Type) arrow.DataType {
 }
 
 // TypeOf returns the SQL type in which ToVector delivers a field. Binary is a
-// VARCHAR of hexadecimal digits, and lists, structs and maps are VARIANTs.
+// VARCHAR of hexadecimal digits, a UUID is its usual text, and lists, structs and
+// maps are VARIANTs.
 func TypeOf(f arrow.Field) (types.Type, error) {
 	if name, _ := f.Metadata.GetValue(extensionKey); name == jsonExtension {
 		return types.Of(types.Variant), nil

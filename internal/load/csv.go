@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"unicode/utf8"
+
+	"freshet/internal/types"
 )
 
 // headerRows is how far down the header is looked for.
@@ -59,18 +61,8 @@ func (r *csvReader) readHeader(delimiters []byte) (err error) {
 		if line == 0 {
 			return r.noHeader()
 		}
-		titled := false
-		for {
-			if err := r.next(); err != nil {
-				return r.fail(err)
-			}
-			if r.line == line {
-				break
-			}
-			titled = titled || r.firstValue() >= 0
-		}
-		if titled {
-			r.rows.notice(fmt.Sprintf("skipped what is above the header on line %d", line))
+		if err := r.skipTitles(line); err != nil {
+			return r.fail(err)
 		}
 		r.header, place = bytes.Clone(r.raw), fmt.Sprint(place, ":", line)
 		if !utf8.Valid(r.header) {
@@ -89,6 +81,34 @@ func (r *csvReader) readHeader(delimiters []byte) (err error) {
 		return fmt.Errorf("%s: %w", place, err)
 	}
 	return nil
+}
+
+// skipTitles scans up to the header on a line. Rows above it that are as full as it
+// is may be data, under another header or none.
+func (r *csvReader) skipTitles(line int) error {
+	var above []int // how many values each row has
+	for {
+		if err := r.next(); err != nil {
+			return err
+		}
+		values := 0
+		for _, f := range r.fields {
+			values += int(bit(!f.empty()))
+		}
+		if r.line < line {
+			if values > 0 {
+				above = append(above, values)
+			}
+			continue
+		}
+		if full := slices.DeleteFunc(slices.Clone(above), func(n int) bool { return n < values }); values > 1 && len(full) > 1 {
+			return fmt.Errorf("this looks like the header, but %d rows above it look like data; give --skip-lines 1-%d if they are not, or else --rename or --columns", len(full), line-1)
+		}
+		if len(above) > 0 {
+			r.rows.notice(fmt.Sprintf("skipped what is above the header on line %d", line))
+		}
+		return nil
+	}
 }
 
 // findHeader chooses the delimiter and the line that name the most columns. It
@@ -151,15 +171,19 @@ func (r *csvReader) readRows() error {
 			}
 			continue
 		}
-		if len(r.fields) > 1 && bytes.Equal(r.raw, r.header) {
+		if !r.settings.KeepRows && len(r.fields) > 1 && bytes.Equal(bytes.TrimPrefix(r.raw, []byte("\ufeff")), r.header) {
+			if r.onlyText() {
+				return r.fail(fmt.Errorf("the row repeats the header, but could be data; give --skip-lines %d to leave it out, or --keep-rows", r.line))
+			}
 			r.rows.notice("skipped lines that repeat the header")
 			continue
 		}
 		if value >= 0 && r.isTotal(value) {
-			return r.fail(fmt.Errorf("the last row starts with %s, so it may be a sum of the others; give --skip-lines %d to leave it out, or --keep-total",
+			return r.fail(fmt.Errorf("the last row starts with %s, so it may be a sum of the others; give --skip-lines %d to leave it out, or --keep-rows",
 				excerpt(r.fields[value].text), r.line))
 		}
-		if isFence(r.raw) && len(r.fields) < r.named {
+		if isFence(r.raw) && len(r.fields) < r.named && r.atEnd() {
+			r.rows.notice("skipped the code fence at the end")
 			continue
 		}
 		if err := r.readRow(); err != nil {
@@ -209,6 +233,13 @@ func (r *csvReader) readRow() error {
 	return nil
 }
 
+// onlyText reports whether every column that the file fills takes any text.
+func (r *csvReader) onlyText() bool {
+	return !slices.ContainsFunc(r.columns, func(column int) bool {
+		return column >= 0 && r.rows.target.Columns[column].Type.Kind != types.Varchar
+	})
+}
+
 // isFence reports whether a line was copied from around a Markdown code block.
 func isFence(line []byte) bool { return bytes.HasPrefix(line, []byte("```")) }
 
@@ -219,7 +250,7 @@ func (r *csvReader) atEnd() bool {
 
 // isTotal reports whether the row is the last, and its first value labels a sum.
 func (r *csvReader) isTotal(value int) bool {
-	if r.settings.KeepTotal || len(r.fields) == 1 || !r.atEnd() {
+	if r.settings.KeepRows || len(r.fields) == 1 || !r.atEnd() {
 		return false
 	}
 	labels := []string{"total", "totals", "grandtotal", "sum", "summe", "gesamt", "totale", "totaal", "合計", "合计", "итого"}

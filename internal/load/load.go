@@ -17,6 +17,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -35,16 +36,11 @@ type Files struct {
 	Paths   []string // files, directories or Stdin
 	Options Options
 	Stdin   io.Reader
-	// Notice is told once of each thing that was skipped or worked out.
+	// Notice is told of each thing that was skipped or worked out: where it first
+	// comes, and at the end in how many files.
 	Notice func(string)
 	// Progress is called after each batch. The total is 0 if it is not known.
 	Progress func(rows, bytes, totalBytes int64)
-}
-
-// input is one file.
-type input struct {
-	path    string
-	folders []string // between the directory that was named and the file
 }
 
 // Read returns the rows as batches of target.Schema, one at a time. If it fails,
@@ -69,20 +65,31 @@ func (f Files) Read(ctx context.Context, target transfer.Target) changelog.Strea
 			f.Progress(count, done.Load(), total)
 			return nil
 		})
-		told := map[string]bool{}
-		for _, in := range inputs {
-			name := in.path
+		if len(inputs) > 1 && s.skipped != nil {
+			f.Notice(fmt.Sprintf("--skip-lines leaves those lines out of each of the %d files", len(inputs)))
+		}
+		files := map[string]int{} // by notice
+		for _, path := range inputs {
+			name, told := path, map[string]bool{}
 			if name == Stdin {
 				name = "<stdin>"
 			}
-			rows.begin(name, in.folders, func(text string) {
-				if !told[text] {
-					told[text] = true
+			rows.begin(name, func(text string) {
+				if told[text] {
+					return
+				}
+				told[text] = true
+				if files[text]++; files[text] == 1 {
 					f.Notice(name + ": " + text)
 				}
 			})
-			if err := f.readInput(in, rows, &done); err != nil {
+			if err := f.readInput(path, rows, &done); err != nil {
 				return err
+			}
+		}
+		for _, text := range slices.Sorted(maps.Keys(files)) {
+			if files[text] > 1 {
+				f.Notice(fmt.Sprintf("%d of the %d files: %s", files[text], len(inputs), text))
 			}
 		}
 		// An interrupt also ends a program that feeds standard input, which looks like the end of the rows.
@@ -91,11 +98,11 @@ func (f Files) Read(ctx context.Context, target transfer.Target) changelog.Strea
 }
 
 // list returns the files to read, and their total size if that is known.
-func (f Files) list() (inputs []input, total int64, err error) {
+func (f Files) list() (inputs []string, total int64, err error) {
 	sized := true
 	for _, root := range f.Paths {
 		if root == Stdin {
-			inputs, sized = append(inputs, input{path: root}), false
+			inputs, sized = append(inputs, root), false
 			continue
 		}
 		info, err := os.Stat(root)
@@ -103,7 +110,7 @@ func (f Files) list() (inputs []input, total int64, err error) {
 			return nil, 0, fmt.Errorf("cannot read %s: %w", root, errors.Unwrap(err))
 		}
 		if !info.IsDir() {
-			inputs, total, sized = append(inputs, input{path: root}), total+info.Size(), sized && info.Mode().IsRegular()
+			inputs, total, sized = append(inputs, root), total+info.Size(), sized && info.Mode().IsRegular()
 			continue
 		}
 		found, size, err := f.walk(root)
@@ -119,7 +126,7 @@ func (f Files) list() (inputs []input, total int64, err error) {
 }
 
 // walk finds the data files under a directory, in the order of their names.
-func (f Files) walk(root string) (inputs []input, total int64, err error) {
+func (f Files) walk(root string) (inputs []string, total int64, err error) {
 	err = fs.WalkDir(os.DirFS(root), ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || name == "." {
 			return err
@@ -139,8 +146,7 @@ func (f Files) walk(root string) (inputs []input, total int64, err error) {
 			f.Notice(path + ": skipped, as it is not named like a CSV, TSV, JSON or Parquet file")
 			return nil
 		}
-		parts := strings.Split(name, "/")
-		inputs, total = append(inputs, input{path, parts[:len(parts)-1]}), total+info.Size()
+		inputs, total = append(inputs, path), total+info.Size()
 		return nil
 	})
 	if err != nil {
@@ -167,13 +173,13 @@ func formatOf(extension string) string {
 	return ""
 }
 
-func (f Files) readInput(in input, rows *rowWriter, done *meter) error {
+func (f Files) readInput(path string, rows *rowWriter, done *meter) error {
 	source := f.Stdin
 	var seekable *os.File
-	if in.path != Stdin {
-		file, err := os.Open(in.path)
+	if path != Stdin {
+		file, err := os.Open(path)
 		if err != nil {
-			return fmt.Errorf("cannot read %s: %w", in.path, errors.Unwrap(err))
+			return fmt.Errorf("cannot read %s: %w", path, errors.Unwrap(err))
 		}
 		defer file.Close()
 		if info, err := file.Stat(); err == nil && info.Mode().IsRegular() {
@@ -189,7 +195,7 @@ func (f Files) readInput(in input, rows *rowWriter, done *meter) error {
 		}
 		buffered, seekable = bufio.NewReaderSize(unzipped, encodingSample), nil
 	}
-	format := cmp.Or(rows.settings.Format, formatOf(extension(in.path)))
+	format := cmp.Or(rows.settings.Format, formatOf(extension(path)))
 	switch {
 	case startsWith(buffered, "PK\x03\x04"), startsWith(buffered, "\xd0\xcf\x11\xe0"):
 		return fmt.Errorf("%s is a workbook or a zip archive; save the sheet as CSV, or unpack it", rows.file)

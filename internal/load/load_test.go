@@ -2,6 +2,9 @@ package load
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -81,6 +84,13 @@ var cases = []struct{ columns, text, flags, want string }{
 	{"KS", "k,s\n1,\"a\n2,b\n", "", "error: 2: a quote opens here and is never closed"},
 	{"SN", "s,n\na,1\nTotal,1\n\n", "", `error: 3: the last row starts with "Total"`},
 	{"SN", "s,n\n,kg\na,1\nTotal,1\n", "--skip-lines 2,4", "a|1.000"},
+	{"SN", "s,n\na,1\nTotal,1\n", "--keep-rows", "a|1.000 / Total|1.000"},
+	{"KS", "k,s\n1,a\n\ufeffk,s\n2,b\n", "", "1|a / 2|b"},
+	{"S", "s,x\na,b\ns,x\n", "", "error: 3: the row repeats the header, but could be data"},
+	{"S", "s,x\na,b\ns,x\n", "--keep-rows", "a / s"},
+	{"KS", "k,x\n1,a\nk,s\n2,b\n", "", "error: 3: this looks like the header, but 2 rows above it look like data"},
+	{"KS", "Prices\nMade,today\nk,s\n2,b\n", "", "2|b"},
+	{"KS", "k,s\n1,a\n```x\n2,b\n", "", "error: 3: the row has 1 fields"},
 	{"K", " \n", "", "error: <stdin> is empty"},
 	{"KS", "```csv\nk,s\n1,a\n```\n", "", "1|a"},
 	// Encodings.
@@ -136,6 +146,34 @@ func TestFiles(t *testing.T) {
 		got := read(t, c.columns, c.text, c.flags)
 		if got != c.want && !(strings.HasPrefix(c.want, "error: ") && strings.HasPrefix(got, c.want)) {
 			t.Errorf("%q %s:\n got %s\nwant %s", c.text, c.flags, got, c.want)
+		}
+	}
+}
+
+// DuckDB wrote the file, with a FLOAT, a UUID and a JSON column.
+func TestParquetOfAnotherWriter(t *testing.T) {
+	file, err := os.ReadFile("testdata/duckdb.parquet")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got, want := read(t, "NSV", string(file), ""), `1.100|550e8400-e29b-41d4-a716-446655440000|{"a":1} / NULL|NULL|NULL`; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestNoticesCountEveryFile(t *testing.T) {
+	var notices []string
+	files := Files{Paths: []string{t.TempDir()}, Notice: func(text string) { notices = append(notices, text) }, Progress: func(_, _, _ int64) {}}
+	files.Options.SkipLines = []string{"3"}
+	for _, name := range []string{"a.csv", "b.csv"} {
+		if err := os.WriteFile(filepath.Join(files.Paths[0], name), []byte("Title\nk\nkg\n1\n"), 0o600); err != nil {
+			t.Fatal(err)
+		}
+	}
+	err := files.Read(t.Context(), transfer.Target{Columns: []types.Column{columnOf('K')}})(func(*changelog.Batch) error { return nil })
+	for _, want := range []string{"--skip-lines leaves those lines out of each of the 2 files", "2 of the 2 files: skipped what is above the header on line 2"} {
+		if err != nil || !slices.Contains(notices, want) {
+			t.Errorf("got %q, %v, want %q", notices, err, want)
 		}
 	}
 }

@@ -29,7 +29,7 @@ type Options struct {
 	SkipLines                       []string
 	Round                           bool
 	KeepSpaces                      bool
-	KeepEmptyRows, KeepTotal        bool
+	KeepEmptyRows, KeepRows         bool
 }
 
 // Declare adds the flags that this package's messages name.
@@ -48,7 +48,7 @@ func (o *Options) Declare(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.Round, "round", false, "round extra decimals, and drop the time of day in a DATE column")
 	flags.BoolVar(&o.KeepSpaces, "keep-spaces", false, "keep the spaces around CSV text that is not quoted")
 	flags.BoolVar(&o.KeepEmptyRows, "keep-empty-rows", false, "load a CSV row of empty fields as NULLs")
-	flags.BoolVar(&o.KeepTotal, "keep-total", false, "load a last CSV row that starts with Total")
+	flags.BoolVar(&o.KeepRows, "keep-rows", false, "load CSV rows that look like a total or repeat the header")
 }
 
 // settings is checked Options.

@@ -12,9 +12,11 @@ import (
 	"github.com/apache/arrow-go/v18/parquet"
 	"github.com/apache/arrow-go/v18/parquet/file"
 	"github.com/apache/arrow-go/v18/parquet/pqarrow"
+	"github.com/apache/arrow-go/v18/parquet/schema"
 
 	"freshet/changelog"
 	"freshet/internal/arrowio"
+	"freshet/internal/expr"
 	"freshet/internal/types"
 )
 
@@ -50,6 +52,14 @@ func readParquet(source parquet.ReaderAtSeeker, rows *rowWriter) (err error) {
 	reader, err := pqarrow.NewFileReader(opened, pqarrow.ArrowReadProperties{BatchSize: parquetBatchRows}, memory.DefaultAllocator)
 	if err != nil {
 		return damaged(err)
+	}
+	for i, leaf := range reader.Manifest.ColIndexToField {
+		switch opened.MetaData().Schema.Column(i).LogicalType().(type) {
+		case schema.JSONLogicalType, schema.EnumLogicalType: // text, which the library gives as binary
+			if leaf.Field.Type.ID() == arrow.BINARY {
+				leaf.Field.Type = arrow.BinaryTypes.String
+			}
+		}
 	}
 	records, err := reader.GetRecordReader(context.Background(), nil, nil)
 	if err != nil {
@@ -110,7 +120,7 @@ func readRecord(record arrow.RecordBatch, columns []int, rows *rowWriter) (err e
 			case fits(v, row, rows.target.Columns[columns[i]].Type):
 				rows.batch.Columns[columns[i]].AppendFrom(v, row)
 			default:
-				text = arrowio.AppendJSON(text[:0], v, row)
+				text = expr.AppendJSON(text[:0], v, row)
 				err = rows.setJSON(columns[i], text)
 			}
 			if err != nil {

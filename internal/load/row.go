@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"path/filepath"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -51,14 +52,14 @@ func newRowWriter(target transfer.Target, s *settings, emit changelog.Emit) *row
 	return w
 }
 
-// begin starts a file. Folders named column=value, as Hive and Spark write them,
-// supply the columns that it lacks.
-func (w *rowWriter) begin(file string, folders []string, notice func(string)) {
+// begin starts a file. Folders in its path named column=value, as Hive and Spark
+// write them, supply the columns that it lacks.
+func (w *rowWriter) begin(file string, notice func(string)) {
 	w.file, w.notice = file, notice
 	w.numbers = numberStyle{mark: map[string]byte{"point": '.', "comma": ','}[w.settings.Decimal], pointIsUsual: true}
 	w.dates = slices.Repeat([]dateStyle{{order: w.settings.DateOrder}}, len(w.target.Columns))
 	w.fromFolder = make([][]byte, len(w.target.Columns))
-	for _, folder := range folders {
+	for folder := range strings.SplitSeq(filepath.Dir(file), string(filepath.Separator)) {
 		name, value, ok := strings.Cut(folder, "=")
 		if column := w.columnOf(name); ok && column >= 0 {
 			if unescaped, err := url.PathUnescape(value); err == nil {
