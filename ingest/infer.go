@@ -10,8 +10,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/changelog"
+	"freshet/internal/arrowio"
 	"freshet/internal/registry"
 	"freshet/internal/types"
 )
@@ -55,7 +58,7 @@ func Infer(ctx context.Context, schemas *registry.Client, records []*kgo.Record)
 		current = samples[i]
 		current.addRow(row)
 	}
-	problem := "it has no records with a row"
+	problem, unread := "it has no records with a row", 0
 	for i, r := range records {
 		current = nil
 		s := d.decode(records[i:i+1], 0)[0]
@@ -63,7 +66,7 @@ func Infer(ctx context.Context, schemas *registry.Client, records []*kgo.Record)
 		case s.failure != nil:
 			return nil, s.failure
 		case len(s.rejections) > 0:
-			problem = s.rejections[0].Reason
+			problem, unread = s.rejections[0].Reason, unread+1
 		case current != nil && !isArrow(r):
 			current.addKey(format, keys, r)
 		}
@@ -73,7 +76,10 @@ func Infer(ctx context.Context, schemas *registry.Client, records []*kgo.Record)
 	}
 	var tables []Inferred
 	for _, s := range samples {
-		table := s.table(format)
+		table := s.table(access, format)
+		if unread > 0 {
+			table.Notes = append(table.Notes, fmt.Sprintf("%d of %d sampled records could not be read, the last because: %s", unread, len(records), problem))
+		}
 		if len(samples) > 1 && strings.Contains(s.source, ".") {
 			table.Options = append(table.Options, Option{"SOURCE_TABLE", s.source})
 		}
@@ -94,11 +100,15 @@ func inferFormat(access avroSchemas, records []*kgo.Record) (string, error) {
 	has := func(names ...string) bool {
 		return !slices.ContainsFunc(names, func(name string) bool { return values.row.tokens[slots[name]].kind == tokenAbsent })
 	}
-	best, votes := formatJSON, map[string]int{}
+	best, votes, weighted := formatJSON, map[string]int{}, false
 	for _, r := range records {
 		format, id := formatJSON, header(r.Headers, headerValueSchema)
 		var bare *token
 		var err error
+		if isArrow(r) {
+			weighted = weighted || hasWeights(r)
+			continue
+		}
 		if isAvro(r.Value, id) {
 			format = formatAvro
 			bare, err = values.readAvro(r.Value, id)
@@ -108,6 +118,7 @@ func inferFormat(access avroSchemas, records []*kgo.Record) (string, error) {
 		switch {
 		case errors.Is(err, registry.ErrUnavailable):
 			return "", err
+		case errors.Is(err, registry.ErrNotFound), errors.Is(err, registry.ErrRefused): // decoding as Avro will say so
 		case err != nil || bare != nil:
 			continue
 		case has("op", "after") || has("op", "before"):
@@ -121,7 +132,19 @@ func inferFormat(access avroSchemas, records []*kgo.Record) (string, error) {
 			best = format
 		}
 	}
+	if len(votes) == 0 && weighted {
+		return formatDebezium, nil // which alone takes deletes without a key
+	}
 	return best, nil
+}
+
+// hasWeights reports whether an Arrow record is of a kind that can retract rows.
+func hasWeights(r *kgo.Record) (found bool) {
+	err := arrowio.Decode(r.Value, func(b arrow.RecordBatch) error {
+		found = b.Schema().HasField(arrowio.WeightColumn)
+		return nil
+	})
+	return found && err == nil
 }
 
 // sample is what the records of one source table have shown.
@@ -130,9 +153,7 @@ type sample struct {
 	fields []*sampledField
 	index  map[string]*sampledField // by upper-case name
 	key    []string
-	last   map[string]string // the latest JSON row's values, to recognize a bare key by
-	bare   []string          // the fields that have equalled every bare key
-	keys   int               // bare keys seen
+	bare   []*kgo.Record // those whose key is a value with no name
 }
 
 type sampledField struct {
@@ -152,13 +173,12 @@ func (s *sample) field(name string) *sampledField {
 }
 
 func (s *sample) addRow(row image) {
-	s.last = map[string]string{}
 	for field, t := range row.unknown {
 		if row.nodes != nil || len(field.name) == 0 {
 			continue
 		}
 		f, text := s.field(string(field.name)), t.text(row.data)
-		if s.last[f.Name] = strings.Trim(string(text), `"`); t.isNull() || f.declared {
+		if t.isNull() || f.declared {
 			continue
 		}
 		found := typeOfToken(row.data, t)
@@ -175,7 +195,10 @@ func (s *sample) addRow(row image) {
 	for _, described := range row.schema.fields {
 		if described.name != fieldDeleted && described.name != "" {
 			f := s.field(described.name)
-			f.Type, f.declared = described.sqlType, true
+			if !f.declared {
+				f.Type, f.declared = types.Type{}, true
+			}
+			f.Type = widerType(f.Type, described.sqlType)
 		}
 	}
 }
@@ -201,6 +224,11 @@ func widerType(a, b types.Type) types.Type {
 	switch {
 	case a.Kind == types.Null || a == b:
 		return b
+	case b.Kind == types.Null:
+		return a
+	case low == types.Number && high == types.Number:
+		scale := max(a.Scale, b.Scale)
+		return types.Decimal(min(max(a.Precision-a.Scale, b.Precision-b.Scale)+scale, types.MaxPrecision), scale)
 	case high == types.Variant, low == types.Number && high == types.Float, low >= types.Date:
 		return types.Of(high)
 	}
@@ -215,7 +243,9 @@ func (s *sample) addKey(format string, keys *keyReader, r *kgo.Record) {
 		names = mysqlKey(r)
 	case len(r.Key) == 0:
 	case r.Key[0] == '{' || (keys.avro && isAvro(r.Key, id)):
-		if key, err := keys.read(r); err == nil && key.object != keys.bare {
+		if key, err := keys.read(r); err == nil && key.object == keys.bare {
+			s.bare = append(s.bare, r)
+		} else if err == nil {
 			fields := sample{index: map[string]*sampledField{}}
 			key.findStrangers(1)
 			fields.addRow(key)
@@ -224,16 +254,26 @@ func (s *sample) addKey(format string, keys *keyReader, r *kgo.Record) {
 			}
 		}
 	default:
-		if s.keys++; s.keys == 1 {
-			for _, f := range s.fields {
-				s.bare = append(s.bare, f.Name)
-			}
-		}
-		s.bare = slices.DeleteFunc(s.bare, func(name string) bool { return s.last[name] != strings.Trim(string(r.Key), `"`) })
+		s.bare = append(s.bare, r)
 	}
 	if names != nil {
 		s.key = slices.DeleteFunc(names, func(name string) bool { return strings.EqualFold(name, "__dbz__physicalTableIdentifier") })
 	}
+}
+
+// equalsKeys reports whether a column has the value of each record's bare key.
+func equalsKeys(access avroSchemas, format string, column types.Column, records []*kgo.Record) bool {
+	d := newDecoder(Definition{Columns: []types.Column{column}, Key: []int{0}, Options: Options{Format: format}})
+	d.rows.avro = access
+	keys := newKeyReader(d.rows, format != formatJSON)
+	for i := range records {
+		events := d.decode(records[i:i+1], 0)[0].events
+		if events == nil || events.Len() == 0 || keys.appendDelete(records[i]) != nil ||
+			len(changelog.GroupRows(events.Columns[:1], events.Len()).First) > 1 {
+			return false
+		}
+	}
+	return true
 }
 
 // mysqlKey returns the key columns that a record of Maxwell or Canal names.
@@ -255,7 +295,7 @@ func mysqlKey(r *kgo.Record) (names []string) {
 	return names
 }
 
-func (s *sample) table(format string) Inferred {
+func (s *sample) table(access avroSchemas, format string) Inferred {
 	t := Inferred{Source: s.source, Options: []Option{{"FORMAT", format}}}
 	note := func(text string, args ...any) { t.Notes = append(t.Notes, fmt.Sprintf(text, args...)) }
 	for _, f := range s.fields {
@@ -263,6 +303,8 @@ func (s *sample) table(format string) Inferred {
 		case f.Type.Kind == types.Null:
 			note("%s was always null, so its type is a guess", f.Name)
 		case f.declared:
+		case f.Type.Kind == types.Float:
+			note("a FLOAT keeps about 15 digits; if %s is exact, as money is, declare it NUMBER with a scale", f.Name)
 		case f.huge && f.Type.Kind == types.Number:
 			note("if %s counts time, declare it TIMESTAMP WITH (TIMESTAMP_UNIT = 'ms', 'us' or 'ns')", f.Name)
 		case f.base64 && format == formatDebezium:
@@ -270,8 +312,15 @@ func (s *sample) table(format string) Inferred {
 		}
 		t.Columns = append(t.Columns, types.Column{Name: f.Name, Type: cmp.Or(f.Type, types.Of(types.Varchar))})
 	}
-	if s.key == nil && len(s.bare) == 1 {
-		s.key = s.bare
+	if s.key == nil && s.bare != nil {
+		for _, column := range t.Columns {
+			if equalsKeys(access, format, column, s.bare) {
+				s.key = append(s.key, column.Name)
+			}
+		}
+		if len(s.key) > 1 {
+			s.key = nil
+		}
 	}
 	for _, name := range s.key {
 		t.Key = append(t.Key, slices.Index(s.fields, s.index[strings.ToUpper(name)]))
