@@ -97,13 +97,16 @@ func set(flag *pflag.Flag, origin, text string) error {
 	if flag.Value.Type() == "bool" {
 		err = errors.New("use true or false")
 	}
+	if strings.Contains(text, "@") { // as in user:password@host
+		return fmt.Errorf("%s: %w", origin, err)
+	}
 	return fmt.Errorf("%s cannot be %q: %w", origin, text, err)
 }
 
 func (s *Settings) setBrokers(list string) error {
 	s.Brokers = nil
 	for _, broker := range splitList(list) {
-		if host, _, err := net.SplitHostPort(broker); err != nil || host == "" {
+		if host, _, err := net.SplitHostPort(broker); err != nil || host == "" || strings.Contains(host, "@") {
 			return errors.New("give each broker as HOST:PORT")
 		}
 		s.Brokers = append(s.Brokers, broker)

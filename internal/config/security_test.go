@@ -11,6 +11,7 @@ import (
 func TestBadSecuritySettingsAreNamedButNotQuoted(t *testing.T) {
 	const brokers = "brokers: [a:1]\n"
 	for file, want := range map[string]string{
+		"brokers: [u:hunter2@h:1]":              "HOST:PORT",
 		"kafka: {tls: true}":                    "need brokers",
 		"registry: {token: hunter2}":            "need schema_registry",
 		"schema_registry: http://u:hunter2@h:1": "leave credentials out",

@@ -64,6 +64,8 @@ func (a Access) dial(ctx context.Context, network, address string) (conn net.Con
 	} else if conn, err = (&tls.Dialer{NetDialer: dialer, Config: a.TLS}).DialContext(ctx, network, address); hungUp(err) {
 		// Without its cause, which the client would take for a reason to retry.
 		err = fmt.Errorf("%s hung up during the TLS handshake; check that this port serves TLS", address)
+	} else if _, dialing := errors.AsType[*net.OpError](err); !dialing && errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
+		err = fmt.Errorf("%s did not answer the TLS handshake; check that this port serves TLS", address)
 	}
 	if err != nil || a.SASL == nil {
 		return conn, err
