@@ -186,10 +186,12 @@ func (m *Manager) serve(n *node) {
 
 		err := r.execute()
 		release(j.pins)
+		rest := m.restAfter(j)
 
 		m.mu.Lock()
 		j.err, j.ended, j.pins, j.upstream = err, time.Now(), nil, nil
 		if !j.barrier {
+			n.rested = j.ended.Add(rest)
 			n.settle(j)
 		}
 		n.queue = slices.Delete(n.queue, 0, 1)

@@ -14,6 +14,9 @@ const (
 	// sinkLag is what a sink wants of a DOWNSTREAM table.
 	sinkLag = time.Second
 
+	worthResting = 100 * time.Millisecond
+	longestRest  = 10 * time.Second
+
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 30 * time.Second
 )
@@ -27,7 +30,8 @@ type timing struct {
 	pending, behind time.Time
 	// took is a slowly falling maximum of the time from request to commit.
 	took     time.Duration
-	volatile bool // it, or a table upstream, changes with no new input
+	rested   time.Time // see restAfter
+	volatile bool      // it, or a table upstream, changes with no new input
 	retry    time.Time
 	backoff  time.Duration
 }
@@ -40,10 +44,28 @@ func (t *timing) due(lag time.Duration) time.Time {
 	switch {
 	case !t.retry.IsZero():
 		return t.retry
+	case t.rested.After(t.pending.Add(wait)) && t.rested.After(time.Now()):
+		return t.rested
 	case lag <= shortLag:
 		return t.requestedAt.Add(wait)
 	}
 	return t.pending.Add(wait)
+}
+
+// restAfter returns how long a table should leave the cores to ingest after a job.
+// While a topic's backlog is older than the lag, no refresh can meet the lag, and
+// one large refresh costs far less than several that run back to back.
+func (m *Manager) restAfter(j *job) time.Duration {
+	took := time.Since(j.queued)
+	if j.barrier || took < worthResting {
+		return 0
+	}
+	for _, source := range m.Sources(j.node.id) {
+		if m.options.Unread(source) > max(j.targetLag, shortLag) {
+			return min(2*took, longestRest)
+		}
+	}
+	return 0
 }
 
 // inbox collects the tables that have changed. It has a lock of its own, so a

@@ -201,3 +201,21 @@ func TestWorkers(t *testing.T) {
 		}
 	}
 }
+
+func TestATableRestsOnlyBehindABacklog(t *testing.T) {
+	for unread, want := range map[time.Duration]time.Duration{0: 0, time.Minute: 0, 2 * time.Hour: longestRest} {
+		w := newWorld(t, func(o *Options) { o.Unread = func(uint64) time.Duration { return unread } })
+		w.base("T")
+		w.dynamic("D", incremental, sums)
+		j := &job{node: &node{id: w.id("D")}}
+		j.queued, j.targetLag = time.Now().Add(-time.Minute), time.Hour
+		if got := w.restAfter(j); got != want {
+			t.Errorf("with %v unread it rests for %v, want %v", unread, got, want)
+		}
+	}
+	now := time.Now()
+	resting := timing{pending: now, rested: now.Add(time.Minute)}
+	if !resting.due(time.Second).Equal(resting.rested) || !resting.due(time.Hour).After(resting.rested) {
+		t.Error("a rest must delay a refresh, and never hasten one")
+	}
+}
