@@ -16,8 +16,9 @@ CREATE TABLE orders (
     quantity   INT
 ) WITH (TOPIC = 'shop.orders', FORMAT = 'debezium', PARTITIONS = 1);
 
+-- The demo ends each step with FLUSH, so under this lag a step is one refresh.
 CREATE DYNAMIC TABLE product_revenue
-    TARGET_LAG = '1 second'
+    TARGET_LAG = '1 minute'
     REFRESH_MODE = ADAPTIVE
 AS
     SELECT p.id AS product_id, p.category, COUNT(*) AS orders, SUM(o.quantity * p.price) AS revenue
@@ -26,7 +27,7 @@ AS
     GROUP BY p.id, p.category;
 
 CREATE DYNAMIC TABLE category_revenue
-    TARGET_LAG = '1 second'
+    TARGET_LAG = '1 minute'
 AS
     SELECT category, SUM(orders) AS orders, SUM(revenue) AS revenue
     FROM product_revenue

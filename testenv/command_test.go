@@ -84,7 +84,7 @@ func TestSQLCommand(t *testing.T) {
 		{"SELECT SUM(total) AS s FROM t", []string{"sql", "--server=" + server, "--format", "json"},
 			outcome{stdout: "[\n  {\"S\":3}\n]\n"}},
 		{"", []string{"sql", "--server", server, "--format", "xml"},
-			outcome{stderr: "the format is table, csv or json, not \"xml\"\n", status: 1}},
+			outcome{stderr: "the format is table, csv, json, jsonl or parquet, not \"xml\"\n", status: 1}},
 	} {
 		if got := runProgram(t, test.stdin, binary, test.args...); got != test.want {
 			t.Errorf("%q:\ngot  %+v\nwant %+v", test.args, got, test.want)
