@@ -53,7 +53,6 @@ func (r *run) store(index *state.Index, sorted *changelog.Sorter, visit func(*ch
 				return err
 			}
 		}
-		index.Prefetch(entries.Len(), entries.Key)
 		for i, weight := range entries.Weights {
 			editor.Add(entries.Key(i), weight)
 		}

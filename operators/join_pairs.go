@@ -27,7 +27,6 @@ func (j *join) probe(own, other *side, changes *changelog.Entries, workers *chan
 	if err := other.index.Settle(); err != nil {
 		return err
 	}
-	other.index.Prefetch(changes.Len(), changes.Key)
 	cursor := other.index.Cursor()
 	matches, found := &changelog.Entries{}, pairs{}
 	from := 0 // the first change that found refers to

@@ -163,23 +163,3 @@ func TestANewerFormatIsRefused(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
-
-func TestPrefetchSparesThePassItsReads(t *testing.T) {
-	s := open(t, vfs.NewMem())
-	space := s.NewSpace(1, "f")
-	fill(t, space.Index(0), 100_000)
-	commit(t, space)
-	index := must(s.OpenSpace(1, "f")).Index(0)
-	key := func(i int) []byte { return fmt.Appendf(nil, "%0100d", i*997) }
-	index.Prefetch(100, key)
-	before, cursor := s.db.Metrics().BlockCache.Misses, index.Cursor()
-	for i := range 100 {
-		if !cursor.Seek(key(i)) {
-			t.Fatalf("key %d is missing", i)
-		}
-	}
-	check(t, cursor.Close())
-	if misses := s.db.Metrics().BlockCache.Misses - before; misses > 50 { // each key has a block of its own, and the tiny cache evicts a few
-		t.Errorf("%d blocks were read after the prefetch", misses)
-	}
-}

@@ -126,10 +126,7 @@ func (d *differ) run(index *state.Index, events *changelog.Sorter, overwrite boo
 		d.oldMore = d.old.Seek(nil)
 	}
 	d.editor = index.Editor()
-	err := events.Drain(func(entries *changelog.Entries) error {
-		index.Prefetch(entries.Len(), entries.Key)
-		return d.consume(entries)
-	})
+	err := events.Drain(d.consume)
 	if err == nil {
 		err = d.finishKey()
 	}
