@@ -31,12 +31,15 @@ type Session struct {
 	user      string
 	scope     catalog.Path // a database and a schema, which may have been dropped
 	warehouse string
+
+	transaction *transaction  // nil outside one
+	lockTimeout time.Duration // 0 for none
 }
 
 // NewSession starts a session in the PUBLIC schema of a database, named exactly
 // or in lower case. If there is no such database it starts in FRESHET.
 func (e *Engine) NewSession(user, database string) *Session {
-	s := &Session{engine: e, user: user, scope: catalog.Path{defaultDatabase, defaultSchema}, warehouse: defaultWarehouse}
+	s := &Session{engine: e, user: user, scope: catalog.Path{defaultDatabase, defaultSchema}, warehouse: defaultWarehouse, lockTimeout: DefaultLockTimeout}
 	for _, name := range []string{strings.ToUpper(database), database} {
 		if e.catalog.View().At(catalog.Path{name}) != nil {
 			s.scope[0] = name
@@ -44,6 +47,17 @@ func (e *Engine) NewSession(user, database string) *Session {
 	}
 	return s
 }
+
+// Close rolls back an open transaction. No statement may be running.
+func (s *Session) Close() {
+	s.rollBack()
+}
+
+// DefaultLockTimeout is how long a new session's statements wait for others.
+const DefaultLockTimeout = 10 * time.Minute
+
+// SetLockTimeout bounds each wait for another statement or transaction. Zero lifts the bound.
+func (s *Session) SetLockTimeout(d time.Duration) { s.lockTimeout = d }
 
 // call is one run of one statement.
 type call struct {

@@ -74,6 +74,9 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 		}
 		hangUp(errDisconnected)
 		c.closePortals()
+		if c.session != nil {
+			c.session.Close()
+		}
 		_ = socket.Close()
 		watchers.Wait()
 	}()
@@ -181,7 +184,7 @@ func (c *connection) converse(ctx context.Context) error {
 // ready ends an exchange. There are no transactions for a portal to outlive it in.
 func (c *connection) ready() error {
 	c.closePortals()
-	c.send(&pgproto3.ReadyForQuery{TxStatus: 'I'})
+	c.send(&pgproto3.ReadyForQuery{TxStatus: byte(c.session.TransactionStatus())})
 	return c.out.Flush()
 }
 
