@@ -129,7 +129,7 @@ func (v *View) With(change Change) *View {
 	for _, object := range change.Put {
 		objects[object.ID] = object
 	}
-	return newView(objects)
+	return newView(objects).For(v.session)
 }
 
 func objectKey(id uint64) []byte {

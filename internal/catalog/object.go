@@ -18,8 +18,11 @@ type Path []string
 // WarehousePath returns the path of the named warehouse.
 func WarehousePath(name string) Path { return Path{"", name} }
 
-// Name returns the last part of the path.
-func (p Path) Name() string { return p[len(p)-1] }
+// Name returns the last part of the path, as users know it.
+func (p Path) Name() string {
+	name, _, _ := strings.Cut(p[len(p)-1], ownerMark)
+	return name
+}
 
 // Parent returns the path of what holds the object.
 func (p Path) Parent() Path { return slices.Clip(p[:len(p)-1]) }
@@ -33,6 +36,9 @@ func (p Path) Contains(other Path) bool {
 func (p Path) String() string {
 	if len(p) > 0 && p[0] == "" {
 		return sql.Quote(p[1:]...)
+	}
+	if len(p) > 0 {
+		p = p.OwnedBy(0)
 	}
 	return sql.Quote(p...)
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,11 +13,20 @@ import (
 type View struct {
 	byID   map[uint64]*Object
 	sorted []*Object // by path
+
+	temporary map[SessionID][]*Object
+	session   SessionID // whose temporary objects it shows
 }
 
 func newView(byID map[uint64]*Object) *View {
 	byPath := func(a, b *Object) int { return slices.Compare(a.Path, b.Path) }
-	return &View{byID: byID, sorted: slices.SortedFunc(maps.Values(byID), byPath)}
+	v := &View{byID: byID, sorted: slices.SortedFunc(maps.Values(byID), byPath), temporary: map[SessionID][]*Object{}}
+	for _, object := range v.sorted {
+		if owner := object.Path.Owner(); owner != 0 {
+			v.temporary[owner] = append(v.temporary[owner], object)
+		}
+	}
+	return v
 }
 
 // ByID returns the object with that id, or nil.
@@ -39,7 +49,7 @@ func (v *View) search(path Path) (int, bool) {
 func (v *View) Within(path Path, kinds ...sql.Kind) []*Object {
 	var objects []*Object
 	for i, _ := v.search(path); i < len(v.sorted) && path.Contains(v.sorted[i].Path); i++ {
-		if len(kinds) == 0 || slices.Contains(kinds, v.sorted[i].Kind) {
+		if v.shows(v.sorted[i]) && (len(kinds) == 0 || slices.Contains(kinds, v.sorted[i].Kind)) {
 			objects = append(objects, v.sorted[i])
 		}
 	}
@@ -61,7 +71,7 @@ func (e *NotFoundError) Error() string {
 // *NotFoundError for the first part of the path that is missing, calling the
 // last part by the given kind.
 func (v *View) Find(kind sql.Kind, path Path) (*Object, error) {
-	if object := v.At(path); object != nil {
+	if object := cmp.Or(v.At(path.OwnedBy(v.session)), v.At(path)); object != nil {
 		return object, nil
 	}
 	if parent := path.Parent(); len(parent) > 0 && kind != sql.Warehouse {
@@ -83,7 +93,7 @@ func (v *View) suggest(path Path) string {
 	if hint := sql.DidYouMean(path.Name(), siblings); hint != "" {
 		return hint
 	}
-	for _, object := range v.sorted {
+	for _, object := range v.Within(nil) {
 		sameLevel := len(object.Path) == len(path) && (object.Path[0] == "") == (path[0] == "")
 		if sameLevel && object.Path.Name() == path.Name() {
 			return "did you mean " + object.Path.String() + "?"
@@ -122,7 +132,7 @@ func (v *View) Downstream(objects ...*Object) []*Object {
 		reached[object.ID] = true
 	}
 	var readers []*Object
-	for _, object := range v.Upstream(v.sorted...) {
+	for _, object := range v.Upstream(v.Within(nil)...) {
 		if !reached[object.ID] && slices.ContainsFunc(object.Inputs, func(id uint64) bool { return reached[id] }) {
 			reached[object.ID] = true
 			readers = append(readers, object)

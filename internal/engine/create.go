@@ -69,6 +69,9 @@ func (c *call) alterWarehouse(s *sql.AlterWarehouse) error {
 }
 
 func (c *call) createTable(s *sql.CreateTable) (err error) {
+	if s, err = c.spellOutLike(s); err != nil {
+		return err
+	}
 	object := &catalog.Object{Kind: sql.Table, Text: s.Text, Columns: declaredColumns(s.Columns), Key: s.PrimaryKey, HasKey: len(s.PrimaryKey) > 0}
 	if err := applyProperties(object, s.Properties, tableProperties()); err != nil {
 		return err

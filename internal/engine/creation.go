@@ -42,6 +42,9 @@ func (c *call) create(s sql.Create, object *catalog.Object, r recipe) (err error
 	if object.Path, err = qualify(c.session.scope, object.Kind, s.Name); err != nil {
 		return err
 	}
+	if s.Temporary {
+		object.Path = object.Path.OwnedBy(c.session.id)
+	}
 	if object.ID, err = c.catalog.NewID(); err != nil {
 		return err
 	}
@@ -61,6 +64,9 @@ func (c *call) create(s sql.Create, object *catalog.Object, r recipe) (err error
 			if err := r.depend(n, claim); err != nil {
 				return err
 			}
+		}
+		if err := n.checkLifetime(); err != nil {
+			return err
 		}
 		return n.stake(claim)
 	})

@@ -15,6 +15,7 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -72,7 +73,8 @@ type Engine struct {
 	refreshes *refresh.Manager
 	sinks     *sink.Manager
 	claims    claims
-	creating  sync.Mutex // orders the commits of CREATE statements
+	sessions  atomic.Uint64 // how many have started
+	creating  sync.Mutex    // orders the commits of CREATE statements
 
 	mu sync.RWMutex
 	// stored holds a table from before the catalog names it until after it stops.
@@ -142,6 +144,9 @@ func (e *Engine) resume() (err error) {
 		return err
 	}
 	if err := e.createDefaults(); err != nil {
+		return err
+	}
+	if err := e.forgetTemporary(0); err != nil {
 		return err
 	}
 	view := e.catalog.View()

@@ -170,7 +170,7 @@ func (e *Engine) bindStored(o plan.Options, view *catalog.View, object *catalog.
 	if err != nil {
 		return nil, nil, err
 	}
-	return e.bindQuery(o, view, object, query, columnDefinitions(stored.Declared))
+	return e.bindQuery(o, view.For(object.Path.Owner()), object, query, columnDefinitions(stored.Declared))
 }
 
 // bindQuery plans the query of a view or a dynamic table against the catalog, and

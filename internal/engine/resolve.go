@@ -96,7 +96,7 @@ func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
 		if err != nil {
 			return nil, errorAt(name.Pos, codeBadStatement, "in %s: %s", object, plainly(err))
 		}
-		names := &resolver{engine: r.engine, view: r.view, scope: stored.Scope}
+		names := &resolver{engine: r.engine, view: r.view.For(object.Path.Owner()), scope: stored.Scope}
 		relation.View = &plan.View{Query: query, Columns: columnDefinitions(stored.Declared), Resolver: names}
 	}
 	return relation, nil

@@ -28,6 +28,7 @@ type Output interface {
 // Output.Rows.
 type Session struct {
 	engine    *Engine
+	id        catalog.SessionID
 	user      string
 	scope     catalog.Path // a database and a schema, which may have been dropped
 	warehouse string
@@ -39,7 +40,7 @@ type Session struct {
 // NewSession starts a session in the PUBLIC schema of a database, named exactly
 // or in lower case. If there is no such database it starts in FRESHET.
 func (e *Engine) NewSession(user, database string) *Session {
-	s := &Session{engine: e, user: user, scope: catalog.Path{defaultDatabase, defaultSchema}, warehouse: defaultWarehouse, lockTimeout: DefaultLockTimeout}
+	s := &Session{engine: e, id: catalog.SessionID(e.sessions.Add(1)), user: user, scope: catalog.Path{defaultDatabase, defaultSchema}, warehouse: defaultWarehouse, lockTimeout: DefaultLockTimeout}
 	for _, name := range []string{strings.ToUpper(database), database} {
 		if e.catalog.View().At(catalog.Path{name}) != nil {
 			s.scope[0] = name
@@ -62,6 +63,7 @@ func (s *Session) SetLockTimeout(d time.Duration) { s.lockTimeout = d }
 // call is one run of one statement.
 type call struct {
 	*Engine
+	catalog    catalog.SessionCatalog // in place of the engine's
 	session    *Session
 	ctx        context.Context
 	out        Output
@@ -92,6 +94,7 @@ func (s *Session) Describe(statement sql.Statement, parameters []Parameter) (col
 func (s *Session) run(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) (err error) {
 	defer s.engine.containPanic(&err)
 	c := &call{Engine: s.engine, session: s, ctx: ctx, out: out, now: time.Now()}
+	c.catalog = catalog.SessionCatalog{Catalog: s.engine.catalog, Session: s.id}
 	if c.parameters, err = constants(parameters); err != nil {
 		return err
 	}

@@ -62,6 +62,7 @@ type Create struct {
 	Name        Name
 	OrReplace   bool
 	IfNotExists bool
+	Temporary   bool       // only of a table or a view
 	Properties  []Property // those outside WITH (...)
 }
 
@@ -102,6 +103,7 @@ type CreateTable struct {
 	PrimaryKey []int       // positions in Columns
 	With       []Property  // nil without WITH (...)
 	Query      *Query      // nil without AS
+	Like       *Name       // nil without LIKE, which stands for Columns and PrimaryKey
 }
 
 // CreateDynamicTable is CREATE DYNAMIC TABLE.

@@ -18,7 +18,7 @@ func (p *parser) kind(verb string) Kind {
 		if p.token.is("MATERIALIZED") {
 			p.fail(Unsupported(p.token.Pos, verb+" MATERIALIZED VIEW").WithHint("use a DYNAMIC TABLE"))
 		}
-		p.refuse(verb+" %s", "RECURSIVE", "SECURE", "TEMP", "TEMPORARY", "INDEX", "SEQUENCE", "FUNCTION", "PROCEDURE",
+		p.refuse(verb+" %s", "RECURSIVE", "SECURE", "INDEX", "SEQUENCE", "FUNCTION", "PROCEDURE",
 			"STREAM", "TASK", "STAGE", "PIPE", "ROLE", "USER", "SESSION", "ACCOUNT", "SYSTEM")
 		p.expected("DATABASE, SCHEMA, WAREHOUSE, TABLE, DYNAMIC TABLE, VIEW or SINK")
 	}
@@ -42,8 +42,7 @@ func (p *parser) create() Statement {
 		p.refuse("CREATE OR ALTER", "ALTER")
 		p.expect("REPLACE")
 	}
-	p.accept("TRANSIENT")
-	kind := p.kind("CREATE")
+	kind := p.lifetimeAndKind(&c)
 	if pos := p.token.Pos; p.accept("IF") {
 		p.expect("NOT", "EXISTS")
 		if c.IfNotExists = true; c.OrReplace {
@@ -51,7 +50,7 @@ func (p *parser) create() Statement {
 		}
 	}
 	c.Name = p.objectName(kind)
-	p.refuse("CREATE ... %s", "CLONE", "LIKE")
+	p.refuse("CREATE ... %s", "CLONE")
 	switch kind {
 	case Table:
 		return p.createTable(c)
@@ -78,10 +77,28 @@ func (p *parser) create() Statement {
 	return &CreateDatabase{Create: c}
 }
 
+// lifetimeAndKind parses what CREATE makes, and for how long.
+func (p *parser) lifetimeAndKind(c *Create) Kind {
+	pos := p.token.Pos
+	if p.token.is("LOCAL", "GLOBAL") && p.peek(1).is("TEMPORARY", "TEMP") {
+		p.advance()
+	}
+	if c.Temporary = p.acceptAny("TEMPORARY", "TEMP", "VOLATILE") != ""; !c.Temporary {
+		p.accept("TRANSIENT")
+	}
+	kind := p.kind("CREATE")
+	if c.Temporary && kind != Table && kind != View {
+		p.fail(Errorf(pos, "only a table or a view can be temporary"))
+	}
+	return kind
+}
+
 func (p *parser) createTable(c Create) Statement {
 	s := &CreateTable{Create: c}
 	var list columnList
-	if p.at("(") {
+	if p.accept("LIKE") {
+		s.Like = new(p.tableName())
+	} else if p.at("(") {
 		list = p.columnList()
 		s.Columns, s.PrimaryKey = list.columns, p.primaryKey(list)
 	}
@@ -91,6 +108,7 @@ func (p *parser) createTable(c Create) Statement {
 		s.Properties = p.properties(s.Properties)
 	}
 	switch {
+	case s.Like != nil:
 	case p.accept("AS"):
 		s.Query = p.query()
 	case s.Columns == nil:

@@ -1,0 +1,91 @@
+package engine
+
+import (
+	"context"
+	"slices"
+
+	"freshet/internal/catalog"
+	"freshet/internal/sql"
+)
+
+// checkLifetime keeps whatever outlives the session from depending on what does not.
+func (n *creation) checkLifetime() error {
+	if n.object.Temporary() {
+		if n.object.FedByKafka() {
+			return sql.Unsupported(n.pos, "a temporary table fed by Kafka").WithHint("leave out TEMPORARY, and drop the table when you are done")
+		}
+		return nil
+	}
+	for _, id := range n.object.Inputs {
+		if input := n.view.ByID(id); input.Temporary() {
+			return errorAt(n.pos, codeWrongKind, "%s cannot read the temporary %s, which ends with this session", n.object, input).
+				WithHint(choose(n.object.Kind == sql.View, "create a TEMPORARY view, or read a permanent table", "read a permanent table"))
+		}
+	}
+	return nil
+}
+
+// dropTemporary drops the session's temporary objects. What it fails to drop stays
+// out of sight, and goes at the next start.
+func (s *Session) dropTemporary() {
+	e := s.engine
+	if len(e.catalog.View().Temporary(s.id)) == 0 {
+		return
+	}
+	var view *catalog.View
+	release, err := e.claims.acquire(context.Background(), func(claim *claim) error {
+		view = e.catalog.View()
+		claim.change(view.Temporary(s.id)...)
+		return nil
+	})
+	if err == nil {
+		defer release()
+		err = e.forgetTemporary(s.id)
+	}
+	if err != nil {
+		e.log.Error("cannot drop a session's temporary tables", "error", err)
+		return
+	}
+	for _, object := range view.Temporary(s.id) {
+		e.discard(object)
+	}
+}
+
+// forgetTemporary takes a session's temporary objects out of the catalog, or with
+// zero, those of all sessions.
+func (e *Engine) forgetTemporary(session catalog.SessionID) error {
+	objects := e.catalog.View().Temporary(session)
+	if len(objects) == 0 {
+		return nil
+	}
+	txn := e.state.Begin()
+	defer txn.Abort()
+	return e.commit(txn, catalog.Change{Drop: objects})
+}
+
+// spellOutLike returns a CREATE TABLE ... LIKE as the statement that declares the
+// columns and the primary key of its model. Any other is returned as it is.
+func (c *call) spellOutLike(s *sql.CreateTable) (*sql.CreateTable, error) {
+	if s.Like == nil {
+		return s, nil
+	}
+	model, err := findTableIn(c.catalog.View(), c.session.scope, *s.Like)
+	if err != nil {
+		return nil, err
+	}
+	spelled := *s
+	spelled.Like = nil
+	for _, column := range model.Columns {
+		declared := sql.ColumnDef{Pos: s.Like.Pos, Column: column.Column, Default: column.Default, Comment: column.Comment}
+		if s.With != nil {
+			for _, option := range column.With {
+				declared.With = append(declared.With, sql.Property{Pos: s.Like.Pos, Name: option.Name, Text: option.Value})
+			}
+		}
+		spelled.Columns = append(spelled.Columns, declared)
+	}
+	if model.Kind == sql.Table {
+		spelled.PrimaryKey = slices.Clone(model.Key)
+	}
+	return &spelled, nil
+}
