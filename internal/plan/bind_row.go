@@ -1,0 +1,21 @@
+package plan
+
+import (
+	"freshet/internal/expr"
+	"freshet/internal/sql"
+)
+
+// BindRow binds an expression over all the columns of a table, whose value must
+// depend on the row alone. Errors say that it stands in clause.
+func BindRow(clause string, e sql.Expr, table *Relation) (expr.Expr, error) {
+	k, err := newBinder(Options{}).matchingRows(sql.Name{Parts: []string{table.Name}}, sql.Ident{}, table, nil)
+	if err != nil {
+		return nil, err
+	}
+	k.clause, k.closed = clause, true
+	bound, err := k.bind(e)
+	if err == nil && expr.Volatile(bound) {
+		return nil, sql.Errorf(e.Position(), "%s cannot use %s, which is not deterministic", clause, expr.VolatileFunction(bound))
+	}
+	return bound, err
+}
