@@ -67,6 +67,8 @@ type Object struct {
 	// With holds the checked options of a sink or of a table fed by Kafka, in the
 	// form that package sink or ingest gives them.
 	With json.RawMessage `json:"with,omitempty"`
+	// Clustering is set for a table or a dynamic table with a CLUSTER BY.
+	Clustering *Clustering `json:"clustering,omitempty"`
 	// Dynamic is set for a dynamic table.
 	Dynamic *Dynamic `json:"dynamic,omitempty"`
 	// View is set for a view.

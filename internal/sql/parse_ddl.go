@@ -96,13 +96,16 @@ func (p *parser) lifetimeAndKind(c *Create) Kind {
 func (p *parser) createTable(c Create) Statement {
 	s := &CreateTable{Create: c}
 	var list columnList
+	if p.token.is("CLUSTER") {
+		s.Properties = p.clusterBy(nil)
+	}
 	if p.accept("LIKE") {
 		s.Like = new(p.tableName())
 	} else if p.at("(") {
 		list = p.columnList()
 		s.Columns, s.PrimaryKey = list.columns, p.primaryKey(list)
 	}
-	s.Properties = p.properties(nil)
+	s.Properties = p.properties(s.Properties)
 	if p.accept("WITH") {
 		s.With = p.withList()
 		s.Properties = p.properties(s.Properties)
@@ -166,6 +169,9 @@ func (p *parser) alter() Statement {
 	pos := p.previous.Pos
 	kind := p.kind("ALTER")
 	ifExists := p.accept("IF", "EXISTS")
+	if (kind == Table || kind == DynamicTable) && p.atClustering() {
+		return p.alterClustering(kind, ifExists)
+	}
 	switch kind {
 	case Warehouse:
 		s := &AlterWarehouse{IfExists: ifExists, Name: p.objectName(kind)}
@@ -179,7 +185,7 @@ func (p *parser) alter() Statement {
 		return p.alterTable(&AlterTable{IfExists: ifExists, Name: p.tableName()})
 	case DynamicTable:
 		s := &Refresh{IfExists: ifExists, Tables: commaList(p, p.tableName)}
-		p.refuse("ALTER DYNAMIC TABLE ... %s", "SUSPEND", "RESUME", "RENAME", "SWAP", "SET", "UNSET", "CLUSTER", "DROP", "ADD")
+		p.refuse("ALTER DYNAMIC TABLE ... %s", "SUSPEND", "RESUME", "RENAME", "SWAP", "SET", "UNSET", "DROP", "ADD")
 		p.expect("REFRESH")
 		s.Full = p.accept("FULL")
 		return s
@@ -191,8 +197,12 @@ func (p *parser) alter() Statement {
 // properties appends NAME = value pairs, parted by blanks or commas, to list.
 func (p *parser) properties(list []Property) []Property {
 	for p.token.isName() && p.token.kind == wordToken {
+		if p.token.is("CLUSTER") {
+			list = p.clusterBy(list)
+			p.accept(",")
+			continue
+		}
 		if !p.peek(1).is("=") {
-			p.refuse("CLUSTER BY", "CLUSTER")
 			p.refuse("%s WHERE", "FROZEN", "IMMUTABLE")
 			p.refuse("BACKFILL FROM", "BACKFILL")
 			p.refuse("COPY GRANTS", "COPY")
