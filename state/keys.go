@@ -20,6 +20,7 @@ type Area byte
 
 // The areas, each with its owner.
 const (
+	AreaCommits    Area = 'c' // package table
 	AreaDeleted    Area = 'd' // package table
 	AreaHeader     Area = 'h' // package table
 	AreaPartitions Area = 'p' // package table

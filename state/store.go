@@ -103,7 +103,12 @@ func (s *Store) Get(key []byte) (value []byte, found bool, err error) {
 // Scan visits the keys that start with prefix, in order. What visit is given is
 // valid only until it returns.
 func (s *Store) Scan(prefix []byte, visit func(key, value []byte) error) error {
-	it, err := s.db.NewIter(within(prefix))
+	return s.ScanRange(prefix, prefixEnd(prefix), visit)
+}
+
+// ScanRange is Scan for the keys from one up to, but not including, another.
+func (s *Store) ScanRange(from, to []byte, visit func(key, value []byte) error) error {
+	it, err := s.db.NewIter(&pebble.IterOptions{LowerBound: from, UpperBound: to})
 	if err != nil {
 		return fmt.Errorf("scan the store: %w", err)
 	}
