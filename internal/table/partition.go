@@ -25,7 +25,9 @@ const inlineBytes = 64 << 10
 //
 // Its record is keyed by its id, and holds six varints (version, weight, rows,
 // size, bytes, shape), a uvarint length, that much of inline batch, and its
-// statistics. With no inline batch, the batch is a file.
+// statistics. With no inline batch, the batch is a file, which clones and retained
+// commits may share. If the weight has the other sign than the batch, the partition
+// stands for the batch negated.
 type partition struct {
 	id      uint64
 	version Version
@@ -38,7 +40,7 @@ type partition struct {
 	stats   []byte // as appendStats writes them
 
 	// readers counts the scans that hold it, less one once it has left the log.
-	// Whoever makes it negative deletes the file.
+	// Whoever makes it negative lets go of the file.
 	readers atomic.Int32
 }
 
@@ -113,6 +115,7 @@ func (t *Table) writePartition(b *changelog.Batch) (*partition, error) {
 		s.removeFile(id)
 		return nil, fmt.Errorf("write a micro-partition: %w", err)
 	}
+	s.holdFiles(id)
 	return p, nil
 }
 
@@ -136,6 +139,14 @@ func (t *Table) read(p *partition, columns []int) (*changelog.Batch, error) {
 	if p.shape != t {
 		return t.adapt(p.shape, columns, func(stored []int) (*changelog.Batch, error) { return p.shape.read(p, stored) })
 	}
+	b, err := t.readStored(p, columns)
+	if err == nil && b.Len() > 0 && (b.Weights[0] < 0) != (p.weight < 0) {
+		b = b.Negate()
+	}
+	return b, err
+}
+
+func (t *Table) readStored(p *partition, columns []int) (*changelog.Batch, error) {
 	if !p.isFile() {
 		return changelog.Unmarshal(bytes.NewReader(p.inline), t.schema, columns)
 	}
@@ -163,7 +174,7 @@ func retain(partitions []*partition) []*partition {
 func (s *Store) release(partitions []*partition) {
 	for _, p := range partitions {
 		if p.readers.Add(-1) < 0 && p.isFile() {
-			s.removeFile(p.id)
+			s.releaseFiles(p.id)
 		}
 	}
 }

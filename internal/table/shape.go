@@ -159,7 +159,8 @@ func (c Reshaping) stage(txn *state.Txn, version Version) (*Table, error) {
 	shapes := append(slices.Clip(old.shapes), t)
 	old.mu.Unlock()
 	if !c.Rebuilt {
-		h.head, h.published = version, version
+		h.head, h.published, h.time = version, version, t.store.clock.next()
+		h.publishShapes(next.Number)
 		stored, err := h.marshal()
 		if err != nil {
 			return nil, err

@@ -7,7 +7,10 @@ import (
 	"encoding/binary"
 	"fmt"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -35,6 +38,8 @@ type Store struct {
 	commits sync.RWMutex
 
 	versions, partitionIDs counter
+	clock                  clock
+	files                  files
 
 	mu     sync.Mutex // taken before any table's
 	tables map[uint64]*Table
@@ -53,6 +58,7 @@ func Open(st *state.Store, dir string, m *changelog.Memory, log *slog.Logger) (*
 		log = slog.New(slog.DiscardHandler)
 	}
 	s := &Store{state: st, fs: st.FS(), dir: dir, memory: m, log: log, tables: map[uint64]*Table{}}
+	s.clock.now, s.files.holders = time.Now, map[uint64]int{}
 	if err := s.fs.MkdirAll(dir, 0o750); err != nil {
 		return nil, fmt.Errorf("open the tables: %w", err)
 	}
@@ -94,6 +100,7 @@ func (s *Store) Start() error {
 	s.lifecycle.Unlock()
 	for _, t := range tables {
 		t.maintain()
+		t.wake()
 	}
 	return err
 }
@@ -114,27 +121,7 @@ func (s *Store) sweep() ([]*Table, error) {
 	if err := txn.Commit(); err != nil {
 		return nil, err
 	}
-	var tables []*Table
-	named := map[string]bool{}
-	for _, t := range s.tables {
-		tables = append(tables, t)
-		t.mu.Lock()
-		for _, p := range t.partitions {
-			named[fileName(p.id)] = true
-		}
-		t.mu.Unlock()
-	}
-	names, err := s.fs.List(s.dir)
-	if err != nil {
-		return nil, fmt.Errorf("list the micro-partitions: %w", err)
-	}
-	for _, name := range names {
-		// A newer file belongs to a write that is under way.
-		if id, ok := parseFileName(name); ok && !named[name] && id <= s.partitionIDs.opened {
-			s.removeFile(id)
-		}
-	}
-	return tables, nil
+	return slices.Collect(maps.Values(s.tables)), s.sweepFiles()
 }
 
 // Close stops compaction and waits for it.
@@ -143,6 +130,13 @@ func (s *Store) Close() {
 	s.stop()
 	s.lifecycle.Unlock()
 	s.compactors.Wait()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, t := range s.tables {
+		t.mu.Lock()
+		t.stopTimerLocked()
+		t.mu.Unlock()
+	}
 }
 
 // background runs f until Close, and reports whether it started it.
@@ -166,6 +160,7 @@ func (s *Store) Drop(txn *state.Txn, t *Table) {
 		t.mu.Lock()
 		t.dropped = true
 		t.mu.Unlock()
+		t.dropPast()
 		t.maintain()
 	})
 }

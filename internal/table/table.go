@@ -57,6 +57,7 @@ type history struct {
 	compacting  bool
 	waiting     bool // for a quiet spell
 	dropped     bool
+	past        past
 }
 
 // header is the stored record of a table's versions.
@@ -64,21 +65,33 @@ type header struct {
 	head      Version   // of the last commit that changed something
 	published Version   // head, unless that was withheld; it counts as pinned
 	rebuilds  []Version // rising
+
+	// These are times, in microseconds since 1970.
+	time     int64   // of the published version
+	since    int64   // of the last published change that was not retained
+	reshaped []int64 // at which each shape but the first was published
 }
 
 type storedHeader struct {
 	Head      Version   `json:"head"`
 	Published Version   `json:"published"`
 	Rebuilds  []Version `json:"rebuilds,omitempty"`
+	Time      int64     `json:"time,omitempty"`
+	Since     int64     `json:"since,omitempty"`
+	Reshaped  []int64   `json:"reshaped,omitempty"`
 }
 
 func (h header) marshal() ([]byte, error) {
-	return json.Marshal(storedHeader{h.head, h.published, h.rebuilds})
+	return json.Marshal(storedHeader{h.head, h.published, h.rebuilds, h.time, h.since, h.reshaped})
+}
+
+func newHistory(s *Store, id uint64) *history {
+	return &history{store: s, id: id, writer: make(chan struct{}, 1), recent: newRecentDeletes(), pins: map[Version]int{}, watchers: map[*func()]struct{}{}}
 }
 
 // loadTable returns a table in its last shape. If nothing is stored, that is spec.
 func loadTable(s *Store, id uint64, spec Spec) (*Table, error) {
-	h := &history{store: s, id: id, writer: make(chan struct{}, 1), recent: newRecentDeletes(), pins: map[Version]int{}, watchers: map[*func()]struct{}{}}
+	h := newHistory(s, id)
 	if err := h.loadShapes(spec); err != nil {
 		return nil, err
 	}
@@ -104,16 +117,18 @@ func (t *Table) load() error {
 	if err := json.Unmarshal(stored, &h); err != nil {
 		return err
 	}
-	t.header = header{h.Head, h.Published, h.Rebuilds}
+	t.header = header{h.Head, h.Published, h.Rebuilds, h.Time, h.Since, h.Reshaped}
 	err = t.store.state.Scan(state.TableKey(t.id, state.AreaPartitions, nil), func(key, value []byte) error {
 		p, err := t.unmarshalPartition(key, value)
 		t.partitions = append(t.partitions, p)
 		return err
 	})
-	if err == nil {
-		t.sortLocked()
+	if err != nil {
+		return err
 	}
-	return err
+	t.sortLocked()
+	t.store.holdFiles(fileIDs(t.partitions)...)
+	return t.loadPast()
 }
 
 func (t *Table) sortLocked() {

@@ -29,6 +29,8 @@ type Write struct {
 	header   header // as it will be after the commit
 	replaced int64  // the number of rows that a Replace drops
 	change   Delta
+	time     int64    // in microseconds; 0 until it is dated
+	retained *holding // of the commit's record, until the table takes it
 }
 
 // Begin waits for the table's previous writer. The write stops when ctx ends.
@@ -108,6 +110,9 @@ func (w *Write) Abort() {
 		return
 	}
 	w.out.discard()
+	if w.retained != nil {
+		w.table.store.releaseFiles(w.retained.files...)
+	}
 	if w.index != nil {
 		w.index.Abort()
 	}
@@ -208,7 +213,10 @@ func (w *Write) record(txn *state.Txn) error {
 		p.version = w.version
 		txn.Set(t.partitionKey(p), p.marshal())
 	}
-	stored, err := h.marshal()
+	if h.published != t.published {
+		w.stampLocked(txn, &w.header)
+	}
+	stored, err := w.header.marshal()
 	txn.Set(state.TableKey(t.id, state.AreaHeader, nil), stored)
 	return err
 }
@@ -221,5 +229,10 @@ func (w *Write) install() bool {
 	changed := w.header.published != t.published
 	t.header, t.partitions = w.header, append(t.partitions, w.out.take()...)
 	t.committedAt = time.Now()
+	if w.retained != nil {
+		t.past.add(*w.retained)
+		w.retained = nil
+		t.tendLocked()
+	}
 	return changed
 }

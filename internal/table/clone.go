@@ -1,0 +1,58 @@
+package table
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"freshet/state"
+)
+
+// Clone stores a pinned version as a new table, which shares its files. The spec has
+// the columns of the pin's table; its key is taken on trust, and indexed at the first write.
+func (s *Store) Clone(id uint64, spec Spec, from *Pin) (*Table, error) {
+	source := from.table
+	if !source.Has(spec) {
+		return nil, ErrReshaped
+	}
+	version, err := s.versions.next()
+	if err != nil {
+		return nil, err
+	}
+	var partitions []*partition
+	source.mu.Lock()
+	for _, p := range source.atLocked(from.version) {
+		partitions = append(partitions, p.shared())
+	}
+	s.holdFiles(fileIDs(partitions)...)
+	shapes := slices.Clone(source.shapes[:source.shape.Number+1])
+	source.mu.Unlock()
+
+	shapes[len(shapes)-1] = &Table{shape: source.shape, spec: spec}
+	t := newHistory(s, id).adopt(shapes, partitions, Version(version))
+	t.time = s.clock.next()
+	t.since = t.time
+	t.publishShapes(t.shape.Number)
+	if err := t.saveWhole(); err != nil {
+		s.release(partitions)
+		return nil, fmt.Errorf("clone table %d: %w", source.id, err)
+	}
+	s.mu.Lock()
+	s.tables[id] = t
+	s.mu.Unlock()
+	return t, nil
+}
+
+func (t *Table) saveWhole() error {
+	txn := t.store.state.Begin()
+	defer txn.Abort()
+	for _, p := range t.partitions {
+		txn.Set(t.partitionKey(p), p.marshal())
+	}
+	stored, err := t.marshal()
+	txn.Set(state.TableKey(t.id, state.AreaHeader, nil), stored)
+	if err := errors.Join(err, saveShapes(txn, t.shapes)); err != nil {
+		return err
+	}
+	return txn.Commit()
+}
