@@ -77,11 +77,12 @@ func (r *run) perform(action Action, options operators.Options) error {
 	if first {
 		r.start()
 	}
-	r.announce()
+	meter := newMeter(r.def.Plan, &options)
+	r.announce(meter)
 
 	began := time.Now()
 	options.Memory, options.Store, options.Env = r.m.options.Memory, r.m.options.State, &expr.Env{Now: r.dataTimestamp}
-	result, err := r.compute(write, options)
+	result, err := r.compute(write, options, meter)
 	if errors.Is(err, errAbandoned) {
 		r.abandoned = time.Since(began)
 	}
@@ -102,17 +103,17 @@ func (r *run) perform(action Action, options operators.Options) error {
 }
 
 // announce shows the refresh in the history as EXECUTING.
-func (r *run) announce() {
+func (r *run) announce(meter *meter) {
 	executing := r.record
 	executing.State, executing.StateCode, executing.StateMessage = StateExecuting, "", ""
 	executing.Sequence, executing.End = r.node.progress.sequence()+1, time.Time{}
 	r.m.mu.Lock()
 	defer r.m.mu.Unlock()
-	r.node.executing = &executing
+	r.node.executing, r.node.meter = &executing, meter
 }
 
 // compute runs the plan and hands its output to write.
-func (r *run) compute(write *table.Write, options operators.Options) (result operators.Result, err error) {
+func (r *run) compute(write *table.Write, options operators.Options, meter *meter) (result operators.Result, err error) {
 	ctx, store := r.ctx, write.Replace
 	if options.Incremental {
 		store = write.Apply
@@ -122,13 +123,14 @@ func (r *run) compute(write *table.Write, options operators.Options) (result ope
 			defer cancel()
 		}
 	}
-	err = store(func(emit changelog.Emit) (err error) {
+	output := func(emit changelog.Emit) (err error) {
 		result, err = operators.Run(ctx, r.def.Plan, options, emit)
 		if err != nil && ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
 		return err
-	})
+	}
+	err = store(counted(r.respectFrozen(output, options.Incremental), &meter.written))
 	return result, err
 }
 
@@ -138,12 +140,14 @@ func (r *run) publish(txn *state.Txn, write *table.Write, result operators.Resul
 	p := r.node.progress
 	p.Fingerprint, p.Inputs, p.Version = r.def.fingerprint, r.def.inputIDs, r.version
 	p.Inconsistent, p.Clock = false, r.dataTimestamp
+	region := r.frozenNow()
+	p.Frozen, p.FrozenAt = region.region.String(), region.at
 	outcome := observation{rows: result.Rows, net: result.Net, took: took}
 	switch r.record.Action {
 	case ActionIncremental:
 		p.Model = p.Model.afterIncremental(r.workload(), outcome)
 	default:
-		if r.abandoned > 0 {
+		if p.Rebuilt = r.dataTimestamp; r.abandoned > 0 {
 			p.Model = p.Model.afterAbandoning(r.workload(), r.abandoned)
 		}
 		p.Model = p.Model.afterRebuild(r.workload(), outcome, r.estimate.prefersRebuild())
@@ -164,7 +168,7 @@ func (r *run) publish(txn *state.Txn, write *table.Write, result operators.Resul
 	if err := r.m.commit(r.node, txn, p, r.pins, write); err != nil {
 		return err
 	}
-	r.pins = nil
+	r.pins, r.node.heirOf = nil, nil
 	r.committed()
 	return failure
 }

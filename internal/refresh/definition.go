@@ -50,6 +50,14 @@ type Definition struct {
 	// Warehouse defaults to DefaultWarehouse, and InitializationWarehouse to
 	// Warehouse.
 	Warehouse, InitializationWarehouse string
+	// FullRefresh is empty, or a text for ParseCalendar.
+	FullRefresh string
+
+	// The rest is for Create. Deferred leaves the first build to the schedule. HeirOf,
+	// unless nil, is a table with the same column types whose rows in the plan's
+	// frozen region the first build takes over.
+	Deferred bool
+	HeirOf   *table.Table
 }
 
 // definition is a checked Definition: its defaults are filled in, its Mode is
@@ -57,6 +65,7 @@ type Definition struct {
 type definition struct {
 	Definition
 	modeReason  string
+	calendar    Calendar
 	inputIDs    []uint64
 	fingerprint string // of everything that operator state depends on
 }
@@ -70,7 +79,7 @@ func compile(d Definition) *definition {
 	if d.Broken != nil {
 		return def.broken(d.Broken)
 	}
-	for _, check := range []func() error{def.checkLag, def.checkColumns, def.resolveMode, def.resolveInputs} {
+	for _, check := range []func() error{def.checkLag, def.readCalendar, def.checkColumns, def.resolveMode, def.resolveInputs} {
 		if err := check(); err != nil {
 			return def.broken(err)
 		}
@@ -86,7 +95,7 @@ func compile(d Definition) *definition {
 
 // broken returns a copy of d that reads nothing and fails with err.
 func (d *definition) broken(err error) *definition {
-	out := &definition{Definition: d.Definition, modeReason: d.modeReason}
+	out := &definition{Definition: d.Definition, modeReason: d.modeReason, calendar: d.calendar}
 	out.Broken, out.Plan, out.Inputs = err, nil, nil
 	return out
 }
@@ -96,6 +105,11 @@ func (d *definition) checkLag() error {
 		return fmt.Errorf("TARGET_LAG %v is too short; the shortest is '10 milliseconds'", d.Lag)
 	}
 	return nil
+}
+
+func (d *definition) readCalendar() (err error) {
+	d.calendar, err = ParseCalendar(d.FullRefresh)
+	return err
 }
 
 func (d *definition) checkColumns() error {

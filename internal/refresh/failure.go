@@ -34,6 +34,8 @@ func describe(err error) (State, string) {
 	switch {
 	case errors.As(err, new(*upstreamError)):
 		return StateUpstreamFailed, "UPSTREAM_FAILED"
+	case errors.Is(err, errCancelled):
+		return StateCancelled, "CANCELLED"
 	case errors.As(err, new(brokenError)):
 		return StateFailed, "INVALID_DEFINITION"
 	case badRow(err):

@@ -29,12 +29,16 @@ type node struct {
 	failure       error   // of the last job
 	failed        *job    // that job, if it failed
 	executing     *Record // immutable
+	meter         *meter  // of that refresh
+	control       control
+	rebuilt       time.Time // progress.Rebuilt
 
 	// Only the goroutine that serves the queue changes these. It holds
 	// committing from before a commit until they describe that commit.
 	committing sync.Mutex
 	progress   progress
 	pins       []*table.Pin // progress.Inputs at progress.Version
+	heirOf     *table.Table // Definition.HeirOf, until the first build
 }
 
 // input is a table, base or dynamic, that some dynamic table reads.
@@ -93,15 +97,16 @@ func (m *Manager) define(n *node, def *definition) {
 // interrupt cancels n's jobs and gives it another plan. It returns a barrier: a
 // job that ends after those.
 func (m *Manager) interrupt(n *node, def *definition) *job {
-	n.cancel(errInterrupted)
-	n.ctx, n.cancel = context.WithCancelCause(m.ctx)
 	m.define(n, def)
+	m.outdate(n)
+	return m.stopJobs(n, errInterrupted)
+}
+
+// outdate makes n and its readers want a refresh, though no input has changed.
+func (m *Manager) outdate(n *node) {
 	now := time.Now()
 	n.pending, n.retry = earliest(n.pending, now), time.Time{}
 	m.walkDown(n.id, func(reader *node) { reader.pending = earliest(reader.pending, now) })
-	barrier := &job{node: n, def: def, barrier: true, done: make(chan struct{})}
-	m.enqueue(barrier)
-	return barrier
 }
 
 // walkUp visits, once each, the tables that def reads, however indirectly.

@@ -29,6 +29,7 @@ const (
 	StateExecuting      State = "EXECUTING"
 	StateSucceeded      State = "SUCCEEDED"
 	StateFailed         State = "FAILED"
+	StateCancelled      State = "CANCELLED"
 	StateUpstreamFailed State = "UPSTREAM_FAILED"
 )
 

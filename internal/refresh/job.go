@@ -28,6 +28,8 @@ type job struct {
 	paused <-chan struct{} // as its table's was
 	// barrier marks a job that refreshes nothing, but follows a change of plan.
 	barrier bool
+	// fullDue, unless zero, is when its table's calendar wanted a rebuild.
+	fullDue time.Time
 
 	version       table.Version
 	dataTimestamp time.Time
@@ -156,6 +158,9 @@ func (m *Manager) register(n *node, like job, registered map[*node]*job) *job {
 	}
 	j.since, n.pending, n.retry = n.pending, time.Time{}, time.Time{}
 	n.requested, n.requestedAt = j.version, j.queued
+	if at := n.nextFull(); !at.IsZero() && !at.After(j.dataTimestamp) {
+		j.fullDue, n.fullRequested = at, at
+	}
 	if n.volatile {
 		n.pending = j.queued
 	}
@@ -192,11 +197,12 @@ func (m *Manager) serve(n *node) {
 		j.err, j.ended, j.pins, j.upstream = err, time.Now(), nil, nil
 		if !j.barrier {
 			n.rested = j.ended.Add(rest)
+			n.rebuilt = n.progress.Rebuilt
 			n.settle(j)
 		}
 		n.queue = slices.Delete(n.queue, 0, 1)
 		more = len(n.queue) > 0
-		pending := !n.pending.IsZero()
+		pending := !n.pending.IsZero() || n.def.FullRefresh != ""
 		m.mu.Unlock()
 
 		close(j.done)
@@ -212,10 +218,10 @@ func (n *node) settle(j *job) {
 	switch {
 	case j.err == nil:
 		n.failure, n.failed, n.dataTimestamp = nil, nil, j.dataTimestamp
-		n.behind, n.retry, n.backoff = time.Time{}, time.Time{}, 0
+		n.behind, n.retry, n.backoff, n.cancelledUntil = time.Time{}, time.Time{}, 0, time.Time{}
 		n.took = max(j.ended.Sub(j.queued), n.took-n.took/4)
-	case stopped(j.err):
-		n.pending = earliest(n.pending, earliest(j.since, j.queued))
+	case stopped(j.err), errors.Is(j.err, errCancelled):
+		n.pending, n.fullRequested = earliest(n.pending, earliest(j.since, j.queued)), time.Time{}
 	default:
 		n.failure, n.failed = j.err, j
 		n.behind = earliest(n.behind, earliest(j.since, j.queued))

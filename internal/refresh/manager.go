@@ -12,6 +12,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -60,6 +61,8 @@ type Manager struct {
 	// freezing makes requests queue their jobs in version order. It is taken
 	// before the table store's locks and before mu.
 	freezing sync.Mutex
+	// controlling orders the writes of each table's control. It is taken before mu.
+	controlling sync.Mutex
 
 	mu         sync.Mutex
 	clock      time.Time // the latest data timestamp, of this process or stored
@@ -116,25 +119,31 @@ func (m *Manager) Close() {
 	m.running.Wait()
 }
 
-// Create adds a table and builds it, refreshing whatever is upstream. It refuses
-// a lag or a mode that the table cannot have. After any error the manager has
+// Create adds a table and, unless d.Deferred, builds it, refreshing whatever is
+// upstream. It refuses a lag or a mode that the table cannot have. After any error the manager has
 // forgotten the table, and the caller drops d.Table.
 func (m *Manager) Create(ctx context.Context, d Definition) error {
 	def := compile(d)
 	if def.Broken != nil {
 		return def.wrap(def.Broken)
 	}
-	n := &node{id: d.Table.ID(), creating: true}
+	n := &node{id: d.Table.ID(), creating: true, heirOf: d.HeirOf}
 	if err := m.add(n, def); err != nil {
 		return err
 	}
-	if err := m.await(ctx, request{trigger: TriggerCreation, asked: true}, m.named(n.id)); err != nil {
+	err := m.noteCalendar(n)
+	if err == nil && !d.Deferred {
+		err = m.await(ctx, request{trigger: TriggerCreation, asked: true}, m.named(n.id))
+	}
+	if err != nil {
 		m.Remove(n.id)
 		return err
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	n.creating = false
+	if n.creating = false; d.Deferred {
+		m.outdate(n)
+	}
 	m.inbox.wake()
 	return nil
 }
@@ -150,6 +159,9 @@ func (m *Manager) Resume(d Definition) error {
 	if err := m.add(n, def); err != nil {
 		return err
 	}
+	if err := m.noteCalendar(n); err != nil {
+		return def.wrap(err)
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.advanceClock(n.progress.Clock)
@@ -158,7 +170,7 @@ func (m *Manager) Resume(d Definition) error {
 	if !n.dataTimestamp.IsZero() {
 		since = since.Add(-max(0, m.options.Now().Sub(n.dataTimestamp)))
 	}
-	if n.requested == 0 || def.Broken != nil || def.Plan.Volatile {
+	if n.requested == 0 || def.Broken != nil || def.Plan.Volatile || n.progress.thawed(def) {
 		n.pending = since
 	}
 	for _, id := range def.inputIDs {
@@ -183,7 +195,7 @@ func (m *Manager) Redefine(d Definition) error {
 	barrier := m.redefine(n, def)
 	m.mu.Unlock()
 	m.inbox.wake()
-	return barrier.passed()
+	return errors.Join(barrier.passed(), m.noteCalendar(n))
 }
 
 // RedefineAll calls change, which alters stored tables, and then redefines the
@@ -213,7 +225,7 @@ func (m *Manager) RedefineAll(change func() ([]Definition, error)) error {
 
 // redefine returns a barrier, or nil if the plan is the same. It requires m.mu.
 func (m *Manager) redefine(n *node, def *definition) *job {
-	if def.computes(n.def.fingerprint, n.def.inputIDs) {
+	if def.computes(n.def.fingerprint, n.def.inputIDs) && def.Plan.Frozen.String() == n.def.Plan.Frozen.String() {
 		m.define(n, def)
 		return nil
 	}
@@ -280,10 +292,13 @@ func (m *Manager) Refresh(ctx context.Context, full bool, ids ...uint64) error {
 	return m.await(ctx, request{trigger: TriggerManual, asked: true, full: full, recordNoData: true}, m.named(ids...))
 }
 
-// RefreshAll brings every table up to one present version. Tables that have
-// nothing to do get no history row.
+// RefreshAll brings every table that is not suspended up to one present version.
+// Tables that have nothing to do get no history row.
 func (m *Manager) RefreshAll(ctx context.Context) error {
-	return m.await(ctx, request{trigger: TriggerManual, asked: true}, func() ([]*node, error) { return m.created(), nil })
+	return m.await(ctx, request{trigger: TriggerManual, asked: true}, func() ([]*node, error) {
+		suspended := m.suspensions()
+		return slices.DeleteFunc(m.created(), func(n *node) bool { return suspended[n] != nil }), nil
+	})
 }
 
 // named returns the targets of a request for some tables.

@@ -29,7 +29,13 @@ type progress struct {
 	// DataTimestamp is that of the last version published.
 	DataTimestamp time.Time `json:"data_timestamp,omitzero"`
 	// Clock is the time that the operator state has seen, published or not.
-	Clock   time.Time `json:"clock,omitzero"`
+	Clock time.Time `json:"clock,omitzero"`
+	// Frozen identifies the region that refreshes have left alone, as it was at FrozenAt.
+	// It is empty if the contents are the query's throughout.
+	Frozen   string    `json:"frozen,omitempty"`
+	FrozenAt time.Time `json:"frozen_at,omitzero"`
+	// Rebuilt is the data timestamp of the last rebuild, or of a scheduled one that was cancelled.
+	Rebuilt time.Time `json:"rebuilt,omitzero"`
 	Model   model     `json:"model"`
 	Records [2]uint64 `json:"records"` // rows ever added to each history ring
 }
@@ -41,6 +47,9 @@ func progressKey(id uint64) []byte { return state.TableKey(id, state.AreaRefresh
 
 // load reads a table's progress and pins what it names.
 func (m *Manager) load(n *node, def *definition) error {
+	if err := m.loadControl(n); err != nil {
+		return err
+	}
 	value, found, err := m.options.State.Get(progressKey(n.id))
 	if err != nil {
 		return fmt.Errorf("read refresh progress: %w", err)
@@ -55,7 +64,7 @@ func (m *Manager) load(n *node, def *definition) error {
 	if p.Format != progressFormat {
 		return fmt.Errorf("refresh progress has format %d, and this build reads %d", p.Format, progressFormat)
 	}
-	n.dataTimestamp = p.DataTimestamp
+	n.dataTimestamp, n.rebuilt = p.DataTimestamp, p.Rebuilt
 	if !def.computes(p.Fingerprint, p.Inputs) {
 		return m.discardOutdated(n, def)
 	}

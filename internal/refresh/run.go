@@ -52,7 +52,9 @@ func (r *run) execute() error {
 		}
 	case stopped(err):
 	case r.ctx.Err() != nil:
-		err = context.Cause(r.ctx)
+		if err = context.Cause(r.ctx); errors.Is(err, errCancelled) {
+			r.fail(err)
+		}
 	default:
 		r.fail(err)
 	}
@@ -109,7 +111,7 @@ func (r *run) hopeless() bool {
 // reinitialization. It does no I/O.
 func (r *run) choose() (action Action, reason string) {
 	switch changed := r.measure(); {
-	case !changed && !r.full:
+	case !changed && !r.full && !r.owesRebuild():
 		return ActionNoData, ""
 	case r.def.Mode == ModeFull:
 		return ActionFull, ""
@@ -119,10 +121,14 @@ func (r *run) choose() (action Action, reason string) {
 		return ActionReinitialize, "first build"
 	case r.deltas == nil:
 		return ActionReinitialize, "its query or an input was replaced"
+	case r.frozenReason() != "":
+		return ActionReinitialize, r.frozenReason()
 	}
 	switch r.estimate = r.node.progress.Model.estimate(r.workload()); {
 	case r.full:
 		return ActionReinitialize, "REFRESH FULL"
+	case r.owesRebuild():
+		return ActionReinitialize, "FULL_REFRESH_SCHEDULE"
 	case r.def.Mode == ModeAdaptive && r.estimate.prefersRebuild():
 		return ActionReinitialize, "a rebuild is cheaper"
 	}
@@ -193,7 +199,7 @@ func (r *run) measure() bool {
 		change.Statistics.Inserted, change.Statistics.Deleted = delta.Inserted, delta.Deleted
 		r.record.Changed = append(r.record.Changed, change)
 	}
-	return len(r.record.Changed) > 0 || r.def.Plan.Volatile
+	return len(r.record.Changed) > 0 || r.def.Plan.Volatile || r.node.progress.thawed(r.def)
 }
 
 // noData ends a refresh that has no effect. The table keeps its old version and
@@ -219,7 +225,7 @@ func (r *run) fail(err error) {
 	repeated := r.lastFailure != nil && r.lastFailure.Error() == err.Error()
 	if !repeated {
 		log := r.m.options.Logger.Error
-		if lasting(err) {
+		if lasting(err) || errors.Is(err, errCancelled) {
 			log = r.m.options.Logger.Warn
 		}
 		log("refresh failed", "table", r.def.Name, "error", err)
@@ -260,6 +266,9 @@ func (r *run) commitRecord() error {
 	defer txn.Abort()
 	p := r.node.progress
 	p.Inconsistent = p.Inconsistent || r.record.StateCode == codeInconsistent
+	if r.record.State == StateCancelled && r.owesRebuild() {
+		p.Rebuilt = r.dataTimestamp
+	}
 	if err := appendRecord(txn, r.node.id, &p, &r.record); err != nil {
 		return err
 	}

@@ -17,6 +17,9 @@ const (
 	worthResting = 100 * time.Millisecond
 	longestRest  = 10 * time.Second
 
+	// calendarCheck bounds a wait for a time of day, since the clock may be set meanwhile.
+	calendarCheck = time.Minute
+
 	firstRetry = 250 * time.Millisecond
 	lastRetry  = 30 * time.Second
 )
@@ -34,6 +37,9 @@ type timing struct {
 	volatile bool      // it, or a table upstream, changes with no new input
 	retry    time.Time
 	backoff  time.Duration
+	// fullRequested is the latest time of its calendar for which it has had a job.
+	fullRequested  time.Time
+	cancelledUntil time.Time // see Cancel
 }
 
 // due returns when a table with pending changes should ask for a refresh. It
@@ -148,24 +154,42 @@ func (m *Manager) schedule() {
 func (m *Manager) dueTables() (due []*node, next time.Time) {
 	m.absorb()
 	now := time.Now()
+	suspended, paused := m.suspensions(), m.pauses(now)
 	for _, n := range m.nodes {
-		if n.pending.IsZero() || len(n.queue) > 0 || n.creating {
+		if len(n.queue) > 0 || n.creating || suspended[n] != nil {
 			continue
 		}
-		lag := n.def.Lag
-		if lag == Downstream {
-			if m.sinks[n.id] == 0 {
-				continue // readers bring it along when they refresh
-			}
-			lag = sinkLag
+		at := m.wanted(n, now)
+		if at.IsZero() {
+			continue
 		}
-		if at := n.due(lag); at.After(now) {
+		if at = latest(at, paused[n]); at.After(now) {
 			next = earliest(next, at)
 		} else {
 			due = append(due, n)
 		}
 	}
 	return due, next
+}
+
+// wanted returns when a table's lag or its calendar next calls for a refresh, or the zero time.
+func (m *Manager) wanted(n *node, now time.Time) (at time.Time) {
+	if full := n.nextFull(); !full.IsZero() {
+		if full.After(n.fullRequested) {
+			at = now.Add(min(full.Sub(m.options.Now()), calendarCheck))
+		} else {
+			at = n.retry // it is still owed, and rides on the next refresh
+		}
+	}
+	switch {
+	case n.pending.IsZero():
+		return at
+	case n.def.Lag != Downstream:
+		return earliest(at, n.due(n.def.Lag))
+	case m.sinks[n.id] > 0:
+		return earliest(at, n.due(sinkLag))
+	}
+	return at // readers bring it along when they refresh
 }
 
 // absorb marks as pending every table below a change that its jobs do not cover.

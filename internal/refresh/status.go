@@ -20,6 +20,13 @@ type Status struct {
 	Rows, Bytes   int64
 	StateBytes    int64
 	Failure       error // why the table is broken or its last refresh failed
+
+	Built bool // it has published a refresh
+
+	// SuspendedBy names the table, this or one upstream, that keeps it off the schedule.
+	SuspendedBy   string
+	LastSuspended time.Time // of that table, or else of this one
+	NextFull      time.Time // by its calendar
 }
 
 // Status describes a table. It reports false if the manager does not have it.
@@ -34,7 +41,10 @@ func (m *Manager) Status(id uint64) (Status, bool) {
 	def := n.def
 	s := Status{
 		Mode: def.Mode, ModeReason: def.modeReason, TargetLag: m.targetLag(n),
-		DataTimestamp: n.dataTimestamp, Failure: n.failure,
+		DataTimestamp: n.dataTimestamp, Failure: n.failure, LastSuspended: n.control.LastSuspended, NextFull: n.nextFull(),
+	}
+	if by := m.suspensions()[n]; by != nil {
+		s.SuspendedBy, s.LastSuspended = by.def.Name, by.control.LastSuspended
 	}
 	if def.Broken != nil {
 		s.Failure = def.Broken
@@ -45,6 +55,7 @@ func (m *Manager) Status(id uint64) (Status, bool) {
 	}
 	m.mu.Unlock()
 
+	s.Built = !s.DataTimestamp.IsZero() || def.Table.Rows() > 0
 	for _, source := range m.Sources(id) {
 		s.Lag = max(s.Lag, m.options.Unread(source))
 	}

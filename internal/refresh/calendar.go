@@ -1,0 +1,101 @@
+package refresh
+
+import (
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Calendar says when a table is rebuilt whatever its mode: FULL_REFRESH_SCHEDULE.
+// The zero value is never.
+type Calendar struct {
+	day          int // of the month, or 0 for every day
+	hour, minute int
+	zone         *time.Location
+}
+
+// ParseCalendar reads 'daily [at HH:MM] [zone]', 'monthly [on day N] [at HH:MM] [zone]'
+// or 'USING CRON minute hour day * * zone'. The empty text is the zero Calendar.
+func ParseCalendar(text string) (Calendar, error) {
+	if text == "" {
+		return Calendar{}, nil
+	}
+	words := strings.Join(strings.Fields(text), " ")
+	var day, hour, minute, zone string
+	if m := regexp.MustCompile(`(?i)^using cron (\d+) (\d+) (\d+|\*|L) \* \*(?: (\S+))?$`).FindStringSubmatch(words); m != nil {
+		minute, hour, day, zone = m[1], m[2], strings.NewReplacer("*", "", "L", "31", "l", "31").Replace(m[3]), m[4]
+	} else if m := regexp.MustCompile(`(?i)^(?:daily|(monthly)(?: on(?: day)? (\d+))?)(?: at (\d+):(\d\d))?(?: (\S+))?$`).FindStringSubmatch(words); m != nil {
+		if day, hour, minute, zone = m[2], m[3], m[4], m[5]; m[1] != "" && day == "" {
+			day = "1"
+		}
+	} else {
+		return Calendar{}, fmt.Errorf("no schedule '%s'; write 'daily at 03:00' or 'monthly on day 1 at 03:00', perhaps with a time zone after it", text)
+	}
+	number := func(digits string) int {
+		n, _ := strconv.Atoi(digits) // 0 if it is left out, and the largest int if it is too long
+		return n
+	}
+	c := Calendar{day: number(day), hour: number(hour), minute: number(minute)}
+	if c.hour > 23 || c.minute > 59 || c.day > 31 || c.day == 0 && day != "" {
+		return Calendar{}, fmt.Errorf("the schedule '%s' needs a day from 1 to 31 and a time from 00:00 to 23:59", text)
+	}
+	if strings.EqualFold(zone, "UTC") {
+		zone = "UTC"
+	}
+	var err error
+	if c.zone, err = time.LoadLocation(zone); err != nil || zone == "Local" {
+		return Calendar{}, fmt.Errorf("no time zone %s; write UTC or a name such as Europe/Paris", zone)
+	}
+	return c, nil
+}
+
+// after returns the calendar's first time after t, or the zero time if it has none.
+// A month that is too short has its last day.
+func (c Calendar) after(t time.Time) time.Time {
+	if c.zone == nil {
+		return time.Time{}
+	}
+	year, month, day := t.In(c.zone).Date()
+	for step := 0; ; step++ {
+		at := time.Date(year, month, day+step, c.hour, c.minute, 0, 0, c.zone)
+		if c.day > 0 {
+			month := month + time.Month(step)
+			last := time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day()
+			at = time.Date(year, month, min(c.day, last), c.hour, c.minute, 0, 0, c.zone)
+		}
+		if at.After(t) {
+			return at
+		}
+	}
+}
+
+// noteCalendar stores since when a table has had its present calendar, so that one
+// which is new owes nothing for the past and a restart forgives nothing.
+func (m *Manager) noteCalendar(n *node) error {
+	return m.changeControl(n, func(c *control) {
+		if c.Calendar != n.def.FullRefresh {
+			c.Calendar, c.CalendarSince = n.def.FullRefresh, m.options.Now()
+		}
+	})
+}
+
+// nextFull returns when a table's calendar next wants a rebuild, by Options.Now, or
+// the zero time. Any rebuild from then on will do. It requires m.mu.
+func (n *node) nextFull() time.Time {
+	if n.def.FullRefresh == "" || n.control.Calendar != n.def.FullRefresh {
+		return time.Time{}
+	}
+	return n.def.calendar.after(latest(n.control.CalendarSince, n.rebuilt))
+}
+
+// owesRebuild reports whether the calendar wants a rebuild that no earlier job has done.
+func (r *run) owesRebuild() bool { return r.node.progress.Rebuilt.Before(r.fullDue) }
+
+func latest(a, b time.Time) time.Time {
+	if b.After(a) {
+		return b
+	}
+	return a
+}
