@@ -110,6 +110,11 @@ type Dynamic struct {
 	RefreshMode             string `json:"refresh_mode"`
 	Warehouse               string `json:"warehouse"`
 	InitializationWarehouse string `json:"initialization_warehouse,omitempty"`
+	// OnSchedule is INITIALIZE = ON_SCHEDULE.
+	OnSchedule bool `json:"on_schedule,omitempty"`
+	// ImmutableWhere is a condition, and FullRefreshSchedule a string's contents, as written.
+	ImmutableWhere      string `json:"immutable_where,omitempty"`
+	FullRefreshSchedule string `json:"full_refresh_schedule,omitempty"`
 }
 
 // Schema returns the names and types of the object's columns.

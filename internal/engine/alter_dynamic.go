@@ -122,6 +122,23 @@ func (c *call) retune(pos sql.Pos, old, altered *catalog.Object) error {
 	return c.activate(altered)
 }
 
+// startRefreshing hands a new dynamic table to the scheduler, and builds it. That is
+// put off only if it replaces nothing, since readers must not lose their rows meanwhile.
+func (n *creation) startRefreshing(p *plan.Plan) error {
+	d := n.dynamicTableOf(n.object, p)
+	d.Deferred = n.object.Dynamic.OnSchedule && n.old == nil
+	if err := n.refreshes.Create(n.ctx, d); err != nil {
+		return err
+	}
+	if p.Frozen != nil && p.Frozen.CostsKey {
+		n.out.Notice(lostKeyNotice(n.object))
+	}
+	if n.old == nil {
+		n.noteUnconsumed(n.object)
+	}
+	return nil
+}
+
 func setInitialize(object *catalog.Object, p sql.Property) error {
 	word, err := keyword(p, "ON_CREATE", "ON_SCHEDULE")
 	object.Dynamic.OnSchedule = word == "ON_SCHEDULE"

@@ -220,7 +220,7 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 			if _, err := c.openStorage(object); err != nil {
 				return err
 			}
-			err := c.refreshes.Create(c.ctx, c.dynamicTableOf(object, p))
+			err := n.startRefreshing(p)
 			if err == nil && n.old != nil {
 				n.undo, err = c.refreshes.TakeOver(c.ctx, object.ID, n.old.ID)
 			}
@@ -234,21 +234,8 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 func (n *creation) claimWarehouses(properties []sql.Property, claim *claim) error {
 	d := n.object.Dynamic
 	d.Warehouse = choose(n.view.At(catalog.WarehousePath(n.session.warehouse)) != nil, n.session.warehouse, defaultWarehouse)
-	for _, property := range properties {
-		if property.Name != "WAREHOUSE" && property.Name != "INITIALIZATION_WAREHOUSE" {
-			continue
-		}
-		name := sql.Name{Parts: []string{property.Text}}
-		if parsed, err := sql.ParseName(property.Text); err == nil && property.Kind == sql.StringValue {
-			name = parsed
-		}
-		name.Pos = property.Pos
-		warehouse, err := n.find(n.view, sql.Warehouse, name)
-		if err != nil {
-			return err
-		}
-		*choose(property.Name == "WAREHOUSE", &d.Warehouse, &d.InitializationWarehouse) = warehouse.Path.Name()
-		claim.use(warehouse)
+	if err := n.useWarehouses(n.view, d, properties, claim); err != nil {
+		return err
 	}
 	claim.uses = append(claim.uses, catalog.WarehousePath(d.Warehouse))
 	return nil

@@ -75,6 +75,9 @@ func (f *following) followQuery(reader *catalog.Object) error {
 		if f.plans[reader.ID] = p; slices.Equal(moved.Schema(), reader.Schema()) {
 			keepKey(&moved, p)
 		} else {
+			if err := checkFrozenColumns(reader, &moved); err != nil {
+				return err
+			}
 			renumber(&moved, reader)
 			moved.Key, moved.HasKey, f.reshaped = p.Key, p.HasKey, append(f.reshaped, &moved)
 		}

@@ -11,6 +11,7 @@ import (
 // flush brings everything up to the present. One object that is failing does not
 // keep the others from it.
 func (c *call) flush() error {
+	c.noteSuspended(c.catalog.View().Within(nil))
 	ids := idsOf(c.catalog.View().Within(nil, sql.Table))
 	return notReady(cmp.Or(c.sources.CatchUp(c.ctx, ids...), c.refreshes.RefreshAll(c.ctx), c.sinks.Flush(c.ctx)))
 }

@@ -154,6 +154,7 @@ func (e *Engine) dynamicTableOf(object *catalog.Object, p *plan.Plan) refresh.De
 		Name: object.Path.String(), Table: e.storage(object.ID), Plan: p,
 		Mode: refresh.Mode(object.Dynamic.RefreshMode), Lag: object.Dynamic.TargetLag,
 		Warehouse: object.Dynamic.Warehouse, InitializationWarehouse: object.Dynamic.InitializationWarehouse,
+		FullRefresh: object.Dynamic.FullRefreshSchedule,
 	}
 	if p != nil {
 		for _, id := range scanned(p) {
@@ -179,6 +180,9 @@ func (e *Engine) bindQuery(o plan.Options, view *catalog.View, object *catalog.O
 	names := &resolver{engine: e, view: view, scope: object.Select().Scope}
 	o.Resolver, o.Now, o.Dynamic = names, object.Created, object.Kind == sql.DynamicTable
 	p, err := plan.BindTable(query, declared, o)
+	if err == nil {
+		err = freeze(p, object, o)
+	}
 	return p, names.inputs(), err
 }
 

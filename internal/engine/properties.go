@@ -44,7 +44,9 @@ func dynamicTableProperties() properties {
 		"REFRESH_MODE":             setRefreshMode,
 		"WAREHOUSE":                requireName,
 		"INITIALIZATION_WAREHOUSE": requireName,
-		"INITIALIZE":               supportOnly("ON_CREATE", "ON_SCHEDULE"),
+		"INITIALIZE":               setInitialize,
+		"FULL_REFRESH_SCHEDULE":    setFullRefreshSchedule,
+		sql.ImmutableWhere:         setImmutableWhere,
 		"SCHEDULER":                supportOnly("ENABLE", "DISABLE"),
 	})
 	return known

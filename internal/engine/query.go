@@ -49,6 +49,9 @@ func (c *call) read(bind binder) (*reading, error) {
 			return nil, err
 		}
 		ids := scanned(p)
+		if err := c.checkInitialized(view, ids); err != nil {
+			return nil, err
+		}
 		if err := c.rebuildBehind(ids); err != nil {
 			return nil, err
 		}

@@ -153,6 +153,8 @@ func (c *call) execute(statement sql.Statement) (tag string, err error) {
 		return "SET", c.set(s)
 	case *sql.Refresh:
 		return "ALTER DYNAMIC TABLE", c.refreshTables(s)
+	case *sql.AlterDynamicTable:
+		return "ALTER DYNAMIC TABLE", c.alterDynamicTable(s)
 	case *sql.Flush:
 		return "FLUSH", c.flush()
 	case *sql.Verify:

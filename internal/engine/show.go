@@ -45,6 +45,8 @@ func (c *call) show(s *sql.Show) (*listing, error) {
 		return showViews(matching(sql.View)), nil
 	case sql.ShowSinks:
 		return c.showSinks(view, matching(sql.Sink))
+	case sql.ShowRefreshes:
+		return c.showRefreshes(scope, pattern.MatchString), nil
 	case sql.ShowPrimaryKeys:
 		return showKeys(matching(sql.Table)), nil
 	case sql.ShowUniqueKeys:
@@ -131,14 +133,16 @@ func (c *call) showDynamicTables(objects []*catalog.Object) *listing {
 	l := newListing(`created_on:time name database_name schema_name cluster_by rows:int bytes:int owner target_lag
 		scheduler refresh_mode refresh_mode_reason warehouse comment text automatic_clustering
 		scheduling_state last_suspended_on:time is_clone:bool is_replica:bool is_iceberg:bool data_timestamp:time
-		owner_role_type immutable_where execute_as_user initialization_warehouse lag_seconds:float state_bytes:int error`)
+		owner_role_type immutable_where execute_as_user initialization_warehouse lag_seconds:float state_bytes:int error
+		scheduling_reason full_refresh_schedule next_full_refresh:time`)
 	for _, o := range objects {
 		status, _ := c.refreshes.Status(o.ID)
 		d := o.Dynamic
 		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], nil, status.Rows, status.Bytes, nil, d.TargetLagText,
 			"ENABLE", status.Mode, orNull(status.ModeReason), d.Warehouse, orNull(o.Comment), o.Text, "OFF",
-			"RUNNING", nil, false, false, false, status.DataTimestamp,
-			nil, nil, nil, orNull(d.InitializationWarehouse), status.Lag, status.StateBytes, status.Failure)
+			choose(status.SuspendedBy == "", "RUNNING", "SUSPENDED"), status.LastSuspended, false, false, false, status.DataTimestamp,
+			nil, orNull(d.ImmutableWhere), nil, orNull(d.InitializationWarehouse), status.Lag, status.StateBytes, status.Failure,
+			schedulingReason(o, status), orNull(d.FullRefreshSchedule), status.NextFull)
 	}
 	return l
 }

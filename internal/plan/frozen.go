@@ -14,7 +14,7 @@ import (
 type Region struct {
 	// Condition reads the plan's output columns, and perhaps the clock.
 	Condition expr.Expr
-	CostsKey bool // the query has a key, which the table cannot keep
+	CostsKey  bool // the query has a key, which the table cannot keep
 	bounds    []regionBound
 }
 

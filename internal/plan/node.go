@@ -21,6 +21,8 @@ type Plan struct {
 	NotIncremental string
 	// Volatile says that the result can change while the inputs do not.
 	Volatile bool
+	// Frozen is a dynamic table's IMMUTABLE WHERE, or nil. Operators ignore it.
+	Frozen *Region
 }
 
 // Node is one operator of a plan. Its expressions and column numbers refer to

@@ -50,10 +50,11 @@ type ValueKind uint8
 
 // The ways to write a value.
 const (
-	StringValue ValueKind = iota // 'text'
-	NumberValue                  // 60, -1.5
-	WordValue                    // DOWNSTREAM, TRUE, "my warehouse"
-	ListValue                    // (a, b)
+	StringValue    ValueKind = iota // 'text'
+	NumberValue                     // 60, -1.5
+	WordValue                       // DOWNSTREAM, TRUE, "my warehouse"
+	ListValue                       // (a, b)
+	ConditionValue                  // of ImmutableWhere
 )
 
 // Create is the part that every CREATE statement has. OrReplace and
@@ -286,6 +287,8 @@ const (
 	ShowDynamicTables Listing = "DYNAMIC TABLES"
 	ShowViews         Listing = "VIEWS"
 	ShowSinks         Listing = "SINKS"
+	ShowSources       Listing = "SOURCES"
+	ShowRefreshes     Listing = "REFRESHES"
 	ShowUniqueKeys    Listing = "UNIQUE KEYS"
 	ShowPrimaryKeys   Listing = "PRIMARY KEYS"
 )

@@ -167,6 +167,10 @@ func (p *parser) drop() Statement {
 
 func (p *parser) alter() Statement {
 	pos := p.previous.Pos
+	if p.accept("SOURCE") {
+		ifExists := p.accept("IF", "EXISTS")
+		return p.alterSource(p.tableName(), ifExists)
+	}
 	kind := p.kind("ALTER")
 	ifExists := p.accept("IF", "EXISTS")
 	if (kind == Table || kind == DynamicTable) && p.atClustering() {
@@ -182,10 +186,21 @@ func (p *parser) alter() Statement {
 		}
 		return s
 	case Table:
-		return p.alterTable(&AlterTable{IfExists: ifExists, Name: p.tableName()})
+		name := p.tableName()
+		if p.atSourceOperation() {
+			return p.alterSource(name, ifExists)
+		}
+		return p.alterTable(&AlterTable{IfExists: ifExists, Name: name})
+	case Sink:
+		return p.alterSink(p.objectName(kind), ifExists)
 	case DynamicTable:
 		s := &Refresh{IfExists: ifExists, Tables: commaList(p, p.tableName)}
-		p.refuse("ALTER DYNAMIC TABLE ... %s", "SUSPEND", "RESUME", "RENAME", "SWAP", "SET", "UNSET", "DROP", "ADD")
+		if len(s.Tables) == 1 {
+			if control := p.controlDynamicTable(s.Tables[0], ifExists); control != nil {
+				return control
+			}
+		}
+		p.refuse("ALTER DYNAMIC TABLE ... %s", "RENAME", "SWAP", "DROP", "ADD")
 		p.expect("REFRESH")
 		s.Full = p.accept("FULL")
 		return s
@@ -202,8 +217,12 @@ func (p *parser) properties(list []Property) []Property {
 			p.accept(",")
 			continue
 		}
+		if p.atImmutableWhere() {
+			list = p.immutableWhere(list)
+			p.accept(",")
+			continue
+		}
 		if !p.peek(1).is("=") {
-			p.refuse("%s WHERE", "FROZEN", "IMMUTABLE")
 			p.refuse("BACKFILL FROM", "BACKFILL")
 			p.refuse("COPY GRANTS", "COPY")
 			p.refuse("REFRESH USING", "REFRESH")

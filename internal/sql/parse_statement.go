@@ -169,6 +169,7 @@ func (p *parser) show() Statement {
 func (p *parser) listing() Listing {
 	for _, listing := range []Listing{
 		ShowDatabases, ShowSchemas, ShowWarehouses, ShowTables, ShowDynamicTables, ShowViews, ShowSinks, ShowUniqueKeys, ShowPrimaryKeys,
+		ShowSources, ShowRefreshes,
 	} {
 		if words := strings.Fields(string(listing)); p.at(words[0]) {
 			p.expect(words...)
@@ -176,6 +177,6 @@ func (p *parser) listing() Listing {
 		}
 	}
 	p.refuse("SHOW %s", "VARIABLES", "COLUMNS", "PARAMETERS", "ROLES", "USERS", "GRANTS", "STREAMS", "TASKS", "TERSE")
-	p.expected("DATABASES, SCHEMAS, WAREHOUSES, TABLES, DYNAMIC TABLES, VIEWS, SINKS, UNIQUE KEYS or PRIMARY KEYS")
+	p.expected("DATABASES, SCHEMAS, WAREHOUSES, TABLES, DYNAMIC TABLES, VIEWS, SOURCES, SINKS, REFRESHES, UNIQUE KEYS or PRIMARY KEYS")
 	return ""
 }
