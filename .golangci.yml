@@ -97,6 +97,11 @@ linters:
           deny: *module
           allow: [freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/expr,
             freshet/internal/plan]
+        scan:
+          files: ["**/internal/scan/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/changelog, freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators]
         catalog:
           files: ["**/internal/catalog/*.go", "!$test"]
           list-mode: lax
@@ -119,7 +124,7 @@ linters:
           list-mode: lax
           deny: *module
           allow: [freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
-            freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators]
+            freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators, freshet/internal/scan]
         transfer:
           files: ["**/internal/transfer/*.go", "!$test"]
           list-mode: lax
@@ -140,7 +145,7 @@ linters:
           list-mode: lax
           deny: *module
           allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
-            freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators,
+            freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators, freshet/internal/scan,
             freshet/internal/kafka, freshet/internal/catalog, freshet/ingest, freshet/sink,
             freshet/internal/refresh,
             freshet/internal/transfer, freshet/internal/arrowio, freshet/internal/discover]

@@ -27,7 +27,8 @@ func (r *run) join(n *plan.Join, number int, left, right Input) changelog.Stream
 	return func(emit changelog.Emit) error {
 		j := &join{run: r, schema: schemaOf(n), yieldsPairs: yieldsPairs(n.Kind), emit: emit}
 		first, second := j.newSides(n)
-		first.rows, second.rows = j.matchable(first, n.NullSafe, left.Rows), j.matchable(second, n.NullSafe, right.Rows)
+		first.input, second.input, j.nullSafe = left, right, n.NullSafe
+		first.rows, second.rows = j.matchable(first, left.Rows), j.matchable(second, right.Rows)
 		switch n.Kind {
 		case plan.InnerJoin:
 		case plan.LeftJoin, plan.AntiJoin:
@@ -66,6 +67,7 @@ type join struct {
 	*run
 	schema      []types.Type
 	yieldsPairs bool
+	nullSafe    []bool // as in plan.Join
 	// condition, unless it is nil, reads a batch of the tested columns.
 	condition expr.Expr
 	tested    []types.Column
@@ -77,6 +79,7 @@ func (j *join) formsPairs() bool { return j.yieldsPairs || j.condition != nil }
 
 // side is one input of a join, with its key columns moved to the front.
 type side struct {
+	input   Input
 	rows    changelog.Stream // without those whose key can match nothing
 	columns []int            // the input's column behind each of the side's
 	schema  []types.Type
@@ -135,13 +138,13 @@ func newSide(n plan.Node, keys, selected, tested []int, offset int) *side {
 
 // matchable lays out a side's input. A row with a NULL that matches nothing is
 // unmatched for good, so it leaves at once and is never stored.
-func (j *join) matchable(s *side, nullSafe []bool, in changelog.Stream) changelog.Stream {
+func (j *join) matchable(s *side, in changelog.Stream) changelog.Stream {
 	return func(emit changelog.Emit) error {
 		return in(func(b *changelog.Batch) error {
 			b = b.Select(s.columns)
 			var nullable []*changelog.Vector
 			for i, key := range b.Columns[:s.keys] {
-				if key.HasNulls() && (nullSafe == nil || !nullSafe[i]) {
+				if key.HasNulls() && (j.nullSafe == nil || !j.nullSafe[i]) {
 					nullable = append(nullable, key)
 				}
 			}

@@ -9,7 +9,8 @@ import (
 
 // whole joins whole inputs. It hashes the small side and streams the large one
 // past it, sorting each into its index if state is kept. When the small side
-// does not fit in memory, the rows are joined as changes to empty indexes.
+// does not fit in memory, the rows are joined as changes to empty indexes. With no
+// state, the large side need not read what cannot match the small side's keys.
 func (j *join) whole(small, large *side) error {
 	spool := changelog.NewSpool(j.Memory, small.schema)
 	defer spool.Close()
@@ -34,6 +35,9 @@ func (j *join) whole(small, large *side) error {
 		held = changelog.NewBatch(small.schema, 0)
 	}
 	h := &hashJoin{join: j, small: small, large: large, held: held, hashed: newHashedSide(held, small.keys)}
+	if j.State == nil && !large.unmatched && large.input.Narrow != nil {
+		large.rows = j.matchable(large, large.input.narrowed(Demand{Hints: h.keyHints()}).Rows)
+	}
 	if small.tally != nil {
 		h.matches = make([]atomic.Int64, held.Len())
 	}

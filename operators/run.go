@@ -8,6 +8,7 @@
 package operators
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync/atomic"
@@ -30,6 +31,9 @@ var ErrInconsistent = state.ErrInconsistent
 type Input struct {
 	Rows changelog.Stream
 	Size int64 // about how many rows; 0 only if there are none
+	// Narrow, unless it is nil, returns the input to read in place of this one, without
+	// rows that are not wanted. Only a whole input has it.
+	Narrow func(Demand) Input
 }
 
 // Options says how to run a plan.
@@ -48,7 +52,7 @@ type Options struct {
 // Result describes a run. Its lists are in the order of plan.Walk.
 type Result struct {
 	Rows []int64 // what each node emitted: inserts plus retractions
-	Net  []int64 // inserts minus retractions
+	Net  []int64 // inserts minus retractions, counting the rows that a scan skipped
 	// Failure is an *ExpressionError that an incremental run left in the state.
 	// The state and the output must still be committed, but not published.
 	Failure error
@@ -66,7 +70,7 @@ func Run(ctx context.Context, p *plan.Plan, o Options, emit changelog.Emit) (Res
 	err := root.Rows(emit)
 	var result Result
 	for _, c := range r.counts {
-		result.Rows, result.Net = append(result.Rows, c.rows.Load()), append(result.Net, c.net.Load())
+		result.Rows, result.Net = append(result.Rows, c.rows.Load()), append(result.Net, cmp.Or(c.whole, c.net.Load()))
 	}
 	if err == nil && o.Incremental {
 		result.Failure, err = r.settleFailures()
@@ -82,22 +86,52 @@ type run struct {
 	failures *changelog.Sorter
 }
 
-type count struct{ rows, net atomic.Int64 }
+type count struct {
+	rows, net atomic.Int64
+	whole     int64 // the size of a scan's table, if it can be narrowed
+}
 
 // build returns a node's output. Its stream may be run only once.
 func (r *run) build(n plan.Node) Input {
-	number, counted := len(r.counts), &count{}
-	r.counts = append(r.counts, counted)
+	number := len(r.counts)
+	r.counts = append(r.counts, &count{})
 	var inputs []Input
-	var size int64
 	for _, input := range n.Inputs() {
 		inputs = append(inputs, r.build(input))
-		size += inputs[len(inputs)-1].Size
+	}
+	switch node := n.(type) {
+	case *plan.Scan:
+		in := r.Input(node)
+		if in.Narrow != nil {
+			r.counts[number].whole = in.Size
+		}
+		return r.observed(number, in)
+	case *plan.Filter:
+		n, inputs[0] = r.prepareFilter(node, inputs[0])
+	}
+	return r.observed(number, r.operate(n, number, inputs))
+}
+
+// observed returns a node's output with its rows counted, however it is narrowed.
+func (r *run) observed(number int, in Input) Input {
+	if r.Incremental && in.Size == 0 {
+		return Input{Rows: changelog.Batches()}
+	}
+	out := Input{Rows: r.counts[number].observe(in.Rows.Until(r.ctx)), Size: in.Size}
+	if in.Narrow != nil {
+		out.Narrow = func(d Demand) Input { return r.observed(number, in.Narrow(d)) }
+	}
+	return out
+}
+
+// operate returns the output of any node but a scan.
+func (r *run) operate(n plan.Node, number int, inputs []Input) Input {
+	var size int64
+	for _, input := range inputs {
+		size += input.Size
 	}
 	out := Input{Size: size}
 	switch n := n.(type) {
-	case *plan.Scan:
-		out = r.Input(n)
 	case *plan.Values:
 		out = r.constant(changelog.Batches(n.Rows), int64(n.Rows.Len()))
 	case *plan.Generator:
@@ -120,7 +154,7 @@ func (r *run) build(n plan.Node) Input {
 			out.Size = inputs[0].Size
 		}
 	case *plan.Threshold:
-		out.Rows = r.threshold(n, number, inputs[0].Rows, inputs[1].Rows)
+		out.Rows = r.threshold(n, number, inputs[0], inputs[1].Rows)
 	case *plan.Aggregate:
 		out.Rows = r.aggregate(n, number, inputs[0].Rows)
 		if !r.Incremental && len(n.GroupBy) == 0 {
@@ -133,14 +167,14 @@ func (r *run) build(n plan.Node) Input {
 	case *plan.Window:
 		out.Rows = r.window(n, number, inputs[0].Rows)
 	case *plan.Sort:
-		out.Rows = r.sort(n, inputs[0].Rows)
+		out.Rows = r.sort(n, limited(n, inputs[0]))
 	default:
 		return Input{Rows: func(changelog.Emit) error { return fmt.Errorf("no operator runs %T", n) }, Size: 1}
 	}
-	if r.Incremental && out.Size == 0 {
-		return Input{Rows: changelog.Batches()}
+	if !r.Incremental {
+		out.Narrow = func(d Demand) Input { return r.operate(n, number, r.passDown(n, inputs, d)) }
 	}
-	return Input{Rows: counted.observe(out.Rows.Until(r.ctx)), Size: out.Size}
+	return out
 }
 
 // observe counts a stream's rows, and drops its empty batches.

@@ -37,7 +37,11 @@ func generate(n *plan.Generator) changelog.Stream {
 	}
 }
 
+// filter takes a node from prepareFilter, which may have left it no condition.
 func (r *run) filter(n *plan.Filter, in changelog.Stream) changelog.Stream {
+	if n.Condition == nil {
+		return in
+	}
 	return func(emit changelog.Emit) error {
 		return in(func(b *changelog.Batch) error {
 			rows, failed := expr.Select(n.Condition, r.Env, b)

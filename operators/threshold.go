@@ -19,7 +19,7 @@ import (
 // State: (value, row) -> count, with the values that are kept first and without
 // NULL; and bound -> count.
 // Cost: one seek per changed row, and the rows that cross the bound.
-func (r *run) threshold(n *plan.Threshold, number int, in, bound changelog.Stream) changelog.Stream {
+func (r *run) threshold(n *plan.Threshold, number int, input Input, bound changelog.Stream) changelog.Stream {
 	return func(emit changelog.Emit) error {
 		t := &threshold{run: r, node: n, schema: schemaOf(n.Input), index: r.index(number, 0), emit: emit}
 		t.layout = changelog.Layout{{Column: n.Column, Descending: n.Above}}.Whole(len(t.schema))
@@ -32,10 +32,10 @@ func (r *run) threshold(n *plan.Threshold, number int, in, bound changelog.Strea
 		}
 		pass := func(b *changelog.Batch) error { return emit(t.apply(after, b)) }
 		if r.State == nil {
-			return in(pass)
+			return input.narrowed(Demand{Hints: t.boundHints(after)}).Rows(pass)
 		}
 		passed := func(store changelog.Emit) error {
-			return in(func(b *changelog.Batch) error {
+			return input.Rows(func(b *changelog.Batch) error {
 				if err := pass(b); err != nil {
 					return err
 				}

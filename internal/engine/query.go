@@ -8,6 +8,7 @@ import (
 	"freshet/internal/catalog"
 	"freshet/internal/expr"
 	"freshet/internal/plan"
+	"freshet/internal/scan"
 	"freshet/internal/sql"
 	"freshet/internal/table"
 	"freshet/internal/types"
@@ -68,8 +69,8 @@ func (c *call) read(bind binder) (*reading, error) {
 // scanned returns the id of each table that a plan scans, once.
 func scanned(p *plan.Plan) (ids []uint64) {
 	plan.Walk(p.Root, func(node plan.Node) {
-		if scan, ok := node.(*plan.Scan); ok && !slices.Contains(ids, scan.Table) {
-			ids = append(ids, scan.Table)
+		if n, ok := node.(*plan.Scan); ok && !slices.Contains(ids, n.Table) {
+			ids = append(ids, n.Table)
 		}
 	})
 	return ids
@@ -84,16 +85,24 @@ func (r *reading) release() {
 // rows runs the plan. Its batches arrive as operators.Run emits them.
 func (c *call) rows(r *reading) changelog.Stream {
 	return func(emit changelog.Emit) error {
-		_, err := operators.Run(c.ctx, r.plan, operators.Options{
-			Memory: c.memory, Store: c.state, Env: &expr.Env{Now: c.now},
-			Input: func(scan *plan.Scan) operators.Input {
-				pin := r.pins[scan.Table]
-				return operators.Input{Size: pin.Rows(), Rows: func(emit changelog.Emit) error {
-					return pin.Scan(scan.Select)(c.guard(emit))
-				}}
-			},
-		}, c.guard(emit))
+		_, err := c.runPlan(r, nil, emit)
 		return err
+	}
+}
+
+// runPlan runs the plan, and counts what each scan reads if it has a meter.
+func (c *call) runPlan(r *reading, meters map[*plan.Scan]*table.Meter, emit changelog.Emit) (operators.Result, error) {
+	return operators.Run(c.ctx, r.plan, operators.Options{
+		Memory: c.memory, Store: c.state, Env: &expr.Env{Now: c.now},
+		Input: func(n *plan.Scan) operators.Input { return c.guarded(scan.Whole(n, r.pins[n.Table], meters[n])) },
+	}, c.guard(emit))
+}
+
+// guarded returns an input that guards what it emits to, however it is narrowed.
+func (c *call) guarded(in operators.Input) operators.Input {
+	return operators.Input{
+		Rows: func(emit changelog.Emit) error { return in.Rows(c.guard(emit)) }, Size: in.Size,
+		Narrow: func(d operators.Demand) operators.Input { return c.guarded(in.Narrow(d)) },
 	}
 }
 

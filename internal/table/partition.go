@@ -136,25 +136,29 @@ func (p *partition) small() bool { return changelog.Small(p.rows, p.size) }
 func (p *partition) isFile() bool { return len(p.inline) == 0 }
 
 func (t *Table) read(p *partition, columns []int) (*changelog.Batch, error) {
+	return t.readMetered(p, columns, nil)
+}
+
+func (t *Table) readMetered(p *partition, columns []int, m *Meter) (*changelog.Batch, error) {
 	if p.shape != t {
-		return t.adapt(p.shape, columns, func(stored []int) (*changelog.Batch, error) { return p.shape.read(p, stored) })
+		return t.adapt(p.shape, columns, func(stored []int) (*changelog.Batch, error) { return p.shape.readMetered(p, stored, m) })
 	}
-	b, err := t.readStored(p, columns)
+	b, err := t.readStored(p, columns, m)
 	if err == nil && b.Len() > 0 && (b.Weights[0] < 0) != (p.weight < 0) {
 		b = b.Negate()
 	}
 	return b, err
 }
 
-func (t *Table) readStored(p *partition, columns []int) (*changelog.Batch, error) {
+func (t *Table) readStored(p *partition, columns []int, m *Meter) (*changelog.Batch, error) {
 	if !p.isFile() {
-		return changelog.Unmarshal(bytes.NewReader(p.inline), t.schema, columns)
+		return changelog.Unmarshal(m.open(p, bytes.NewReader(p.inline)), t.schema, columns)
 	}
 	file, err := t.store.fs.Open(t.store.path(p.id))
 	if err != nil {
 		return nil, fmt.Errorf("read a micro-partition: %w", err)
 	}
-	b, err := changelog.Unmarshal(file, t.schema, columns)
+	b, err := changelog.Unmarshal(m.open(p, file), t.schema, columns)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return nil, fmt.Errorf("micro-partition %s: %w", t.store.path(p.id), err)
 	}

@@ -1,7 +1,6 @@
 package table
 
 import (
-	"slices"
 	"sync"
 
 	"freshet/changelog"
@@ -75,6 +74,13 @@ func (p *Pin) Rows() int64 { return p.size().net() }
 // Bytes returns the size of the micro-partitions that a scan reads.
 func (p *Pin) Bytes() int64 { return p.size().Bytes }
 
+// Partitions returns the number of micro-partitions.
+func (p *Pin) Partitions() int {
+	p.table.mu.Lock()
+	defer p.table.mu.Unlock()
+	return len(p.table.atLocked(p.version))
+}
+
 // Retracted returns how many rows a scan reads only to cancel them, and as many again.
 func (p *Pin) Retracted() int64 { return p.size().Deleted }
 
@@ -98,39 +104,19 @@ func (p *Pin) Delta(from *Pin) Delta {
 }
 
 // Scan returns some columns of the table's rows. Every weight is positive.
-func (p *Pin) Scan(columns []int) changelog.Stream { return p.table.changes(0, p.version, columns) }
+func (p *Pin) Scan(columns []int) changelog.Stream { return p.Select(Selection{Columns: columns}) }
 
 // Changes returns the net change to some columns since another pin of the table.
 func (p *Pin) Changes(from *Pin, columns []int) changelog.Stream {
-	return p.table.changes(from.version, p.version, columns)
+	return p.SelectChanges(from, Selection{Columns: columns})
 }
 
 // AllColumns returns the numbers of a table's first n columns.
 func AllColumns(n int) []int { return changelog.AllColumns(n) }
 
-func (t *Table) changes(from, to Version, columns []int) changelog.Stream {
-	return func(emit changelog.Emit) error {
-		t.mu.Lock()
-		plus, minus := t.betweenLocked(from, to)
-		plus, minus = retain(plus), retain(minus)
-		t.mu.Unlock()
-		defer t.store.release(slices.Concat(plus, minus))
-		return t.sum(plus, minus, columns)(emit)
-	}
-}
-
 // sum returns the net of some partitions less some others.
 func (t *Table) sum(plus, minus []*partition, columns []int) changelog.Stream {
-	plusInserts, plusRetractions := bySign(plus)
-	minusInserts, minusRetractions := bySign(minus)
-	inserts := changelog.Chain(t.stream(plusInserts, columns), t.stream(minusRetractions, columns).Negated())
-	retractions := changelog.Chain(t.stream(plusRetractions, columns), t.stream(minusInserts, columns).Negated())
-	added, taken := measure(plus), measure(minus)
-	schema := t.types(columns)
-	if added.Inserted+taken.Deleted < added.Deleted+taken.Inserted { // hash the smaller side
-		return changelog.Cancel(t.store.memory, schema, retractions.Negated(), inserts.Negated()).Negated()
-	}
-	return changelog.Cancel(t.store.memory, schema, inserts, retractions)
+	return t.selectSum(plus, minus, Selection{Columns: columns}, changelog.Batches())
 }
 
 func (t *Table) types(columns []int) []types.Type {
@@ -150,10 +136,6 @@ func bySign(partitions []*partition) (inserts, retractions []*partition) {
 		}
 	}
 	return inserts, retractions
-}
-
-func (t *Table) stream(partitions []*partition, columns []int) changelog.Stream {
-	return gather(partitions, func(p *partition) (*changelog.Batch, error) { return t.read(p, columns) })
 }
 
 // gather reads partitions on every core. Reading one may give no batch.

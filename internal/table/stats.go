@@ -10,8 +10,12 @@ import (
 	"freshet/internal/types"
 )
 
-// boundBytes is the longest string that is kept whole as a bound.
-const boundBytes = 256
+// A string that serves as a bound is cut boundBytes after the start that all of the
+// micro-partition's values share, and at longestBound.
+const (
+	boundBytes   = 256
+	longestBound = 4096
+)
 
 // ColumnStats describes one column of a micro-partition.
 type ColumnStats struct {
@@ -22,8 +26,8 @@ type ColumnStats struct {
 	Bounds *changelog.Vector
 }
 
-// appendStats appends four keys for each column: its number of NULLs, an estimate
-// of its distinct values (0, for unknown), and its two bounds.
+// appendStats appends four keys for each column: its number of NULLs, its number
+// of distinct values (0, for unknown: counting them would slow every write), and its two bounds.
 func appendStats(dst []byte, b *changelog.Batch) []byte {
 	for _, v := range b.Columns {
 		nulls := 0
@@ -146,10 +150,15 @@ func appendStringBounds(bounds, v *changelog.Vector) {
 		return best
 	}
 	low, high := extreme(lowWord, -1), extreme(highWord, 1)
-	if len(high) > boundBytes {
-		high = append(high[:boundBytes:boundBytes], 0xFF) // above every byte of UTF-8
+	common := 0
+	for common < min(len(low), len(high), longestBound) && low[common] == high[common] {
+		common++
 	}
-	bounds.AppendBytes(low[:min(len(low), boundBytes)])
+	size := min(common+boundBytes, longestBound)
+	if len(high) > size {
+		high = append(high[:size:size], 0xFF) // above every byte of UTF-8
+	}
+	bounds.AppendBytes(low[:min(len(low), size)])
 	bounds.AppendBytes(high)
 }
 
