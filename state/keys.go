@@ -23,6 +23,7 @@ const (
 	AreaCommits    Area = 'c' // package table
 	AreaDeleted    Area = 'd' // package table
 	AreaHeader     Area = 'h' // package table
+	AreaClustering Area = 'k' // package table
 	AreaPartitions Area = 'p' // package table
 	AreaRefresh    Area = 'r' // package refresh
 	AreaSource     Area = 's' // package ingest

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"errors"
 	"sync"
 
 	"golang.org/x/sync/errgroup"
@@ -45,9 +46,14 @@ func (a *appender) add(b *changelog.Batch) error {
 }
 
 func (a *appender) write(b *changelog.Batch) error {
+	_, err := a.writeOne(b)
+	return err
+}
+
+func (a *appender) writeOne(b *changelog.Batch) (*partition, error) {
 	p, err := a.table.writePartition(b)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	if p.isFile() {
 		a.syncs.Go(func() error { return a.store.syncFile(p) })
@@ -55,7 +61,7 @@ func (a *appender) write(b *changelog.Batch) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.partitions, a.files = append(a.partitions, p), a.files || p.isFile()
-	return nil
+	return p, nil
 }
 
 // drain appends a whole stream, and makes the files durable.
@@ -67,6 +73,33 @@ func (a *appender) drain(rows changelog.Stream) error {
 	if err == nil {
 		err = a.retractions.Flush()
 	}
+	return a.finish(err)
+}
+
+// drainSorted is drain for what ClusterKey.sorted returns. It keeps the order, and
+// returns the range of each partition by its id.
+func (a *appender) drainSorted(rows changelog.Stream) (map[uint64]span, error) {
+	spans := map[uint64]span{}
+	inserts := cutter{width: len(a.table.schema), emit: func(b *changelog.Batch, s span) error {
+		p, err := a.writeOne(b)
+		if err == nil {
+			spans[p.id] = s
+		}
+		return err
+	}}
+	retractions := inserts
+	err := rows(func(b *changelog.Batch) error {
+		plus, minus := b.Split()
+		return errors.Join(inserts.add(plus), retractions.add(minus))
+	})
+	if err == nil {
+		err = errors.Join(inserts.cut(true), retractions.cut(true))
+	}
+	return spans, a.finish(err)
+}
+
+// finish waits for the files and, unless given an error, makes their names durable.
+func (a *appender) finish(err error) error {
 	if syncErr := a.syncs.Wait(); err == nil {
 		err = syncErr
 	}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math"
@@ -29,6 +30,18 @@ type compaction struct {
 	inputs []*partition // none if nothing is due now
 	dead   bool
 	later  bool // something will be due after a quiet spell
+
+	record *Reclustering // to complete and store, if it is a reclustering
+}
+
+// pinnedLocked returns, rising, the versions that compaction has to keep apart.
+func (t *Table) pinnedLocked() []Version {
+	pinned := slices.AppendSeq([]Version{t.published, t.head}, maps.Keys(t.pins))
+	if t.base.version != 0 {
+		pinned = append(pinned, t.base.version)
+	}
+	slices.Sort(pinned)
+	return pinned
 }
 
 // planLocked returns the next compaction.
@@ -39,8 +52,11 @@ type compaction struct {
 // many rows as it holds. Small partitions are merged by size, so their number
 // grows with the logarithm of the number of commits.
 func (t *Table) planLocked() (c compaction) {
-	pinned := slices.AppendSeq([]Version{t.published, t.head}, maps.Keys(t.pins))
-	slices.Sort(pinned)
+	pinned := t.pinnedLocked()
+	c.inputs = likeSized(t.base.partitions)
+	if size := measure(t.base.partitions); 2*size.Deleted > size.net() {
+		c.inputs = t.base.partitions
+	}
 	for rest := t.partitions; len(rest) > 0 && c.inputs == nil; {
 		first := rest[0].version
 		at, _ := slices.BinarySearch(pinned, first)
@@ -96,17 +112,33 @@ func (t *Table) maintain() {
 	switch {
 	case t.compacting:
 	case t.dropped && len(t.pins) == 0:
-		unused, t.partitions = t.partitions, nil
+		unused, t.partitions, t.base = append(t.partitions, t.base.partitions...), nil, base{}
 	case !t.dropped:
-		c := t.planLocked()
-		if len(c.inputs) > 0 {
-			t.backgroundLocked(&t.compacting, func(ctx context.Context) { t.compactOrPause(ctx, c) })
-		} else if c.later && !t.waiting {
+		if work, later := t.nextWorkLocked(); work != nil {
+			t.backgroundLocked(&t.compacting, func(ctx context.Context) { t.workOrPause(ctx, work) })
+		} else if later && !t.waiting {
 			t.backgroundLocked(&t.waiting, func(ctx context.Context) { pause(ctx, quietSpell) })
 		}
 	}
 	t.mu.Unlock()
 	t.store.release(unused)
+}
+
+// nextWorkLocked returns what the compactor has to do now or, if nothing, whether
+// something may be due after a quiet spell.
+func (t *Table) nextWorkLocked() (work func(context.Context) error, later bool) {
+	if t.baseEndsLocked() {
+		return func(context.Context) error { return t.endBase() }, false
+	}
+	c := t.planLocked()
+	if len(c.inputs) > 0 {
+		return func(ctx context.Context) error { return t.compact(ctx, c) }, false
+	}
+	now, later := t.reclusterDueLocked()
+	if now {
+		return t.recluster, false
+	}
+	return nil, later || c.later
 }
 
 // backgroundLocked runs f with a flag set, and then maintains the table again.
@@ -120,8 +152,9 @@ func (t *Table) backgroundLocked(flag *bool, f func(context.Context)) {
 	})
 }
 
-func (t *Table) compactOrPause(ctx context.Context, c compaction) {
-	if err := t.compact(ctx, c); err != nil && ctx.Err() == nil {
+func (t *Table) workOrPause(ctx context.Context, work func(context.Context) error) {
+	if err := work(ctx); err != nil && ctx.Err() == nil {
+		t.noteFailure(err)
 		t.store.log.Error("compaction failed and will be retried", "table_id", t.id, "error", err)
 		pause(ctx, compactionRetry)
 	}
@@ -136,31 +169,71 @@ func pause(ctx context.Context, d time.Duration) {
 
 // compact needs no hold on its inputs, since only the compactor removes them.
 func (t *Table) compact(ctx context.Context, c compaction) error {
-	t = c.inputs[len(c.inputs)-1].shape // a later one might lack a column that an old pin reads
+	newest := slices.MaxFunc(c.inputs, func(a, b *partition) int { return cmp.Compare(a.version, b.version) })
+	t = newest.shape // a later one might lack a column that an old pin reads
+	t.mu.Lock()
+	key, inBase := t.keyForLocked(t), slices.Contains(t.base.partitions, newest)
+	t.mu.Unlock()
+	list, recordKey := &t.partitions, t.partitionKey
+	if inBase {
+		list, recordKey = &t.base.partitions, t.basePartitionKey
+	}
 	out := newAppender(t)
 	defer out.discard()
-	if !c.dead {
-		if err := out.drain(t.sum(c.inputs, nil, AllColumns(len(t.schema))).Until(ctx)); err != nil {
-			return err
-		}
+	spans, err := t.rewrite(ctx, c, key, out)
+	if err != nil {
+		return err
 	}
 	txn := t.store.state.Begin()
-	replaced := map[*partition]bool{}
+	defer txn.Abort()
 	for _, p := range c.inputs {
-		txn.Delete(t.partitionKey(p))
-		replaced[p] = true
+		txn.Delete(recordKey(p))
 	}
 	for _, p := range out.partitions {
-		p.version = c.inputs[len(c.inputs)-1].version
-		txn.Set(t.partitionKey(p), p.marshal())
+		p.version = newest.version
+		txn.Set(recordKey(p), p.marshal())
+	}
+	if c.record != nil {
+		if err := t.saveJob(txn, c.record, out.partitions); err != nil {
+			return err
+		}
 	}
 	if err := txn.Commit(); err != nil {
 		return err
 	}
 	t.mu.Lock()
-	t.partitions = append(slices.DeleteFunc(t.partitions, func(p *partition) bool { return replaced[p] }), out.take()...)
+	*list = replace(*list, c.inputs, out.take())
 	t.sortLocked()
+	t.clustering.remember(key, spans)
 	t.mu.Unlock()
 	t.store.release(c.inputs)
 	return nil
+}
+
+// rewrite appends the net of a compaction's inputs. With a key it sorts them, and
+// returns the ranges of what it wrote.
+func (t *Table) rewrite(ctx context.Context, c compaction, key *ClusterKey, out *appender) (map[uint64]span, error) {
+	if c.dead {
+		return nil, nil
+	}
+	pace := func(rows changelog.Stream) changelog.Stream {
+		if c.record != nil {
+			rows = t.store.yielding(ctx, rows)
+		}
+		return rows.Until(ctx)
+	}
+	rows := pace(t.sum(c.inputs, nil, AllColumns(len(t.schema))))
+	if key == nil {
+		return nil, out.drain(rows)
+	}
+	return out.drainSorted(pace(key.sorted(t, rows)))
+}
+
+// replace returns a list without some partitions, and with others at its end.
+func replace(list, gone, added []*partition) []*partition {
+	replaced := make(map[*partition]bool, len(gone))
+	for _, p := range gone {
+		replaced[p] = true
+	}
+	return append(slices.DeleteFunc(list, func(p *partition) bool { return replaced[p] }), added...)
 }

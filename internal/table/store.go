@@ -10,6 +10,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -41,6 +42,9 @@ type Store struct {
 	clock                  clock
 	files                  files
 
+	writing      atomic.Int32  // the open Writes, to which reclustering yields
+	reclustering chan struct{} // full while a table is being reclustered
+
 	mu     sync.Mutex // taken before any table's
 	tables map[uint64]*Table
 
@@ -57,7 +61,7 @@ func Open(st *state.Store, dir string, m *changelog.Memory, log *slog.Logger) (*
 	if log == nil {
 		log = slog.New(slog.DiscardHandler)
 	}
-	s := &Store{state: st, fs: st.FS(), dir: dir, memory: m, log: log, tables: map[uint64]*Table{}}
+	s := &Store{state: st, fs: st.FS(), dir: dir, memory: m, log: log, tables: map[uint64]*Table{}, reclustering: make(chan struct{}, 1)}
 	s.clock.now, s.files.holders = time.Now, map[uint64]int{}
 	if err := s.fs.MkdirAll(dir, 0o750); err != nil {
 		return nil, fmt.Errorf("open the tables: %w", err)

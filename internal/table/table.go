@@ -58,6 +58,8 @@ type history struct {
 	waiting     bool // for a quiet spell
 	dropped     bool
 	past        past
+	clustering  clustering
+	base        base
 }
 
 // header is the stored record of a table's versions.
@@ -128,6 +130,9 @@ func (t *Table) load() error {
 	}
 	t.sortLocked()
 	t.store.holdFiles(fileIDs(t.partitions)...)
+	if err := t.loadBase(); err != nil {
+		return err
+	}
 	return t.loadPast()
 }
 
@@ -203,7 +208,12 @@ func (t *Table) rangeLocked(first, last Version) []*partition {
 }
 
 // atLocked returns the partitions whose sum is the table at v.
-func (t *Table) atLocked(v Version) []*partition { return t.rangeLocked(t.floorLocked(v), v) }
+func (t *Table) atLocked(v Version) []*partition {
+	if t.baseServesLocked(v) {
+		return slices.Concat(t.base.partitions, t.rangeLocked(t.base.version+1, v))
+	}
+	return t.rangeLocked(t.floorLocked(v), v)
+}
 
 // betweenLocked returns the partitions to add and those to take away, to go from
 // one version to another.

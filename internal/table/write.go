@@ -46,6 +46,7 @@ func (t *Table) Begin(ctx context.Context) (*Write, error) {
 		<-t.writer
 		return nil, errDropped
 	}
+	t.store.writing.Add(1)
 	return &Write{ctx: ctx, table: t, before: t.pinLocked(t.head), out: newAppender(t)}, nil
 }
 
@@ -118,6 +119,7 @@ func (w *Write) Abort() {
 	}
 	w.before.Release()
 	w.before = nil
+	w.table.store.writing.Add(-1)
 	<-w.table.writer
 }
 
@@ -227,6 +229,7 @@ func (w *Write) install() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	changed := w.header.published != t.published
+	t.clustering.earn(w.out.partitions)
 	t.header, t.partitions = w.header, append(t.partitions, w.out.take()...)
 	t.committedAt = time.Now()
 	if w.retained != nil {
