@@ -102,7 +102,7 @@ func TestKeysSortAsValuesAndDecode(t *testing.T) {
 // Sort and Net must agree with a map, in memory and on disk.
 func TestSortAndNet(t *testing.T) {
 	for seed, c := range []struct{ batches, rows, spread int }{{0, 0, 1}, {3, 20, 2}, {30, 4000, 5}, {6, 25000, 20000}} {
-		for _, budget := range []int64{0, 1 << 30} {
+		for _, budget := range []int64{0, 3 << 20, 1 << 30} {
 			t.Run(fmt.Sprintf("seed %d budget %d", seed, budget), func(t *testing.T) {
 				r, dir := rand.New(rand.NewPCG(uint64(seed), 0)), t.TempDir()
 				m := NewMemory(budget, dir)
@@ -138,6 +138,27 @@ func TestSortAndNet(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestNetMakesRoomForItsHashes(t *testing.T) {
+	schema := []types.Type{testSchema[0]}
+	var in []*Batch
+	for i := range 40 {
+		b := &Batch{Columns: []*Vector{NewVector(schema[0], 1000)}}
+		for row := range 1000 {
+			b.Columns[0].AppendInt(int64(i*1000 + row))
+			b.Weights = append(b.Weights, int64(i%2*2-1))
+		}
+		in = append(in, b)
+	}
+	m := NewMemory(int64(20*in[0].Size()), t.TempDir())
+	netted, err := Collect(Net(m, schema, Batches(in...)))
+	if err != nil || !maps.Equal(sum(netted...), sum(in...)) || m.used.Load() != 0 {
+		t.Fatalf("Net changes the sum or keeps %d bytes; error %v", m.used.Load(), err)
+	}
+	if len(netted) != len(in) {
+		t.Errorf("%d batches came out as %d, so they were sorted", len(in), len(netted))
 	}
 }
 

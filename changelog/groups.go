@@ -14,8 +14,13 @@ type Groups struct {
 	First []int32 // each group's first row
 
 	columns []*Vector
-	slots   []uint64 // the high half of a hash, and its group plus one
+	slots   []uint64 // zero when free
 }
+
+func slotsFor(rows int) int { return 1 << bits.Len(uint(rows+rows/2)) }
+
+// slotOf returns the high half of a hash, and its group plus one.
+func slotOf(hash uint64, group int32) uint64 { return hash>>32<<32 | uint64(group+1) }
 
 // GroupBytes is about how much Groups takes for each row.
 const GroupBytes = 48
@@ -25,7 +30,7 @@ const GroupBytes = 48
 // Like Find, it trusts hashes at first and then checks its answer a column at a
 // time. Those loops do not branch on what they load, so their cache misses overlap.
 func GroupRows(columns []*Vector, n int) *Groups {
-	g := &Groups{Of: make([]int32, n), columns: columns, slots: make([]uint64, 1<<bits.Len(uint(n+n/2)))}
+	g := &Groups{Of: make([]int32, n), columns: columns, slots: make([]uint64, slotsFor(n))}
 	hashes := hashRows(columns, n)
 	if g.insert(hashes, nil); len(g.First) < n && len(g.mistakes(columns, g.Of)) > 0 {
 		clear(g.slots)
@@ -40,7 +45,7 @@ func (g *Groups) insert(hashes []uint64, compare []*Vector) {
 		if group < 0 {
 			group = int32(len(g.First))
 			g.First = append(g.First, int32(row))
-			g.slots[at] = hashes[row]>>32<<32 | uint64(group+1)
+			g.slots[at] = slotOf(hashes[row], group)
 		}
 		g.Of[row] = group
 	})

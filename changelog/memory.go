@@ -56,6 +56,11 @@ func (o *overflow) reserve(n int) bool {
 	return true
 }
 
+func (o *overflow) release(n int) {
+	o.reserved.Add(-int64(n))
+	o.memory.Release(int64(n))
+}
+
 // write appends data to the file, and returns the way to read it back.
 func (o *overflow) write(data []byte) (*io.SectionReader, error) {
 	o.mu.Lock()

@@ -2,7 +2,6 @@ package changelog
 
 import (
 	"errors"
-	"math/bits"
 	"sync"
 	"sync/atomic"
 
@@ -52,18 +51,29 @@ func disjoint(m *Memory, few, many *Spool) (bool, error) {
 	if few.rows == 0 {
 		return true, nil
 	}
-	size := int64(1) << bits.Len(uint(few.rows+few.rows/2))
-	if few.rows > mostHeld || !m.Reserve(8*size) {
+	size := 8 * int64(slotsFor(few.rows))
+	if few.rows > mostHeld || size > m.Budget() {
 		return false, nil
 	}
-	defer m.Release(8 * size)
-	seen := &Groups{slots: make([]uint64, size)}
+	// The spools may have taken the whole budget. Writing rows out is far cheaper
+	// than the sort that would follow.
+	for !m.Reserve(size) {
+		evicted, err := many.evict()
+		if !evicted && err == nil {
+			evicted, err = few.evict()
+		}
+		if !evicted {
+			return false, err
+		}
+	}
+	defer m.Release(size)
+	seen := &Groups{slots: make([]uint64, slotsFor(few.rows))}
 	var mu sync.Mutex
 	err := few.Read(func(b *Batch) error {
 		hashes := hashRows(b.Columns, b.Len())
 		mu.Lock()
 		defer mu.Unlock()
-		seen.each(hashes, nil, func(row int, at uint64, _ int32) { seen.slots[at] = hashes[row]>>32<<32 | 1 })
+		seen.each(hashes, nil, func(row int, at uint64, _ int32) { seen.slots[at] = slotOf(hashes[row], 0) })
 		return nil
 	})
 	if err != nil {

@@ -2,6 +2,7 @@ package changelog
 
 import (
 	"io"
+	"slices"
 	"sync"
 
 	"freshet/internal/types"
@@ -46,6 +47,22 @@ func (s *Spool) Add(b *Batch) error {
 	defer s.mu.Unlock()
 	s.spilled, s.rows = append(s.spilled, spilled), s.rows+b.Len()
 	return nil
+}
+
+// evict moves a batch from memory to disk, and reports whether there was one.
+// Nothing else may be using the spool.
+func (s *Spool) evict() (bool, error) {
+	last := len(s.held) - 1
+	if last < 0 {
+		return false, nil
+	}
+	spilled, err := s.overflow.write(Marshal(nil, s.held[last]))
+	if err != nil {
+		return false, err
+	}
+	s.overflow.release(s.held[last].Size())
+	s.held, s.spilled = slices.Delete(s.held, last, last+1), append(s.spilled, spilled)
+	return true, nil
 }
 
 // Read is a Stream of what was added.
