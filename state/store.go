@@ -56,6 +56,10 @@ func Open(dir string, o Options) (*Store, error) {
 		options.Levels[level].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 		options.TargetFileSizes[level] = sstableBytes
 	}
+	// A flushed memtable spans many tables. Unless its file can be split, an index that
+	// is ingested into its midst lands above it, and is rewritten whole.
+	options.Experimental.IngestSplit = func() bool { return true }
+	options.Comparer = exactSeparators()
 	options.EnsureDefaults()
 	db, err := pebble.Open(dir, options)
 	if err != nil {
@@ -66,6 +70,15 @@ func Open(dir string, o Options) (*Store, error) {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, errors.Join(err, db.Close()))
 	}
 	return s, nil
+}
+
+// exactSeparators has an sstable's index name each block by its last key. A page is
+// sought by a key between two pages' own, for which a shortened separator often
+// reads the block before the right one.
+func exactSeparators() *pebble.Comparer {
+	comparer := *pebble.DefaultComparer
+	comparer.Separator = func(dst, last, _ []byte) []byte { return append(dst, last...) }
+	return &comparer
 }
 
 func (s *Store) checkFormat() error {
