@@ -75,8 +75,16 @@ func (s *Sorter) addRun(parts []*Entries) error {
 	if len(parts) == 0 {
 		return nil
 	}
-	run := consolidate(concatEntries(parts))
-	fits := s.overflow.reserve(cap(run.data) + 12*cap(run.Weights))
+	blocks, err := s.overflow.cut(consolidate(concatEntries(parts)), true)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.blocks = append(s.blocks, blocks...)
+	return err
+}
+
+// cut makes blocks of sorted entries. They stay in memory if they may and there is room.
+func (o *overflow) cut(run *Entries, mayStay bool) ([]block, error) {
+	fits := mayStay && o.reserve(cap(run.data)+12*cap(run.Weights))
 	var blocks []block
 	var buffer []byte
 	for from := 0; from < run.Len(); {
@@ -86,18 +94,15 @@ func (s *Sorter) addRun(parts []*Entries) error {
 		b := block{first: run.Key(from), rows: rows, entries: run.Slice(from, from+rows)}
 		if !fits {
 			buffer = append(append(buffer[:0], arrow.GetBytes(b.entries.Weights)...), arrow.GetBytes(b.entries.offsets)...)
-			spilled, err := s.overflow.write(append(buffer, run.data[run.offsets[from]:run.offsets[from+rows]]...))
+			spilled, err := o.write(append(buffer, run.data[run.offsets[from]:run.offsets[from+rows]]...))
 			if err != nil {
-				return err
+				return nil, err
 			}
 			b = block{first: slices.Clone(b.first), rows: rows, spilled: spilled}
 		}
 		blocks, from = append(blocks, b), from+rows
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.blocks = append(s.blocks, blocks...)
-	return nil
+	return blocks, nil
 }
 
 func (b block) load() (*Entries, error) {

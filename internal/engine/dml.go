@@ -18,30 +18,44 @@ import (
 // edit is one statement's change to one table.
 type edit struct {
 	bind func(target *plan.Relation, o plan.Options) (*plan.Plan, error) // nil for no rows
-	// split returns the rows that a batch of the plan's output removes and adds.
-	// Either may be nil.
-	split     func(*changelog.Batch) (removed, added *changelog.Batch)
+	// split turns a batch of the plan's output into rows to add and, with negative
+	// weights, to remove. It counts the rows that it affects.
+	split     func(*modification, *changelog.Batch, changelog.Emit) error
+	finish    func(*modification, changelog.Emit) error // follows the last split; may be nil
 	overwrite bool
 }
 
-func adding(b *changelog.Batch) (removed, added *changelog.Batch) { return nil, b }
+// modification is an edit under way.
+type modification struct {
+	*call
+	target *catalog.Object
+	pos    sql.Pos
+	count  atomic.Int64
+}
 
 func (c *call) insert(s *sql.Insert) (tag string, err error) {
-	count, err := c.modify(s.Table, edit{
+	e := edit{
 		bind:      func(t *plan.Relation, o plan.Options) (*plan.Plan, error) { return plan.BindInsert(s, t, o) },
 		split:     adding,
 		overwrite: s.Overwrite,
-	})
+	}
+	if s.Deleting != nil {
+		e = edit{
+			bind:  func(t *plan.Relation, o plan.Options) (*plan.Plan, error) { return plan.BindReplace(s, t, o) },
+			split: addingOrRemoving,
+		}
+	}
+	count, err := c.modify(s.Table, e)
 	return fmt.Sprint("INSERT 0 ", count), err
 }
 
 func (c *call) update(s *sql.Update) (tag string, err error) {
+	if s.From != nil {
+		return c.match("UPDATE", s.Table, func(t *plan.Relation, o plan.Options) (*plan.Edit, error) { return plan.BindUpdateFrom(s, t, o) })
+	}
 	count, err := c.modify(s.Table, edit{
-		bind: func(t *plan.Relation, o plan.Options) (*plan.Plan, error) { return plan.BindUpdate(s, t, o) },
-		split: func(b *changelog.Batch) (removed, added *changelog.Batch) {
-			n := len(b.Columns) / 2
-			return &changelog.Batch{Columns: b.Columns[:n:n], Weights: b.Weights}, &changelog.Batch{Columns: b.Columns[n:], Weights: b.Weights}
-		},
+		bind:  func(t *plan.Relation, o plan.Options) (*plan.Plan, error) { return plan.BindUpdate(s, t, o) },
+		split: replacing,
 	})
 	return fmt.Sprint("UPDATE ", count), err
 }
@@ -49,9 +63,66 @@ func (c *call) update(s *sql.Update) (tag string, err error) {
 func (c *call) delete(s *sql.Delete) (tag string, err error) {
 	count, err := c.modify(s.Table, edit{
 		bind:  func(t *plan.Relation, o plan.Options) (*plan.Plan, error) { return plan.BindDelete(s, t, o) },
-		split: func(b *changelog.Batch) (removed, added *changelog.Batch) { return b, nil },
+		split: removing,
 	})
 	return fmt.Sprint("DELETE ", count), err
+}
+
+func adding(m *modification, b *changelog.Batch, emit changelog.Emit) error {
+	if err := checkNotNull(m.target, m.pos, b); err != nil {
+		return err
+	}
+	m.count.Add(totalWeight(b))
+	return emit(b)
+}
+
+func removing(m *modification, b *changelog.Batch, emit changelog.Emit) error {
+	m.count.Add(totalWeight(b))
+	return emit(b.Negate())
+}
+
+// halves returns the old and the new columns, with which a batch begins.
+func (m *modification) halves(b *changelog.Batch) (before, after *changelog.Batch) {
+	n := len(m.target.Columns)
+	return &changelog.Batch{Columns: b.Columns[:n:n], Weights: b.Weights}, &changelog.Batch{Columns: b.Columns[n : 2*n : 2*n], Weights: b.Weights}
+}
+
+func replacing(m *modification, b *changelog.Batch, emit changelog.Emit) error {
+	before, after := m.halves(b)
+	if err := emit(before.Negate()); err != nil {
+		return err
+	}
+	return adding(m, after, emit)
+}
+
+// addingOrRemoving takes a batch of plan.BindReplace, and counts only the rows added.
+func addingOrRemoving(m *modification, b *changelog.Batch, emit changelog.Emit) error {
+	return byLastColumn(b, func(added int64, rows *changelog.Batch) error {
+		if added == 0 {
+			return emit(rows.Negate())
+		}
+		return adding(m, rows, emit)
+	})
+}
+
+// byLastColumn visits the rows that have each value of a batch's last column, without that column.
+func byLastColumn(b *changelog.Batch, visit func(value int64, rows *changelog.Batch) error) error {
+	last := len(b.Columns) - 1
+	groups := changelog.GroupRows(b.Columns[last:], b.Len())
+	members := make([][]int32, len(groups.First))
+	for row, group := range groups.Of {
+		members[group] = append(members[group], int32(row))
+	}
+	for group, first := range groups.First {
+		rows := &changelog.Batch{Columns: b.Columns[:last:last], Weights: b.Weights}
+		if len(members) > 1 {
+			rows = rows.Take(members[group])
+		}
+		if err := visit(b.Columns[last].Ints[first], rows); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *call) truncate(s *sql.Truncate) error {
@@ -59,16 +130,16 @@ func (c *call) truncate(s *sql.Truncate) error {
 	return c.forgiveAbsence(s.IfExists, err)
 }
 
-// modify makes an edit and returns how many rows its plan yielded. It reads only
-// once it is the table's one writer, so edits of a table are serializable.
+// modify makes an edit and returns how many rows it affected. It reads only once it
+// is the table's one writer, so edits of a table are serializable.
 func (c *call) modify(name sql.Name, e edit) (count int64, err error) {
-	var target *catalog.Object
-	release, err := c.claims.acquire(c.ctx, func(claim *claim) (err error) {
-		if target, err = c.findWritable(name); err == nil {
-			claim.use(target)
-		}
-		return err
-	})
+	if t := c.session.transaction; t != nil {
+		return c.stage(t, name, e)
+	}
+	if c.session.modes.Access == sql.ReadOnly {
+		return 0, readOnly(name.Pos)
+	}
+	target, release, err := c.claimWrite(name)
 	if err != nil {
 		return 0, err
 	}
@@ -78,16 +149,59 @@ func (c *call) modify(name sql.Name, e edit) (count int64, err error) {
 		return 0, err
 	}
 	defer w.Abort()
-	rows := changelog.Batches()
-	if e.bind != nil {
+	return c.write(w, target, name.Pos, c.editedRows(target, e), e)
+}
+
+// claimWrite waits until the caller is a table's one writer.
+func (c *call) claimWrite(name sql.Name) (target *catalog.Object, release func(), err error) {
+	release, err = c.claims.acquire(c.ctx, func(claim *claim) (err error) {
+		if target, err = c.findWritable(name); err == nil {
+			claim.write(target)
+		}
+		return err
+	})
+	return target, release, err
+}
+
+// editedRows binds and runs an edit's plan.
+func (c *call) editedRows(target *catalog.Object, e edit) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		if e.bind == nil {
+			return nil
+		}
 		r, err := c.read(func(o plan.Options) (*plan.Plan, error) { return e.bind(relationOf(target), o) })
 		if err != nil {
-			return 0, err
+			return err
 		}
 		defer r.release()
-		rows = c.rows(r)
+		return c.rows(r)(emit)
 	}
-	return c.write(w, target, name.Pos, rows, e)
+}
+
+// contents returns the rows of the target, as they were before the statement.
+func (m *modification) contents() changelog.Stream {
+	return m.editedRows(m.target, edit{bind: func(t *plan.Relation, o plan.Options) (*plan.Plan, error) {
+		return plan.BindDelete(&sql.Delete{Table: sql.Name{Parts: m.target.Path}}, t, o)
+	}})
+}
+
+// changes returns what an edit makes of its plan's rows.
+func (m *modification) changes(rows changelog.Stream, e edit) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		err := rows(func(b *changelog.Batch) error { return e.split(m, b, emit) })
+		if err != nil || e.finish == nil {
+			return err
+		}
+		return e.finish(m, emit)
+	}
+}
+
+// explainKey names the key in the error for a duplicate.
+func (m *modification) explainKey(err error) error {
+	if duplicate, ok := errors.AsType[*table.DuplicateKeyError](err); ok {
+		return errorAt(m.pos, codeDuplicateKey, "%s would have two rows with the primary key %s", m.target, showRow(m.target, duplicate.Row, 0, m.target.Key))
+	}
+	return err
 }
 
 func (c *call) findWritable(name sql.Name) (*catalog.Object, error) {
@@ -116,35 +230,16 @@ func (c *call) findWritable(name sql.Name) (*catalog.Object, error) {
 
 // write commits rows through w, if they keep the table's constraints.
 func (c *call) write(w *table.Write, target *catalog.Object, pos sql.Pos, rows changelog.Stream, e edit) (int64, error) {
-	var count atomic.Int64
-	changes := func(emit changelog.Emit) error {
-		return rows(func(b *changelog.Batch) error {
-			count.Add(totalWeight(b))
-			removed, added := e.split(b)
-			if removed != nil {
-				if err := emit(removed.Negate()); err != nil || added == nil {
-					return err
-				}
-			}
-			if err := checkNotNull(target, pos, added); err != nil {
-				return err
-			}
-			return emit(added)
-		})
-	}
-	err := choose(e.overwrite, w.Overwrite, w.Apply)(changes)
-	if duplicate, ok := errors.AsType[*table.DuplicateKeyError](err); ok {
-		return 0, errorAt(pos, codeDuplicateKey, "%s would have two rows with the primary key %s", target, showRow(target, duplicate.Row, 0, target.Key))
-	}
-	if err != nil {
-		return 0, err
+	m := &modification{call: c, target: target, pos: pos}
+	if err := choose(e.overwrite, w.Overwrite, w.Apply)(m.changes(rows, e)); err != nil {
+		return 0, m.explainKey(err)
 	}
 	txn := c.state.Begin()
 	defer txn.Abort()
 	if err := c.tables.Commit(txn, w); err != nil {
 		return 0, fmt.Errorf("commit to %s: %w", target, err)
 	}
-	return count.Load(), nil
+	return m.count.Load(), nil
 }
 
 func checkNotNull(target *catalog.Object, pos sql.Pos, b *changelog.Batch) error {

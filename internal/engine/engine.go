@@ -62,19 +62,20 @@ type Options struct {
 // Engine is one Freshet database server, without its network. It is safe for
 // concurrent use.
 type Engine struct {
-	log       *slog.Logger
-	cluster   kafka.Cluster
-	registry  *registry.Client
-	memory    *changelog.Memory
-	state     *state.Store
-	tables    *table.Store
-	catalog   *catalog.Catalog
-	sources   *ingest.Manager
-	refreshes *refresh.Manager
-	sinks     *sink.Manager
-	claims    claims
-	sessions  atomic.Uint64 // how many have started
-	creating  sync.Mutex    // orders the commits of CREATE statements
+	log        *slog.Logger
+	cluster    kafka.Cluster
+	registry   *registry.Client
+	memory     *changelog.Memory
+	state      *state.Store
+	tables     *table.Store
+	catalog    *catalog.Catalog
+	sources    *ingest.Manager
+	refreshes  *refresh.Manager
+	sinks      *sink.Manager
+	claims     claims
+	sessions   atomic.Uint64 // how many have started
+	creating   sync.Mutex    // orders the commits of CREATE statements
+	validating sync.Mutex    // orders those of serializable transactions
 
 	mu sync.RWMutex
 	// stored holds a table from before the catalog names it until after it stops.

@@ -100,6 +100,9 @@ type loading struct {
 }
 
 func (l *loading) load(rows changelog.Stream) error {
+	if l.session.transaction != nil {
+		return errorAt(sql.Pos{}, codeActive, "a load commits by itself, so it cannot run inside a transaction")
+	}
 	if err := l.findTable(); err != nil {
 		return err
 	}
@@ -119,10 +122,12 @@ func (l *loading) load(rows changelog.Stream) error {
 	if err != nil {
 		return err
 	}
-	release, err := l.claims.acquire(l.ctx, func(claim *claim) error {
+	release, err := l.claims.acquire(withClaimant(l.ctx, claimant{timeout: l.session.lockTimeout}), func(claim *claim) error {
 		err := l.findTable()
-		if err == nil {
+		if err == nil && l.object.FedByKafka() {
 			claim.use(l.object)
+		} else if err == nil {
+			claim.write(l.object)
 		}
 		return err
 	})

@@ -58,7 +58,7 @@ func (c *call) read(bind binder) (*reading, error) {
 		}
 		// No pins means that a table was dropped, replaced or altered just now.
 		if pins, ok := c.pin(view, ids); ok {
-			return &reading{plan: p, pins: pins}, nil
+			return c.isolate(view, &reading{plan: p, pins: pins})
 		}
 		if err := c.ctx.Err(); err != nil {
 			return nil, err

@@ -33,8 +33,9 @@ type Session struct {
 	scope     catalog.Path // a database and a schema, which may have been dropped
 	warehouse string
 
-	transaction *transaction  // nil outside one
-	lockTimeout time.Duration // 0 for none
+	transaction *transaction         // nil outside one
+	modes       sql.TransactionModes // of those to come
+	lockTimeout time.Duration        // 0 for none
 }
 
 // NewSession starts a session in the PUBLIC schema of a database, named exactly
@@ -115,7 +116,7 @@ func (e *Engine) containPanic(err *error) {
 	}
 }
 
-func (c *call) execute(statement sql.Statement) (tag string, err error) {
+func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 	switch s := statement.(type) {
 	case *sql.Select:
 		return c.query(s)
@@ -125,6 +126,8 @@ func (c *call) execute(statement sql.Statement) (tag string, err error) {
 		return c.update(s)
 	case *sql.Delete:
 		return c.delete(s)
+	case *sql.Merge:
+		return c.merge(s)
 	case *sql.Truncate:
 		return "TRUNCATE TABLE", c.truncate(s)
 	case *sql.CreateDatabase:

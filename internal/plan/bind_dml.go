@@ -14,6 +14,33 @@ import (
 // with defaults filled in. The caller enforces NOT NULL.
 func BindInsert(s *sql.Insert, table *Relation, o Options) (*Plan, error) {
 	b := newBinder(o)
+	rows, err := b.newRows(s, table)
+	if err != nil {
+		return nil, err
+	}
+	p := b.finish(rows)
+	setColumns(p.Root, table.Columns)
+	return p, nil
+}
+
+// BindReplace plans INSERT OVERWRITE with DELETING WHERE: the rows to remove and
+// those to add, each followed by a BOOLEAN that is true for the latter.
+func BindReplace(s *sql.Insert, table *Relation, o Options) (*Plan, error) {
+	b := newBinder(o)
+	k, err := b.matchingRows(s.Table, sql.Ident{}, table, s.Deleting)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := b.newRows(s, table)
+	if err != nil {
+		return nil, err
+	}
+	removed := project(k.node, append(references(k.node)[:len(table.Columns)], expr.Bool(false)))
+	added := project(rows, append(references(rows), expr.Bool(true)))
+	return b.finish(&UnionAll{Output: Output{removed.Columns()}, Branches: []Node{removed, added}}), nil
+}
+
+func (b *binder) newRows(s *sql.Insert, table *Relation) (Node, error) {
 	targets, err := targetColumns(s.Columns, table)
 	if err != nil {
 		return nil, err
@@ -33,9 +60,7 @@ func BindInsert(s *sql.Insert, table *Relation, o Options) (*Plan, error) {
 			return nil, err
 		}
 	}
-	p := b.finish(project(rows, exprs))
-	setColumns(p.Root, table.Columns)
-	return p, nil
+	return project(rows, exprs), nil
 }
 
 // targetColumns finds the columns that a statement writes. No names mean all.
@@ -59,13 +84,9 @@ func targetColumns(written []sql.Ident, table *Relation) ([]int, error) {
 // insertedRows binds an INSERT's query. Each value of a bare VALUES list goes
 // straight to its column's type, so one column's values need no common type.
 func (b *binder) insertedRows(q *sql.Query, table *Relation, targets []int) (Node, error) {
-	mismatch := func(given int) error {
-		return sql.Errorf(q.Pos, "INSERT has %s for %s", count(given, "value"), count(len(targets), "column")).
-			WithHint("the columns are " + list(elements(names(table.Columns), targets), func(name string) string { return sql.Quote(name) }))
-	}
 	if values, ok := q.Body.(*sql.Values); ok && q.OrderBy == nil && q.Limit == nil && q.Offset == nil {
 		if len(values.Rows[0]) != len(targets) {
-			return nil, mismatch(len(values.Rows[0]))
+			return nil, valuesMismatch(q.Pos, len(values.Rows[0]), table, targets)
 		}
 		constants := b.constants("VALUES")
 		return b.evaluateRows(values, elements(table.Columns, targets), func(row, column int) (expr.Expr, error) {
@@ -74,44 +95,70 @@ func (b *binder) insertedRows(q *sql.Query, table *Relation, targets []int) (Nod
 	}
 	rows, err := b.query(q, nil)
 	if err == nil && width(rows) != len(targets) {
-		return nil, mismatch(width(rows))
+		return nil, valuesMismatch(q.Pos, width(rows), table, targets)
 	}
 	return rows, err
 }
 
-// BindUpdate plans one row for each row that matches: all of its old columns
-// and then all of its new ones. The caller enforces NOT NULL.
+func valuesMismatch(pos sql.Pos, given int, table *Relation, targets []int) error {
+	return sql.Errorf(pos, "INSERT has %s for %s", count(given, "value"), count(len(targets), "column")).
+		WithHint("the columns are " + list(elements(names(table.Columns), targets), func(name string) string { return sql.Quote(name) }))
+}
+
+// BindUpdate plans an UPDATE without FROM. It yields one row for each row that
+// matches: all of its old columns and then all of its new ones. The caller
+// enforces NOT NULL.
 func BindUpdate(s *sql.Update, table *Relation, o Options) (*Plan, error) {
 	k, err := newBinder(o).matchingRows(s.Table, s.Alias, table, s.Where)
 	if err != nil {
 		return nil, err
 	}
-	written := make([]sql.Ident, len(s.Set))
-	for i, set := range s.Set {
-		if _, err := k.scope.resolve(set.Column); err != nil {
-			return nil, err
-		}
-		written[i] = sql.Ident{Pos: set.Column.Pos, Name: set.Column.Last()}
-	}
-	targets, err := targetColumns(written, table)
-	if err != nil {
-		return nil, err
-	}
-	k.clause = "SET"
 	updated := references(k.node)[:len(table.Columns)]
-	for i, set := range s.Set {
-		if updated[targets[i]], err = k.assigned(set.Value, table, targets[i]); err != nil {
-			return nil, err
-		}
+	if err := k.update(updated, s.Set, k.scope, table); err != nil {
+		return nil, err
 	}
 	p := k.finish(project(k.node, append(references(k.node)[:len(table.Columns)], updated...)))
 	setColumns(p.Root, slices.Concat(table.Columns, table.Columns))
 	return p, nil
 }
 
+// update puts the values of a SET into a row of table, whose columns target names.
+func (k *block) update(row []expr.Expr, assignments []sql.Assignment, target scope, table *Relation) error {
+	written := make([]sql.Ident, len(assignments))
+	for i, set := range assignments {
+		if _, err := target.resolve(set.Column); err != nil {
+			return err
+		}
+		written[i] = sql.Ident{Pos: set.Column.Pos, Name: set.Column.Last()}
+	}
+	targets, err := targetColumns(written, table)
+	if err != nil {
+		return err
+	}
+	k.clause = "SET"
+	for i, set := range assignments {
+		if row[targets[i]], err = k.assigned(set.Value, table, targets[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // BindDelete plans the rows to remove, with all their columns and positive weights.
 func BindDelete(s *sql.Delete, table *Relation, o Options) (*Plan, error) {
-	k, err := newBinder(o).matchingRows(s.Table, s.Alias, table, s.Where)
+	where := s.Where
+	if s.Using != nil {
+		// Names are checked as in a join, where neither side's hide the other's. It runs as
+		// EXISTS, which yields a row once however many it matches.
+		target := &sql.TableName{Name: s.Table, Alias: sql.Alias{Ident: s.Alias}}
+		if _, err := newBinder(o).pair(&sql.Join{Pos: s.Pos, Left: s.Using, Right: target, On: where}, table); err != nil {
+			return nil, err
+		}
+		pos := s.Using.Position()
+		one := sql.SelectItem{Expr: &sql.Literal{Pos: pos, Kind: sql.NumberLiteral, Text: "1"}}
+		where = &sql.Exists{Pos: pos, Query: &sql.Query{Pos: pos, Body: &sql.SelectBody{Pos: pos, Items: []sql.SelectItem{one}, From: s.Using, Where: where}}}
+	}
+	k, err := newBinder(o).matchingRows(s.Table, s.Alias, table, where)
 	if err != nil {
 		return nil, err
 	}

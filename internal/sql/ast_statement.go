@@ -2,7 +2,7 @@ package sql
 
 import "freshet/internal/types"
 
-// Statement is a pointer to one of the structs in this file that embed Span.
+// Statement is a pointer to one of the structs in this package that embed Span.
 type Statement interface {
 	Source() Span
 	place(Span)
@@ -193,38 +193,6 @@ type Set struct {
 	Span
 	Name  Ident
 	Value string
-}
-
-// Insert is INSERT [OVERWRITE] INTO. With VALUES, the query's body is *Values.
-type Insert struct {
-	Span
-	Table     Name
-	Overwrite bool
-	Columns   []Ident // empty for all
-	Query     *Query
-}
-
-// Assignment is column = value in an UPDATE.
-type Assignment struct {
-	Column Name // may be qualified by the table or its alias
-	Value  Expr
-}
-
-// Update is UPDATE.
-type Update struct {
-	Span
-	Table Name
-	Alias Ident // its Name is empty without one
-	Set   []Assignment
-	Where Expr // may be nil
-}
-
-// Delete is DELETE FROM.
-type Delete struct {
-	Span
-	Table Name
-	Alias Ident // its Name is empty without one
-	Where Expr  // may be nil
 }
 
 // Truncate is TRUNCATE [TABLE].

@@ -77,7 +77,7 @@ func isReserved(word string) bool {
 // the query, and so is an alias only after AS.
 func opensClause(word string) bool {
 	switch word {
-	case "ANTI", "ASOF", "CONNECT", "CROSS", "EXCEPT", "FETCH", "FULL", "INNER", "ISNULL", "JOIN", "LATERAL",
+	case "ANTI", "ASOF", "CONNECT", "CROSS", "DELETING", "EXCEPT", "FETCH", "FULL", "INNER", "ISNULL", "JOIN", "LATERAL",
 		"LEFT", "LIMIT", "MATCH_RECOGNIZE", "NATURAL", "NOTNULL", "OFFSET", "OUTER", "PIVOT", "RETURNING",
 		"RIGHT", "SAMPLE", "SEMI", "TABLESAMPLE", "UNPIVOT", "USING", "WINDOW":
 		return true

@@ -28,6 +28,8 @@ func (p *parser) statement() Statement {
 	switch {
 	case p.atQuery(), p.at("("):
 		return &Select{Query: p.query()}
+	case p.atTransaction():
+		return p.transaction()
 	case p.accept("CREATE"):
 		return p.create()
 	case p.accept("DROP"):
@@ -40,6 +42,8 @@ func (p *parser) statement() Statement {
 		return p.update()
 	case p.accept("DELETE"):
 		return p.deleteFrom()
+	case p.accept("MERGE"):
+		return p.merge()
 	case p.accept("TRUNCATE"):
 		p.accept("TABLE")
 		return &Truncate{IfExists: p.accept("IF", "EXISTS"), Table: p.tableName()}
@@ -66,49 +70,10 @@ func (p *parser) statement() Statement {
 		}
 		p.refuse("EXPLAIN %s", "ANALYZE", "USING", "INSERT", "UPDATE", "DELETE", "CREATE")
 		return &Explain{Query: p.query()}
-	case p.token.is("BEGIN", "START", "COMMIT", "ROLLBACK", "SAVEPOINT"):
-		p.fail(Unsupported(p.token.Pos, p.token.text).WithHint("each statement commits on its own"))
 	}
-	p.refuse("%s", "MERGE", "DECLARE", "EXECUTE", "CALL", "GRANT", "REVOKE", "COPY", "UNDROP", "UNSET", "COMMENT", "PREPARE")
+	p.refuse("%s", "DECLARE", "EXECUTE", "CALL", "GRANT", "REVOKE", "COPY", "UNDROP", "UNSET", "COMMENT", "PREPARE")
 	p.expected("a statement")
 	return nil
-}
-
-func (p *parser) insert() Statement {
-	s := &Insert{Overwrite: p.accept("OVERWRITE")}
-	p.refuse("INSERT %s", "ALL", "FIRST")
-	p.expect("INTO")
-	s.Table = p.tableName()
-	if p.at("(") && !p.peek(1).is("SELECT", "WITH", "VALUES", "(") {
-		s.Columns = parenList(p, p.columnName)
-	}
-	s.Query = p.query()
-	p.refuse("ON CONFLICT", "ON")
-	p.refuse("RETURNING", "RETURNING")
-	return s
-}
-
-func (p *parser) update() Statement {
-	s := &Update{Table: p.tableName(), Alias: p.tableAlias()}
-	p.expect("SET")
-	s.Set = commaList(p, func() Assignment {
-		column := p.name("a column name", 4)
-		p.expect("=")
-		return Assignment{Column: column, Value: p.valueOrDefault()}
-	})
-	p.refuse("UPDATE ... FROM", "FROM")
-	s.Where = p.clause("WHERE")
-	p.refuse("RETURNING", "RETURNING")
-	return s
-}
-
-func (p *parser) deleteFrom() Statement {
-	p.expect("FROM")
-	s := &Delete{Table: p.tableName(), Alias: p.tableAlias()}
-	p.refuse("DELETE ... USING", "USING")
-	s.Where = p.clause("WHERE")
-	p.refuse("RETURNING", "RETURNING")
-	return s
 }
 
 func (p *parser) use() Statement {

@@ -13,6 +13,7 @@ import (
 type Pin struct {
 	table   *Table
 	version Version
+	draft   *Draft // nil without Overlay
 	release sync.Once
 }
 
@@ -36,6 +37,9 @@ func (p *Pin) Version() Version { return p.version }
 // Release ends the pin. It may be called twice.
 func (p *Pin) Release() {
 	p.release.Do(func() {
+		if p.draft != nil {
+			p.draft.Close()
+		}
 		t := p.table
 		t.mu.Lock()
 		t.pins[p.version]--
@@ -69,7 +73,12 @@ func measure(partitions []*partition) Delta {
 }
 
 // Rows returns the number of rows.
-func (p *Pin) Rows() int64 { return p.size().net() }
+func (p *Pin) Rows() int64 {
+	if p.draft != nil {
+		return p.size().net() + p.draft.staged.Weight()
+	}
+	return p.size().net()
+}
 
 // Bytes returns the size of the micro-partitions that a scan reads.
 func (p *Pin) Bytes() int64 { return p.size().Bytes }

@@ -36,6 +36,13 @@ type Selection struct {
 // A row and its retraction match alike, so they still cancel. That is why the
 // filter must be applied to every row, and not only to micro-partitions.
 func (p *Pin) Select(s Selection) changelog.Stream {
+	if p.draft != nil {
+		return p.draft.over(p.selectStored(s), s)
+	}
+	return p.selectStored(s)
+}
+
+func (p *Pin) selectStored(s Selection) changelog.Stream {
 	return func(emit changelog.Emit) error {
 		t, all := p.table, p.hold()
 		defer t.store.release(all)
