@@ -67,6 +67,9 @@ func (c *call) alter(pos sql.Pos, old *catalog.Object, edits []sql.ColumnEdit) (
 			return nil, err
 		}
 	}
+	if err := checkClusterKey(pos, &object); err != nil {
+		return nil, err
+	}
 	if !object.FedByKafka() {
 		return a, nil
 	}
@@ -94,6 +97,11 @@ func (a *alteration) edit(e sql.ColumnEdit) error {
 			known = append(known, other.Name)
 		}
 		return errorAt(column.Pos, codeNoColumn, "%s has no column %s", a.old, sql.Quote(column.Name)).WithHint(sql.DidYouMean(column.Name, known))
+	}
+	if err := a.followClusterKey(e); err != nil {
+		return err
+	}
+	switch {
 	case e.Action == sql.SetType:
 		return a.widen(at, column)
 	case e.Action == sql.RenameColumn:

@@ -93,6 +93,9 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 		if s.Query != nil {
 			return n.fill(s)
 		}
+		if err := checkClusterKey(n.pos, object); err != nil {
+			return err
+		}
 		if object.FedByKafka() {
 			return sql.At(s.Name.Pos, n.subscribe())
 		}
@@ -177,6 +180,9 @@ func (n *creation) fill(s *sql.CreateTable) error {
 	}
 	defer r.release()
 	n.object.Columns = plannedColumns(r.plan.Root.Columns(), s.Columns)
+	if err := checkClusterKey(n.pos, n.object); err != nil {
+		return err
+	}
 	if err := n.rebind(); err != nil {
 		return err
 	}
@@ -214,6 +220,9 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 		},
 		build: func(n *creation) error {
 			object.Columns, object.Key, object.HasKey = plannedColumns(p.Root.Columns(), s.Columns), p.Key, p.HasKey
+			if err := checkClusterKey(n.pos, object); err != nil {
+				return err
+			}
 			if err := n.rebind(); err != nil {
 				return err
 			}
@@ -260,7 +269,9 @@ func (c *call) createView(s *sql.CreateView) error {
 }
 
 // viewOptions returns what a view is checked with: the session, but no parameters.
-func (c *call) viewOptions() plan.Options { return plan.Options{Session: c.options(nil).Session} }
+func (c *call) viewOptions() plan.Options {
+	return plan.Options{Session: c.options(nil).Session, System: c.systemFunctions()}
+}
 
 func (c *call) selectOf(query string, declared []sql.ColumnDef) catalog.Select {
 	return catalog.Select{Query: query, Scope: c.session.scope, Declared: declaredColumns(declared)}

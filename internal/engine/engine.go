@@ -77,6 +77,8 @@ type Engine struct {
 	creating   sync.Mutex    // orders the commits of CREATE statements
 	validating sync.Mutex    // orders those of serializable transactions
 
+	clusterKeys clusterKeys
+
 	mu sync.RWMutex
 	// stored holds a table from before the catalog names it until after it stops.
 	stored map[uint64]*table.Table
@@ -156,6 +158,7 @@ func (e *Engine) resume() (err error) {
 			return fmt.Errorf("resume %s: %w", object, err)
 		}
 	}
+	e.followClustering()
 	if err := e.tables.Start(); err != nil {
 		return err
 	}

@@ -78,6 +78,9 @@ func (f *following) followQuery(reader *catalog.Object) error {
 			if err := checkFrozenColumns(reader, &moved); err != nil {
 				return err
 			}
+			if err := checkClusterKey(f.pos, &moved); err != nil {
+				return fmt.Errorf("its clustering key no longer fits: %s", plainly(err))
+			}
 			renumber(&moved, reader)
 			moved.Key, moved.HasKey, f.reshaped = p.Key, p.HasKey, append(f.reshaped, &moved)
 		}

@@ -28,7 +28,7 @@ func (r *resolver) systemView(pos sql.Pos, path catalog.Path) (*plan.Relation, e
 	views := map[string]func(database catalog.Path) (*listing, error){
 		"SCHEMATA": r.schemataView, "TABLES": r.tablesView, "COLUMNS": r.columnsView, "VIEWS": r.viewsView,
 		"SOURCES": r.sourcesView, "REJECTED_RECORDS": r.rejectionsView, "SNAPSHOTS": r.snapshotsView,
-		"UNKNOWN_FIELDS": r.unknownFieldsView,
+		"UNKNOWN_FIELDS": r.unknownFieldsView, clusteringHistoryName: r.clusteringHistoryView,
 		historyFunction: func(database catalog.Path) (*listing, error) {
 			return r.history(historyFilter{within: database})
 		},
@@ -54,14 +54,16 @@ func (r *resolver) schemataView(database catalog.Path) (*listing, error) {
 }
 
 func (r *resolver) tablesView(database catalog.Path) (*listing, error) {
-	l := newListing("TABLE_CATALOG TABLE_SCHEMA TABLE_NAME TABLE_TYPE IS_DYNAMIC ROW_COUNT:int BYTES:int CREATED:time COMMENT")
+	l := newListing("TABLE_CATALOG TABLE_SCHEMA TABLE_NAME TABLE_TYPE IS_DYNAMIC ROW_COUNT:int BYTES:int CREATED:time COMMENT CLUSTERING_KEY AUTO_CLUSTERING_ON")
 	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable, sql.View) {
 		if o.Kind == sql.View {
-			l.add(o.Path[0], o.Path[1], o.Path[2], "VIEW", "NO", nil, nil, o.Created, orNull(o.Comment))
+			l.add(o.Path[0], o.Path[1], o.Path[2], "VIEW", "NO", nil, nil, o.Created, orNull(o.Comment), nil, "NO")
 			continue
 		}
 		rows, bytes := r.engine.size(o)
-		l.add(o.Path[0], o.Path[1], o.Path[2], "BASE TABLE", choose(o.Dynamic != nil, "YES", "NO"), rows, bytes, o.Created, orNull(o.Comment))
+		key, automatic := clusteringColumns(o)
+		l.add(o.Path[0], o.Path[1], o.Path[2], "BASE TABLE", choose(o.Dynamic != nil, "YES", "NO"), rows, bytes, o.Created, orNull(o.Comment),
+			key, choose(automatic == "ON", "YES", "NO"))
 	}
 	return l, nil
 }

@@ -4,6 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"freshet/internal/sql"
+	"freshet/internal/table"
 )
 
 // collector reads the size of every table at each scrape, so that a table's
@@ -11,23 +12,33 @@ import (
 type collector struct {
 	engine           *Engine
 	rows, stateBytes *prometheus.Desc
+
+	// These are only for tables with a clustering key.
+	depth, jobs, reclusteredRows, reclusteredBytes, failures *prometheus.Desc
 }
 
 func newCollector(e *Engine) *collector {
-	gauge := func(name, help string) *prometheus.Desc {
+	describe := func(name, help string) *prometheus.Desc {
 		return prometheus.NewDesc(name, help, []string{"table"}, nil)
 	}
 	return &collector{
 		engine:     e,
-		rows:       gauge("freshet_table_rows", "Rows in a table or a dynamic table."),
-		stateBytes: gauge("freshet_state_bytes", "Size of a dynamic table's operator state, or of a table's key index."),
+		rows:       describe("freshet_table_rows", "Rows in a table or a dynamic table."),
+		stateBytes: describe("freshet_state_bytes", "Size of a dynamic table's operator state, or of a table's key index."),
+
+		depth:            describe("freshet_clustering_depth", "Average depth of a clustered table's micro-partitions, when reclustering last looked."),
+		jobs:             describe("freshet_reclusterings_total", "Reclustering jobs completed."),
+		reclusteredRows:  describe("freshet_reclustered_rows_total", "Rows rewritten by reclustering."),
+		reclusteredBytes: describe("freshet_reclustered_bytes_total", "Bytes of micro-partitions written by reclustering."),
+		failures:         describe("freshet_reclustering_failures_total", "Failed reclusterings and compactions of a clustered table."),
 	}
 }
 
 // Describe implements prometheus.Collector.
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	out <- c.rows
-	out <- c.stateBytes
+	for _, desc := range []*prometheus.Desc{c.rows, c.stateBytes, c.depth, c.jobs, c.reclusteredRows, c.reclusteredBytes, c.failures} {
+		out <- desc
+	}
 }
 
 // Collect implements prometheus.Collector.
@@ -40,6 +51,16 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 			name := validText(object.Path.String())
 			out <- prometheus.MustNewConstMetric(c.rows, prometheus.GaugeValue, float64(rows.Rows()), name)
 			out <- prometheus.MustNewConstMetric(c.stateBytes, prometheus.GaugeValue, float64(e.state.SpaceBytes(object.ID)), name)
+			if object.Clustering != nil {
+				c.collectClustering(out, rows.ClusteringStatus(), name)
+			}
 		}
+	}
+}
+
+func (c *collector) collectClustering(out chan<- prometheus.Metric, s table.ClusteringStatus, name string) {
+	out <- prometheus.MustNewConstMetric(c.depth, prometheus.GaugeValue, s.Depth, name)
+	for desc, count := range map[*prometheus.Desc]int64{c.jobs: s.Jobs, c.reclusteredRows: s.Rows, c.reclusteredBytes: s.Bytes, c.failures: s.Failed} {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.CounterValue, float64(count), name)
 	}
 }

@@ -33,6 +33,7 @@ func containerProperties() properties {
 
 func tableProperties() properties {
 	known := containerProperties()
+	known[sql.ClusterBy] = setClusterKey
 	known["CHANGE_TRACKING"] = ignoreOneOf("TRUE", "FALSE")
 	return known
 }
@@ -46,6 +47,7 @@ func dynamicTableProperties() properties {
 		"INITIALIZATION_WAREHOUSE": requireName,
 		"INITIALIZE":               setInitialize,
 		"FULL_REFRESH_SCHEDULE":    setFullRefreshSchedule,
+		sql.ClusterBy:              setClusterKey,
 		sql.ImmutableWhere:         setImmutableWhere,
 		"SCHEDULER":                supportOnly("ENABLE", "DISABLE"),
 	})

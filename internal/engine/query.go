@@ -32,6 +32,7 @@ func (c *call) options(view *catalog.View) plan.Options {
 		Resolver:   &resolver{engine: c.Engine, view: view, scope: s.scope},
 		Parameters: c.parameters,
 		Now:        c.now,
+		System:     c.systemFunctions(),
 		Session: map[string]expr.Expr{
 			"CURRENT_DATABASE":  expr.String(s.scope[0]),
 			"CURRENT_SCHEMA":    expr.String(s.scope[1]),

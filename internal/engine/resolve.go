@@ -104,11 +104,14 @@ func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
 
 func (r *resolver) TableFunction(name sql.Name, args []plan.Argument) (*plan.Relation, error) {
 	qualified := len(name.Parts) > 1
-	if name.Last() != historyFunction || qualified && name.Parts[len(name.Parts)-2] != informationSchema {
+	function := map[string]func([]plan.Argument) (*plan.Relation, error){
+		historyFunction: r.refreshHistory, clusteringHistoryName: r.clusteringHistoryFunction,
+	}[name.Last()]
+	if function == nil || qualified && name.Parts[len(name.Parts)-2] != informationSchema {
 		return nil, errorAt(name.Pos, codeNotSupported, "the table function %s is not supported", name).
-			WithHint("there are GENERATOR and " + informationSchema + "." + historyFunction)
+			WithHint("there are GENERATOR and, in " + informationSchema + ", " + historyFunction + " and " + clusteringHistoryName)
 	}
-	return r.refreshHistory(args)
+	return function(args)
 }
 
 // inputs returns the ids of the tables and views that the query names.

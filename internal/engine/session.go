@@ -94,6 +94,7 @@ func (s *Session) Describe(statement sql.Statement, parameters []Parameter) (col
 
 func (s *Session) run(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) (err error) {
 	defer s.engine.containPanic(&err)
+	defer s.engine.followClustering()
 	c := &call{Engine: s.engine, session: s, ctx: ctx, out: out, now: time.Now()}
 	c.catalog = catalog.SessionCatalog{Catalog: s.engine.catalog, Session: s.id}
 	if c.parameters, err = constants(parameters); err != nil {
@@ -156,6 +157,8 @@ func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 		return "SET", c.set(s)
 	case *sql.Refresh:
 		return "ALTER DYNAMIC TABLE", c.refreshTables(s)
+	case *sql.AlterClustering:
+		return "ALTER " + string(s.Kind), c.alterClustering(s)
 	case *sql.AlterDynamicTable:
 		return "ALTER DYNAMIC TABLE", c.alterDynamicTable(s)
 	case *sql.Flush:

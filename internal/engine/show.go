@@ -105,7 +105,7 @@ func (c *call) showWarehouses(objects []*catalog.Object) (*listing, error) {
 }
 
 func (c *call) showTables(objects []*catalog.Object) (*listing, error) {
-	l := newListing("created_on:time name database_name schema_name kind comment rows:int bytes:int is_dynamic topic")
+	l := newListing("created_on:time name database_name schema_name kind comment rows:int bytes:int is_dynamic topic cluster_by automatic_clustering")
 	for _, o := range objects {
 		var topic any
 		if o.FedByKafka() {
@@ -116,7 +116,8 @@ func (c *call) showTables(objects []*catalog.Object) (*listing, error) {
 			topic = source.Options.Topic
 		}
 		rows, bytes := c.size(o)
-		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], "TABLE", orNull(o.Comment), rows, bytes, yesNo(o.Dynamic != nil), topic)
+		key, automatic := clusteringColumns(o)
+		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], "TABLE", orNull(o.Comment), rows, bytes, yesNo(o.Dynamic != nil), topic, key, automatic)
 	}
 	return l, nil
 }
@@ -138,8 +139,9 @@ func (c *call) showDynamicTables(objects []*catalog.Object) *listing {
 	for _, o := range objects {
 		status, _ := c.refreshes.Status(o.ID)
 		d := o.Dynamic
-		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], nil, status.Rows, status.Bytes, nil, d.TargetLagText,
-			"ENABLE", status.Mode, orNull(status.ModeReason), d.Warehouse, orNull(o.Comment), o.Text, "OFF",
+		key, automatic := clusteringColumns(o)
+		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], key, status.Rows, status.Bytes, nil, d.TargetLagText,
+			"ENABLE", status.Mode, orNull(status.ModeReason), d.Warehouse, orNull(o.Comment), o.Text, automatic,
 			choose(status.SuspendedBy == "", "RUNNING", "SUSPENDED"), status.LastSuspended, false, false, false, status.DataTimestamp,
 			nil, orNull(d.ImmutableWhere), nil, orNull(d.InitializationWarehouse), status.Lag, status.StateBytes, status.Failure,
 			schedulingReason(o, status), orNull(d.FullRefreshSchedule), status.NextFull)

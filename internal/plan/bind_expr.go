@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 
 	"freshet/internal/expr"
 	"freshet/internal/sql"
@@ -123,6 +124,10 @@ func (k *block) bindCall(call *sql.Call) (expr.Expr, error) {
 	switch {
 	case call.Name == "SEQ4" || call.Name == "SEQ8":
 		return k.bindSequence(call)
+	case k.Dynamic && strings.HasPrefix(call.Name, "SYSTEM$"):
+		return nil, sql.Errorf(call.Pos, "a dynamic table cannot use %s, which does not depend on its inputs alone", call.Name)
+	case k.System[call.Name] != nil:
+		return k.bindSystemCall(call)
 	case k.Session[call.Name] != nil && len(call.Args) == 0:
 		if k.Dynamic {
 			return nil, sql.Errorf(call.Pos, "a dynamic table cannot use %s, which depends on the session", call.Name)
@@ -171,7 +176,8 @@ func bothBounds(args []expr.Expr) (expr.Expr, error) {
 }
 
 func (k *block) unknownFunction(call *sql.Call) error {
-	known := slices.Concat(aggregateNames(), expr.Functions(), windowNames(), []string{"SEQ4", "SEQ8"}, slices.Sorted(maps.Keys(k.Session)))
+	known := slices.Concat(aggregateNames(), expr.Functions(), windowNames(), []string{"SEQ4", "SEQ8"},
+		slices.Sorted(maps.Keys(k.Session)), slices.Sorted(maps.Keys(k.System)))
 	err := sql.Errorf(call.Pos, "no function %s", sql.Quote(call.Name))
 	if closest := sql.Closest(call.Name, known); closest != "" {
 		return err.WithHint("did you mean " + closest + "?")

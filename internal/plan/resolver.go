@@ -59,6 +59,8 @@ type Options struct {
 	// Session holds the values of argumentless functions that describe the
 	// session, such as CURRENT_DATABASE, by upper-case name.
 	Session map[string]expr.Expr
+	// System holds the system functions, by upper-case name.
+	System map[string]SystemFunction
 	// Now is the clock for what is evaluated while binding: VALUES, LIMIT and
 	// the arguments of table functions.
 	Now time.Time

@@ -172,6 +172,7 @@ func (t *Table) recluster(ctx context.Context) error {
 	if s.key == nil {
 		return nil
 	}
+	t.noteDepth(s)
 	j, retry := s.choose(t.store.memory.Budget() / jobShare)
 	switch {
 	case j.inputs == nil:

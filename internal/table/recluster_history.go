@@ -26,6 +26,7 @@ type Reclustering struct {
 // ClusteringStatus counts the reclustering of a table since the store was opened.
 type ClusteringStatus struct {
 	Jobs, Rows, Bytes, Failed int64
+	Depth                     float64   // on average, at the last search for a job
 	Failures                  []Failure // the last ones, oldest first
 }
 
@@ -42,6 +43,14 @@ func (t *Table) ClusteringStatus() ClusteringStatus {
 	status := t.clustering.status
 	status.Failures = slices.Clone(status.Failures)
 	return status
+}
+
+func (t *Table) noteDepth(s survey) {
+	inserts := slices.DeleteFunc(slices.Concat(s.stripes...), func(r ranged) bool { return r.samples == nil || r.weight < 0 })
+	depth := Overlap{Depths: depths(spansOf(inserts), true)}.AverageDepth()
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.clustering.status.Depth = depth
 }
 
 func (t *Table) noteFailure(err error) {

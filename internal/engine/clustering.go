@@ -1,0 +1,198 @@
+package engine
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+
+	"freshet/changelog"
+	"freshet/internal/catalog"
+	"freshet/internal/expr"
+	"freshet/internal/plan"
+	"freshet/internal/sql"
+	"freshet/internal/table"
+	"freshet/internal/types"
+)
+
+func setClusterKey(object *catalog.Object, p sql.Property) error {
+	object.Clustering = &catalog.Clustering{Key: p.List}
+	return nil
+}
+
+func (c *call) alterClustering(s *sql.AlterClustering) error {
+	var altered catalog.Object
+	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
+		object, err := findIn(c.catalog.View(), c.session.scope, s.Kind, s.Name)
+		if err != nil {
+			return err
+		}
+		if object.Kind != s.Kind && object.Kind != sql.DynamicTable { // which ALTER TABLE may name too
+			return wrongKind(s.Name.Pos, object, s.Kind)
+		}
+		claim.change(object)
+		altered = *object
+		return nil
+	})
+	if err != nil {
+		return c.forgiveAbsence(s.IfExists, err)
+	}
+	defer release()
+	switch {
+	case s.Action == sql.SetClusterKey:
+		altered.Clustering = &catalog.Clustering{Key: s.Key.List}
+		if err := checkClusterKey(s.Key.Pos, &altered); err != nil {
+			return err
+		}
+	case s.Action == sql.DropClusterKey:
+		altered.Clustering = nil
+	case altered.Clustering == nil:
+		return noClusterKey(s.Name.Pos, &altered).WithHint("give it one with CLUSTER BY")
+	default:
+		altered.Clustering = &catalog.Clustering{Key: altered.Clustering.Key, Suspended: s.Action == sql.SuspendRecluster}
+	}
+	txn := c.state.Begin()
+	defer txn.Abort()
+	defer c.followClustering() // before the next statement of a block
+	return c.commit(txn, catalog.Change{Put: []*catalog.Object{&altered}})
+}
+
+func noClusterKey(pos sql.Pos, object *catalog.Object) *sql.Error {
+	return errorAt(pos, codeNotReady, "%s has no clustering key", object)
+}
+
+// checkClusterKey checks an object's clustering key, if it has one, against its columns.
+func checkClusterKey(pos sql.Pos, object *catalog.Object) error {
+	if object.Clustering == nil {
+		return nil
+	}
+	_, err := bindClusterKey(pos, object.Clustering.Key, relationOf(object))
+	return err
+}
+
+// bindClusterKey places its errors at pos, since the texts are not part of the statement.
+func bindClusterKey(pos sql.Pos, texts []string, of *plan.Relation) ([]expr.Expr, error) {
+	key := make([]expr.Expr, len(texts))
+	for i, text := range texts {
+		var err error
+		if key[i], err = bindRowText(pos, "a clustering key", text, of); err != nil {
+			return nil, err
+		}
+		if key[i].Type().Kind == types.Variant {
+			return nil, sql.Errorf(pos, "a clustering key cannot hold %s, which is a VARIANT", text).WithHint("cast a part of it, as in v:day::DATE")
+		}
+	}
+	return key, nil
+}
+
+func bindRowText(pos sql.Pos, clause, text string, of *plan.Relation) (bound expr.Expr, err error) {
+	parsed, err := sql.ParseExpr(text)
+	if err == nil {
+		bound, err = plan.BindRow(clause, parsed, of)
+	}
+	if err != nil {
+		return nil, errorAt(pos, Code(err), "in %s: %s", text, plainly(err))
+	}
+	return bound, nil
+}
+
+// clusterKeyOf returns the order of a table's rows by some expressions over all its
+// columns. A row on which one fails sorts as NULL.
+func clusterKeyOf(rows *table.Table, exprs []expr.Expr) *table.ClusterKey {
+	key := &table.ClusterKey{Table: rows}
+	for _, e := range exprs {
+		key.Columns, key.Types = append(key.Columns, expr.Columns(e)...), append(key.Types, e.Type())
+		key.Formula += fmt.Sprintln(expr.Remap(e, func(column int) int { return rows.IDs()[column] }), e.Type())
+	}
+	slices.Sort(key.Columns)
+	key.Columns = slices.Compact(key.Columns)
+	narrowed := make([]expr.Expr, len(exprs))
+	for i, e := range exprs {
+		narrowed[i] = expr.Remap(e, func(column int) int { return slices.Index(key.Columns, column) })
+	}
+	key.Values = func(b *changelog.Batch) []*changelog.Vector {
+		values := make([]*changelog.Vector, len(narrowed))
+		for i, e := range narrowed {
+			values[i], _ = e.Eval(&expr.Env{}, b)
+		}
+		return values
+	}
+	return key
+}
+
+// followClusterKey keeps the table's clustering key in step with an edit that is
+// about to be made to one of its columns, or refuses the edit.
+func (a *alteration) followClusterKey(e sql.ColumnEdit) error {
+	if a.object.Clustering == nil {
+		return nil
+	}
+	c, used := *a.object.Clustering, false
+	c.Key = slices.Clone(c.Key)
+	for i, text := range c.Key {
+		c.Key[i] = sql.RenameColumns(text, func(name string) string {
+			used = used || name == e.Column.Name
+			return choose(name == e.Column.Name && e.Action == sql.RenameColumn, e.NewName.Name, name)
+		})
+	}
+	if used && e.Action == sql.DropColumn {
+		return errorAt(e.Column.Pos, codeInUse, "column %s is part of the clustering key of %s", sql.Quote(e.Column.Name), a.old).
+			WithHint("change the key with CLUSTER BY, or DROP CLUSTERING KEY, first")
+	}
+	a.object.Clustering = &c
+	return nil
+}
+
+// clusteringColumns returns what SHOW prints as cluster_by and automatic_clustering.
+func clusteringColumns(object *catalog.Object) (key any, automatic string) {
+	if object.Clustering == nil {
+		return nil, "OFF"
+	}
+	return object.Clustering.String(), choose(object.Clustering.Suspended, "OFF", "ON")
+}
+
+// clusterKeys is what the stored tables have been told of their clustering keys.
+type clusterKeys struct {
+	view atomic.Pointer[catalog.View] // the last that was followed
+
+	mu   sync.Mutex
+	told map[*table.Table]*catalog.Clustering
+}
+
+// followClustering gives the stored tables the keys that the catalog has for them.
+// It runs after every statement, so none that changes the catalog has to think of it.
+func (e *Engine) followClustering() {
+	k := &e.clusterKeys
+	if k.view.Load() == e.catalog.View() {
+		return
+	}
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	e.mu.RLock() // under which the catalog and the tables have the same columns
+	defer e.mu.RUnlock()
+	view, told := e.catalog.View(), map[*table.Table]*catalog.Clustering{}
+	for id, rows := range e.stored {
+		if object := view.ByID(id); object != nil && object.Clustering != nil {
+			told[rows] = object.Clustering
+		}
+	}
+	for rows := range k.told {
+		if now := e.stored[rows.ID()]; told[now] == nil {
+			rows.Cluster(nil, false)
+		}
+	}
+	for rows, clustering := range told {
+		if k.told[rows] == clustering {
+			continue
+		}
+		object := view.ByID(rows.ID())
+		exprs, err := bindClusterKey(sql.Pos{}, clustering.Key, relationOf(object))
+		if err != nil {
+			e.log.Error("cannot bind a clustering key", "table", object.Path.String(), "error", plainly(err))
+			rows.Cluster(nil, false)
+			continue
+		}
+		rows.Cluster(clusterKeyOf(rows, exprs), clustering.Suspended)
+	}
+	k.told = told
+	k.view.Store(view)
+}

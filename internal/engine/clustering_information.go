@@ -1,0 +1,259 @@
+package engine
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"math/bits"
+	"slices"
+	"strconv"
+	"time"
+
+	"freshet/internal/catalog"
+	"freshet/internal/expr"
+	"freshet/internal/plan"
+	"freshet/internal/sql"
+	"freshet/internal/table"
+	"freshet/internal/types"
+)
+
+const (
+	clusteringInformationFunction = "SYSTEM$CLUSTERING_INFORMATION"
+	clusteringDepthFunction       = "SYSTEM$CLUSTERING_DEPTH"
+	clusteringHistoryName         = "AUTOMATIC_CLUSTERING_HISTORY"
+
+	defaultClusteringErrors = 10
+	// The histogram counts depths singly up to exactDepths, and then by powers of two.
+	exactDepths = 16
+)
+
+func (c *call) systemFunctions() map[string]plan.SystemFunction {
+	return map[string]plan.SystemFunction{clusteringInformationFunction: c.clusteringInformation, clusteringDepthFunction: c.clusteringDepth}
+}
+
+// clusteringReport is the result of SYSTEM$CLUSTERING_INFORMATION.
+type clusteringReport struct {
+	Keys            string            `json:"cluster_by_keys"`
+	Version         string            `json:"version"`
+	Partitions      int               `json:"total_partition_count"`
+	Constant        int               `json:"total_constant_partition_count"`
+	AverageOverlaps json.Number       `json:"average_overlaps"`
+	AverageDepth    json.Number       `json:"average_depth"`
+	Histogram       map[string]int    `json:"partition_depth_histogram"`
+	Errors          []clusteringError `json:"clustering_errors"`
+}
+
+type clusteringError struct {
+	Timestamp time.Time `json:"timestamp"`
+	Error     string    `json:"error"`
+}
+
+// clusteringInformation takes a table and then a key, or how many errors to list.
+func (c *call) clusteringInformation(args []plan.Argument) (expr.Expr, error) {
+	if len(args) < 1 || len(args) > 2 {
+		return nil, fmt.Errorf("%s takes a table's name and, optionally, a list of expressions or a number of errors", clusteringInformationFunction)
+	}
+	if args[0].Value.IsNull(0) {
+		return expr.Cast(expr.Null(), types.Of(types.Varchar))
+	}
+	shown := defaultClusteringErrors
+	if last := args[len(args)-1]; len(args) == 2 && last.Value.Type.Kind == types.Number {
+		var err error
+		if shown, err = strconv.Atoi(argumentText(args, 1)); err != nil || shown < 0 {
+			return nil, errorAt(last.Pos, codeBadOption, "the number of errors must be a whole number, and not negative")
+		}
+		args = args[:1]
+	}
+	m, err := c.measureClustering(args)
+	if err != nil {
+		return nil, err
+	}
+	report := clusteringReport{
+		Keys: m.key.String(), Version: "CLASSIC", Partitions: len(m.Depths), Constant: m.Constant,
+		AverageOverlaps: fourDecimals(m.AverageOverlaps()), AverageDepth: fourDecimals(m.AverageDepth()),
+		Histogram: depthHistogram(m.Depths), Errors: []clusteringError{},
+	}
+	for _, failure := range slices.Backward(m.failures[max(len(m.failures)-shown, 0):]) {
+		report.Errors = append(report.Errors, clusteringError{failure.At.UTC(), failure.Err.Error()})
+	}
+	text, err := json.MarshalIndent(report, "", "  ")
+	return expr.String(string(text)), err
+}
+
+// clusteringDepth takes a table, a key and a predicate.
+func (c *call) clusteringDepth(args []plan.Argument) (expr.Expr, error) {
+	if len(args) < 1 || len(args) > 3 {
+		return nil, fmt.Errorf("%s takes a table's name and, optionally, a list of expressions and a predicate", clusteringDepthFunction)
+	}
+	depth := expr.Null()
+	if !args[0].Value.IsNull(0) {
+		m, err := c.measureClustering(args)
+		if err != nil {
+			return nil, err
+		}
+		depth = expr.String(string(fourDecimals(m.AverageDepth())))
+	}
+	return expr.Cast(depth, types.Of(types.Float))
+}
+
+// fourDecimals rounds x, and keeps at least one decimal.
+func fourDecimals(x float64) json.Number {
+	if x = math.Round(x*1e4) / 1e4; x == math.Trunc(x) {
+		return json.Number(strconv.FormatFloat(x, 'f', 1, 64))
+	}
+	return json.Number(strconv.FormatFloat(x, 'f', -1, 64))
+}
+
+// depthHistogram labels each bucket with the greatest depth that it takes.
+func depthHistogram(depths []int) map[string]int {
+	label := func(depth int) string { return fmt.Sprintf("%05d", depth) }
+	histogram := map[string]int{}
+	for depth := range exactDepths + 1 {
+		histogram[label(depth)] = 0
+	}
+	for _, depth := range depths {
+		if depth > exactDepths {
+			depth = 1 << bits.Len(uint(depth-1))
+		}
+		histogram[label(depth)]++
+	}
+	return histogram
+}
+
+// argumentText spells an argument. One that is NULL or absent is empty.
+func argumentText(args []plan.Argument, i int) string {
+	if i >= len(args) {
+		return ""
+	}
+	return string(expr.AppendText(nil, args[i].Value, 0))
+}
+
+// clusteringMeasure is how well a table is clustered by some key.
+type clusteringMeasure struct {
+	table.Overlap
+	key      *catalog.Clustering
+	failures []table.Failure
+}
+
+// measureClustering takes a table's name and then, if given, a key and a predicate.
+func (c *call) measureClustering(args []plan.Argument) (m clusteringMeasure, err error) {
+	name, err := sql.ParseName(argumentText(args, 0))
+	if name.Pos = args[0].Pos; err != nil {
+		return m, errorAt(name.Pos, codeBadOption, "%s is not the name of a table", sql.QuoteString(argumentText(args, 0)))
+	}
+	object, rows, pin, err := c.pinNamed(name)
+	if err != nil {
+		return m, err
+	}
+	defer pin.Release()
+	m.key, m.failures = object.Clustering, rows.ClusteringStatus().Failures
+	pos := name.Pos
+	if text := argumentText(args, 1); text != "" {
+		pos, m.key = args[1].Pos, &catalog.Clustering{}
+		if m.key.Key, err = sql.ParseClusterKey(text); err != nil {
+			return m, errorAt(pos, codeBadOption, "in %s: %s", sql.QuoteString(text), plainly(err))
+		}
+	}
+	if m.key == nil {
+		return m, noClusterKey(pos, object).WithHint("name the columns to measure in a second argument, as in '(a, b)'")
+	}
+	exprs, err := bindClusterKey(pos, m.key.Key, relationOf(object))
+	if err != nil {
+		return m, err
+	}
+	var where *table.ClusterKey
+	if text := argumentText(args, 2); text != "" {
+		condition, err := bindRowText(args[2].Pos, "the predicate", text, relationOf(object))
+		if err == nil {
+			condition, err = expr.Condition(condition)
+		}
+		if err != nil {
+			return m, sql.At(args[2].Pos, err)
+		}
+		where = clusterKeyOf(rows, []expr.Expr{condition})
+	}
+	m.Overlap, err = pin.Overlap(c.ctx, clusterKeyOf(rows, exprs), where)
+	return m, err
+}
+
+// pinNamed pins a table or a dynamic table, in the columns of the object that it returns.
+func (c *call) pinNamed(name sql.Name) (*catalog.Object, *table.Table, *table.Pin, error) {
+	for c.ctx.Err() == nil {
+		view := c.catalog.View()
+		object, err := findIn(view, c.session.scope, sql.Table, name)
+		if err == nil && object.Kind != sql.Table && object.Kind != sql.DynamicTable {
+			err = wrongKind(name.Pos, object, sql.Table)
+		}
+		if err == nil {
+			err = c.rebuildBehind([]uint64{object.ID})
+		}
+		if err != nil {
+			return nil, nil, nil, err
+		}
+		rows := c.storage(object.ID)
+		if pins, ok := c.pin(view, []uint64{object.ID}); ok {
+			return object, rows, pins[object.ID], nil
+		}
+	}
+	return nil, nil, nil, c.ctx.Err()
+}
+
+// clusteringHistory lists the jobs that ran between two times, in the tables that keep accepts.
+// A zero time sets no bound.
+func (r *resolver) clusteringHistory(within catalog.Path, from, to time.Time, keep func(*catalog.Object) bool) (*listing, error) {
+	l := newListing(`START_TIME:time END_TIME:time NUM_BYTES_RECLUSTERED:int NUM_ROWS_RECLUSTERED:int
+		NUM_PARTITIONS_READ:int NUM_PARTITIONS_WRITTEN:int TABLE_NAME SCHEMA_NAME DATABASE_NAME`)
+	for _, o := range r.view.Within(within, sql.Table, sql.DynamicTable) {
+		rows := r.engine.storage(o.ID)
+		if rows == nil || !keep(o) {
+			continue
+		}
+		jobs, err := rows.Reclusterings()
+		if err != nil {
+			return nil, err
+		}
+		for _, j := range jobs {
+			if !j.End.Before(from) && (to.IsZero() || !j.Start.After(to)) {
+				l.add(j.Start, j.End, j.Bytes, j.Rows, j.PartitionsRead, j.PartitionsWritten, o.Path[2], o.Path[1], o.Path[0])
+			}
+		}
+	}
+	return l, nil
+}
+
+func (r *resolver) clusteringHistoryView(database catalog.Path) (*listing, error) {
+	return r.clusteringHistory(database, time.Time{}, time.Time{}, func(*catalog.Object) bool { return true })
+}
+
+// clusteringHistoryFunction is the table function, which covers every database.
+func (r *resolver) clusteringHistoryFunction(args []plan.Argument) (*plan.Relation, error) {
+	var from, to time.Time
+	var only *catalog.Object
+	for i, arg := range args {
+		var err error
+		switch {
+		case arg.Name != "TABLE_NAME" && arg.Name != "DATE_RANGE_START" && arg.Name != "DATE_RANGE_END":
+			err = errorAt(arg.Pos, codeBadOption, "%s takes the named arguments DATE_RANGE_START, DATE_RANGE_END and TABLE_NAME", clusteringHistoryName)
+		case arg.Value.IsNull(0):
+		case arg.Name == "TABLE_NAME":
+			name, bad := sql.ParseName(argumentText(args, i))
+			if bad != nil {
+				name.Parts = []string{argumentText(args, i)}
+			}
+			name.Pos = arg.Pos
+			only, err = findTableIn(r.view, r.scope, name)
+		default:
+			if arg.Value, err = convert(arg.Value, types.Of(types.TimestampTZ)); err == nil {
+				*choose(arg.Name == "DATE_RANGE_START", &from, &to) = time.UnixMicro(arg.Value.Ints[0])
+			}
+		}
+		if err != nil {
+			return nil, sql.At(arg.Pos, err)
+		}
+	}
+	l, err := r.clusteringHistory(nil, from, to, func(o *catalog.Object) bool { return only == nil || o == only })
+	if err != nil {
+		return nil, err
+	}
+	return l.relation(clusteringHistoryName), nil
+}
