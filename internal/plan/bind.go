@@ -76,6 +76,10 @@ type binder struct {
 	exprDepth    int
 	placeholders int // made so far
 	viewDepth    int
+	viewPos      sql.Pos // where the statement names the view being bound
+
+	past  *Past  // at which tables are being read, or nil
+	pasts []Past // those scanned
 
 	enclosing *block // the block that the subquery being bound is in, or nil
 }

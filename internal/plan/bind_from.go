@@ -57,6 +57,9 @@ func (b *binder) table(s *sql.TableName, with *commonTables) (Node, []string, er
 		if with.Alias.Name != s.Last() {
 			continue
 		}
+		if s.At != nil {
+			return nil, nil, sql.Errorf(s.At.Pos, "the WITH query %s has no past", s.Name).WithHint("put the clause on the tables that it reads")
+		}
 		enclosing := b.enclosing
 		b.enclosing = with.enclosing
 		node, err := b.query(with.Query, with.outer)
@@ -75,6 +78,10 @@ func (b *binder) table(s *sql.TableName, with *commonTables) (Node, []string, er
 	if err != nil {
 		return nil, nil, sql.At(s.Pos, err)
 	}
+	if s.At != nil {
+		node, err := b.travel(s, table)
+		return node, qualifiedName(s.Name, table), err
+	}
 	node, err := b.relation(s.Pos, table)
 	return node, qualifiedName(s.Name, table), err
 }
@@ -83,6 +90,8 @@ func (b *binder) relation(pos sql.Pos, table *Relation) (Node, error) {
 	switch {
 	case table.View != nil:
 		return b.view(pos, table)
+	case b.past != nil:
+		return b.pastScan(pos, table)
 	case table.Rows == nil:
 		b.tables[table.ID] = table
 		return &Scan{Output: Output{table.Columns}, Table: table.ID, Name: table.Name, Select: sequence(len(table.Columns))}, nil

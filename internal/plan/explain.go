@@ -35,7 +35,11 @@ func explain(out *strings.Builder, n Node, indent string) {
 func describe(n Node) string {
 	switch n := n.(type) {
 	case *Scan:
-		return fmt.Sprintf("Scan %s id %d [%s]", n.Name, n.Table, list(sequence(len(n.Select)), func(i int) string {
+		which := fmt.Sprint("id ", n.Table)
+		if n.Past != nil {
+			which = n.Past.String()
+		}
+		return fmt.Sprintf("Scan %s %s [%s]", n.Name, which, list(sequence(len(n.Select)), func(i int) string {
 			return fmt.Sprintf("%d:%s", n.Select[i], typedName(n.Schema[i]))
 		}))
 	case *Values:

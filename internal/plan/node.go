@@ -44,6 +44,7 @@ type Scan struct {
 	Table  uint64 // the table's id
 	Name   string // its qualified name
 	Select []int  // the table's column behind each output column
+	Past   *Past  // nil for the present
 }
 
 // Values yields rows that were known when the query was bound.

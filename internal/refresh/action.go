@@ -74,6 +74,7 @@ func (r *run) perform(action Action, options operators.Options) error {
 	}
 	defer write.Abort()
 	write.At(r.version)
+	write.Dated(r.dataTimestamp)
 	if first {
 		r.start()
 	}

@@ -88,7 +88,9 @@ type Alias struct {
 // TableName reads a table, a system view or a WITH query.
 type TableName struct {
 	Name
-	Alias Alias
+	Alias   Alias
+	At      *Moment  // nil for the present
+	Changes *Changes // only with At
 }
 
 // Subquery reads a query or a VALUES list.

@@ -97,7 +97,7 @@ func (p *parser) source() Source {
 		p.refuseTableFunction(name)
 		p.fail(Errorf(pos, "a table function must be inside TABLE(...)").WithHint("write TABLE(" + name.String() + "(...))"))
 	}
-	return &TableName{Name: name, Alias: p.alias()}
+	return p.storedTable(name)
 }
 
 // parenSource parses a subquery or a join, from after its opening parenthesis.
@@ -149,13 +149,12 @@ func (p *parser) refuseTableFunction(name Name) {
 }
 
 func (p *parser) alias() Alias {
-	if p.at("AT", "(") || p.at("BEFORE", "(") || p.at("CHANGES", "(") {
-		p.refuse("time travel with %s", "AT", "BEFORE", "CHANGES")
-	}
+	p.refuseMisplacedTravel()
 	alias := Alias{Ident: p.tableAlias()}
 	if alias.Name != "" && p.token.is("(") {
 		alias.Columns = parenList(p, p.columnName)
 	}
+	p.refuseMisplacedTravel()
 	p.refuse("%s", "SAMPLE", "TABLESAMPLE", "PIVOT", "UNPIVOT", "MATCH_RECOGNIZE")
 	return alias
 }

@@ -183,16 +183,13 @@ func (t *Table) unmarshalCommit(value []byte) (change []*partition, err error) {
 }
 
 // Dated makes the commit count as made at a time, rather than by the clock.
-func (w *Write) Dated(at time.Time) { w.time = at.UnixMicro() }
+func (w *Write) Dated(at time.Time) { w.time, w.dated = at.UnixMicro(), true }
 
 // stampLocked dates a commit that publishes a change in h and, if the table keeps its
 // past, adds the change to txn. What was withheld counts as part of it.
 func (w *Write) stampLocked(txn *state.Txn, h *header) {
 	t := w.table
-	first := w.time != 0 && t.published == 0 // before its first refresh, a dynamic table has no contents
-	if w.time == 0 {
-		w.time = t.store.clock.next()
-	}
+	first := w.dated && t.published == 0 // before its first refresh, a dynamic table has no contents
 	t.store.clock.pass(w.time)
 	h.time = max(h.time, w.time)
 	if h.publishShapes(t.shape.Number); first || t.past.retention == 0 {

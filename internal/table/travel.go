@@ -149,16 +149,15 @@ func (t *Table) readEach(partitions []*partition, emit changelog.Emit) error {
 	return nil
 }
 
-// ColumnsAt returns the columns, and their ids, in which the table's rows were at a
-// time that it retains.
-func (t *Table) ColumnsAt(at time.Time) Spec {
+// ShapeAt returns the table with the columns that it had at a time that it retains.
+func (t *Table) ShapeAt(at time.Time) *Table {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	i := len(t.shapes) - 1
 	for i > 0 && (t.shapes[i].shape.Since > t.published || t.reshaped[i-1] > at.UnixMicro()) {
 		i--
 	}
-	return Spec{Columns: t.shapes[i].shape.Columns, IDs: t.shapes[i].shape.IDs}
+	return t.shapes[i]
 }
 
 // publishShapes notes that the shapes up to a number have been published by h.time.
@@ -169,7 +168,7 @@ func (h *header) publishShapes(number int) {
 }
 
 // detached pins partitions, whose files the caller holds, as a table that is stored
-// nowhere and is freed with the pin.
+// nowhere, has no key index and is freed with the pin.
 func (t *Table) detached(partitions []*partition) *Pin {
 	t.mu.Lock()
 	shapes := t.shapes[:t.shape.Number+1]
@@ -177,21 +176,23 @@ func (t *Table) detached(partitions []*partition) *Pin {
 	h := newHistory(t.store, t.id)
 	h.dropped = true
 	v := max(t.shape.Since, 1)
-	return h.adopt(shapes, partitions, v).Pin(v)
+	return h.adopt(shapes, Spec{}, partitions, v).Pin(v)
 }
 
 // adopt makes an empty history hold some shapes of another and, as its one version,
-// partitions that are in no log. It returns the last shape.
-func (h *history) adopt(shapes []*Table, partitions []*partition, v Version) *Table {
+// partitions that are in no log. It returns the last shape, which has the key of spec.
+func (h *history) adopt(shapes []*Table, spec Spec, partitions []*partition, v Version) *Table {
 	for _, other := range shapes {
-		h.shapes = append(h.shapes, h.inShape(h.shapes, other.shape, other.spec))
+		h.shapes = append(h.shapes, h.inShape(h.shapes, other.shape, Spec{}))
 	}
+	last := len(shapes) - 1
+	h.shapes[last] = h.inShape(h.shapes[:last], shapes[last].shape, spec)
 	for _, p := range partitions {
 		// Compaction expects the log to be in the order of the shapes.
 		p.shape = h.shapes[p.shape.shape.Number]
 		p.version = max(p.shape.shape.Since, 1)
 	}
-	t := h.shapes[len(h.shapes)-1]
+	t := h.shapes[last]
 	t.partitions, t.head, t.published = partitions, v, v
 	t.sortLocked()
 	return t

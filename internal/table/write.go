@@ -29,7 +29,8 @@ type Write struct {
 	header   header // as it will be after the commit
 	replaced int64  // the number of rows that a Replace drops
 	change   Delta
-	time     int64    // in microseconds; 0 until it is dated
+	time     int64 // in microseconds
+	dated    bool
 	retained *holding // of the commit's record, until the table takes it
 }
 
@@ -162,7 +163,11 @@ func (s *Store) commit(txn *state.Txn, writes []*Write) (published []*Table, err
 			return nil, err
 		}
 	}
+	now := s.clock.next()
 	for _, w := range writes {
+		if !w.dated {
+			w.time = now
+		}
 		if w.version == 0 {
 			w.version = Version(version)
 		}

@@ -1,0 +1,63 @@
+package refresh
+
+import (
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"freshet/state"
+)
+
+// unpinnedProgress returns a table's stored progress without what depends on its
+// inputs' versions, so that a rebuild comes next.
+func (m *Manager) unpinnedProgress(id uint64) (p progress, err error) {
+	value, found, err := m.options.State.Get(progressKey(id))
+	if found {
+		err = json.Unmarshal(value, &p)
+	}
+	if err != nil {
+		return p, fmt.Errorf("read refresh progress: %w", err)
+	}
+	p.Format, p.Fingerprint, p.Inputs, p.Failure, p.Model = progressFormat, "", nil, "", model{}
+	return p, nil
+}
+
+func setJSON(txn *state.Txn, key []byte, value any) error {
+	encoded, err := json.Marshal(value)
+	txn.Set(key, encoded)
+	return err
+}
+
+// Unpin readies a table that the manager does not know for Resume, once txn commits.
+// It is for one that has been away, so that nobody kept the versions that it last read.
+func (m *Manager) Unpin(txn *state.Txn, id uint64) error {
+	p, err := m.unpinnedProgress(id)
+	if err != nil {
+		return err
+	}
+	return setJSON(txn, progressKey(id), p)
+}
+
+// Clone adds a table that holds the rows of another: its present ones or, unless that
+// is zero, those of a time. It is suspended, and its first refresh is a rebuild.
+func (m *Manager) Clone(d Definition, from uint64, at time.Time) error {
+	p, err := m.unpinnedProgress(from)
+	if err != nil {
+		return err
+	}
+	if p.Records = [2]uint64{}; !at.IsZero() {
+		p.DataTimestamp, p.FrozenAt = earliest(p.DataTimestamp, at), earliest(p.FrozenAt, at)
+	}
+	txn := m.options.State.Begin()
+	defer txn.Abort()
+	if err := setJSON(txn, progressKey(d.Table.ID()), p); err != nil {
+		return err
+	}
+	if err := setJSON(txn, controlKey(d.Table.ID()), control{Suspended: true, LastSuspended: m.options.Now()}); err != nil {
+		return err
+	}
+	if err := txn.Commit(); err != nil {
+		return err
+	}
+	return m.Resume(d)
+}
