@@ -55,6 +55,8 @@ type Object struct {
 
 	// Inputs holds the ids of the tables and views that its definition names.
 	Inputs []uint64 `json:"inputs,omitempty"`
+	// Bindings lists those names, but only while one is no longer its input's own.
+	Bindings []Binding `json:"bindings,omitempty"`
 	// Columns, Key and HasKey describe a table or a dynamic table; a view has only
 	// Columns. A derived key with no columns means at most one row.
 	Columns []Column `json:"columns,omitempty"`

@@ -1,0 +1,72 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+)
+
+// Binding says which object a name in a definition stands for.
+//
+// A name stands for whatever has it. While nothing does, because its object was
+// renamed, it goes on standing for that one.
+type Binding struct {
+	Path Path   `json:"path"`
+	ID   uint64 `json:"id"`
+}
+
+// Bindings returns the names by which an object reads its inputs.
+func (v *View) Bindings(reader *Object) []Binding {
+	bindings := slices.Clone(reader.Bindings)
+	for _, id := range reader.Inputs {
+		if reader.Bindings == nil && v.byID[id] != nil {
+			bindings = append(bindings, Binding{Path: v.byID[id].Path, ID: id})
+		}
+	}
+	// Another session can drop the input of a temporary view.
+	return slices.DeleteFunc(bindings, func(b Binding) bool { return v.byID[b.ID] == nil })
+}
+
+// Bound returns the object that a path stands for under some bindings, or nil.
+func (v *View) Bound(bindings []Binding, path Path) *Object {
+	at := slices.IndexFunc(bindings, func(b Binding) bool { return slices.Equal(b.Path.OwnedBy(0), path.OwnedBy(0)) })
+	if object := cmp.Or(v.At(path.OwnedBy(v.session)), v.At(path)); object != nil || at < 0 {
+		return object
+	}
+	return v.byID[bindings[at].ID]
+}
+
+// Relink returns a copy of reader whose inputs are what the bindings, which it
+// had in an earlier view, stand for in v. Each must stand for something.
+func (v *View) Relink(reader *Object, bindings []Binding) *Object {
+	linked, renamed := *reader, false
+	linked.Inputs, linked.Bindings = nil, nil
+	for _, b := range bindings {
+		input := v.For(reader.Path.Owner()).Bound(bindings, b.Path)
+		if !slices.Contains(linked.Inputs, input.ID) {
+			linked.Inputs = append(linked.Inputs, input.ID)
+		}
+		linked.Bindings = append(linked.Bindings, Binding{Path: b.Path, ID: input.ID})
+		renamed = renamed || !slices.Equal(input.Path, b.Path)
+	}
+	if !renamed {
+		linked.Bindings = nil
+	}
+	return &linked
+}
+
+// Readers returns the objects that read what is at some paths, or name one of those
+// paths, and all that is downstream of them. Each comes after its inputs.
+func (v *View) Readers(paths ...Path) []*Object {
+	among := func(path Path) bool {
+		return slices.ContainsFunc(paths, func(p Path) bool { return slices.Equal(p, path) })
+	}
+	reached := map[uint64]bool{}
+	var readers []*Object
+	for _, object := range v.Upstream(v.Within(nil)...) {
+		if slices.ContainsFunc(v.Bindings(object), func(b Binding) bool { return reached[b.ID] || among(b.Path) || among(v.byID[b.ID].Path) }) {
+			reached[object.ID] = true
+			readers = append(readers, object)
+		}
+	}
+	return readers
+}
