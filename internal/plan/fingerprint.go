@@ -2,18 +2,24 @@ package plan
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 )
 
 // Fingerprint returns a text that two plans share only if they compute the same in
 // the same way. Unlike Explain it knows a scanned column by the id that ids gives
-// it, so it survives changes to the table's other columns.
+// it, and a table by the order in which Walk first meets it. So it survives changes
+// to a table's other columns, and its renaming or replacement.
 func Fingerprint(p *Plan, ids func(*Scan) []int) string {
 	var out strings.Builder
+	var tables []uint64
 	Walk(p.Root, func(n Node) {
 		if scan, ok := n.(*Scan); ok {
 			stable, all := *scan, ids(scan)
-			stable.Select = nil
+			if !slices.Contains(tables, scan.Table) {
+				tables = append(tables, scan.Table)
+			}
+			stable.Table, stable.Name, stable.Select = uint64(slices.Index(tables, scan.Table)), "", nil
 			for _, column := range scan.Select {
 				stable.Select = append(stable.Select, all[column])
 			}

@@ -192,7 +192,7 @@ func (r *run) changedInput(scan *plan.Scan) operators.Input {
 	if size == 0 {
 		return operators.Input{Rows: changelog.Batches()}
 	}
-	return operators.Input{Rows: r.pins[i].Changes(r.node.pins[i], scan.Select), Size: size}
+	return operators.Input{Rows: r.changes(scan), Size: size}
 }
 
 func wholeInputs(def *definition, pins []*table.Pin) func(*plan.Scan) operators.Input {

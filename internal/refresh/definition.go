@@ -44,6 +44,8 @@ type Definition struct {
 	// Plan and Inputs are then ignored: the table keeps its contents, and its
 	// refreshes fail with this error.
 	Broken error
+	// Succession, unless zero, names an input that has just been replaced. CarryOver must follow.
+	Succession Succession
 
 	Mode Mode          // empty means ModeAuto
 	Lag  time.Duration // Downstream, or at least MinLag
@@ -61,7 +63,7 @@ type Definition struct {
 }
 
 // definition is a checked Definition: its defaults are filled in, its Mode is
-// resolved and its Inputs are distinct and in id order. It is immutable.
+// resolved and its Inputs are distinct, in the order of their first scans. It is immutable.
 type definition struct {
 	Definition
 	modeReason  string
@@ -156,10 +158,10 @@ func (m Mode) Resolve(p *plan.Plan) (resolved Mode, reason string, err error) {
 
 func (d *definition) resolveInputs() error {
 	for _, scan := range scans(d.Plan) {
-		d.inputIDs = append(d.inputIDs, scan.Table)
+		if !slices.Contains(d.inputIDs, scan.Table) {
+			d.inputIDs = append(d.inputIDs, scan.Table)
+		}
 	}
-	slices.Sort(d.inputIDs)
-	d.inputIDs = slices.Compact(d.inputIDs)
 	given := d.Inputs
 	d.Inputs = nil
 	for _, id := range d.inputIDs {

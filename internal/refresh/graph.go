@@ -81,6 +81,9 @@ func (m *Manager) define(n *node, def *definition) {
 	if old == nil {
 		return
 	}
+	if old.Name != def.Name {
+		m.metrics.forget(old.Name)
+	}
 	for _, id := range old.inputIDs {
 		in := m.inputs[id]
 		if in == nil || slices.Contains(def.inputIDs, id) {

@@ -81,7 +81,7 @@ func (m *Manager) load(n *node, def *definition) error {
 // after a crash, it would otherwise name a version that nobody had kept.
 func (m *Manager) discardOutdated(n *node, def *definition) error {
 	p := n.progress
-	if p.Fingerprint == "" || def.computes(p.Fingerprint, p.Inputs) {
+	if p.Fingerprint == "" || def.computes(p.Fingerprint, p.Inputs) || def.carries(p) {
 		return nil
 	}
 	p.Fingerprint, p.Inputs, p.Failure, p.Model = "", nil, "", model{}

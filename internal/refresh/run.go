@@ -25,6 +25,7 @@ type run struct {
 
 	started   time.Time
 	deltas    []table.Delta // by input; nil if there is nothing to start from
+	carried   *table.Delta  // of an input that was replaced; see Succession
 	estimate  estimate      // zero if the model was not consulted
 	abandoned time.Duration // spent on an incremental run that was given up
 	recorded  bool          // its history row is committed
@@ -81,6 +82,9 @@ func (r *run) refresh() (err error) {
 		return r.lastFailure
 	}
 	if err := r.m.discardOutdated(r.node, r.def); err != nil {
+		return err
+	}
+	if err := r.compareReplaced(); err != nil {
 		return err
 	}
 	action, reason := r.choose()
@@ -186,10 +190,10 @@ func (r *run) measure() bool {
 		return true
 	}
 	r.deltas = make([]table.Delta, len(r.pins))
-	for i, pin := range r.pins {
-		delta := pin.Delta(r.node.pins[i])
+	for i := range r.pins {
+		delta := r.delta(i)
 		r.deltas[i] = delta
-		if delta.Inserted == 0 && delta.Deleted == 0 {
+		if delta.Inserted == 0 && delta.Deleted == 0 && !r.replaced(i) {
 			continue
 		}
 		change := InputChange{Kind: "TABLE", Name: r.def.inputName(r.def.inputIDs[i])}
@@ -236,10 +240,17 @@ func (r *run) fail(err error) {
 	r.end(err)
 	r.record.Statistics.InsertedRows, r.record.Statistics.DeletedRows = 0, 0
 	if repeated && !r.asked {
-		r.m.metrics.observe(r.def.Name, &r.record)
+		r.observe()
 	} else if err := r.commitRecord(); err != nil {
 		r.m.options.Logger.Error("cannot record a failed refresh", "table", r.def.Name, "error", err)
 	}
+}
+
+// observe counts the history row under the name that the table has by now.
+func (r *run) observe() {
+	r.m.mu.Lock()
+	defer r.m.mu.Unlock()
+	r.m.metrics.observe(r.node.def.Name, &r.record)
 }
 
 // start notes that the job's waiting is over.
@@ -282,7 +293,7 @@ func (r *run) commitRecord() error {
 // committed reports a history row that is now durable.
 func (r *run) committed() {
 	r.recorded = true
-	r.m.metrics.observe(r.def.Name, &r.record)
+	r.observe()
 	if r.record.State != StateSucceeded {
 		return
 	}
