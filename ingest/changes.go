@@ -106,18 +106,10 @@ func (l changeList) reject(position int64, reason string) Rejection {
 }
 
 // mergeChanges returns the write of a step's changes, or nil if it has none.
-func (s *source) mergeChanges(ctx context.Context, st *step) (w *table.Write, err error) {
+func (s *source) mergeChanges(ctx context.Context, st *step) (*table.Write, error) {
 	changes := changeList(st.changes)
 	slices.SortFunc(changes, func(a, b *segment) int { return cmp.Compare(a.arrival, b.arrival) })
-	var rejections []Rejection
-	switch {
-	case len(changes.batches()) == 0:
-		return nil, nil
-	case s.definition.counted():
-		w, rejections, err = s.mergeCounted(ctx, changes)
-	default:
-		w, rejections, err = s.mergeUpserts(ctx, changes)
-	}
+	w, rejections, err := s.merge(ctx, changes)
 	if err == nil && len(rejections) > 0 && s.definition.Options.StopOnError {
 		// The step has gone past the record, and only the sequencer can cut one short.
 		w.Abort()
@@ -128,11 +120,27 @@ func (s *source) mergeChanges(ctx context.Context, st *step) (w *table.Write, er
 	return w, err
 }
 
+// merge returns the write of some changes, or nil if they have no events, and the
+// records that it had to leave out.
+func (s *source) merge(ctx context.Context, changes changeList) (*table.Write, []Rejection, error) {
+	switch {
+	case len(changes.batches()) == 0:
+		return nil, nil, nil
+	case s.definition.counted():
+		return s.mergeCounted(ctx, changes)
+	}
+	return s.mergeUpserts(ctx, changes)
+}
+
+func (s *source) badMergeOptions(err error) error {
+	return haltf("%w; correct the option with %s, or replace the table", err, s.statement("SET (...)"))
+}
+
 // mergeUpserts merges changes into a table that has a key, or only appends.
 func (s *source) mergeUpserts(ctx context.Context, changes changeList) (*table.Write, []Rejection, error) {
 	o, err := s.definition.mergeOptions()
 	if err != nil {
-		return nil, nil, haltError{err}
+		return nil, nil, s.badMergeOptions(err)
 	}
 	for _, segment := range changes {
 		segment.describePartialRows(&o)

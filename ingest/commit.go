@@ -15,9 +15,10 @@ import (
 type step struct {
 	changes  []*segment
 	truncate bool
-	apply    uint64         // the number of the snapshot to apply, or 0
-	scope    *snapshotScope // of that snapshot; nil is the whole table
-	halt     error          // ends the session after the commit
+	apply    uint64                 // the number of the snapshot to apply, or 0
+	scope    *snapshotScope         // of that snapshot; nil is the whole table
+	halt     error                  // ends the session after the commit
+	also     func(*state.Txn) error // unless nil, adds to the commit
 
 	staged     map[uint64][]*changelog.Batch // rows, by snapshot number
 	snapshots  map[uint64]storedSnapshot     // those that changed
@@ -108,7 +109,12 @@ func (st *step) save(txn *state.Txn, id uint64) error {
 		txn.Delete(sourceKey(id, tagSnapshot, number))
 	}
 	for _, r := range st.rejections {
-		if err := put(txn, sourceKey(id, tagRejection, uint64(r.Partition), uint64(r.Offset)), r); err != nil {
+		if err := put(txn, r.key(id), r); err != nil {
+			return err
+		}
+	}
+	if st.also != nil {
+		if err := st.also(txn); err != nil {
 			return err
 		}
 	}
@@ -169,10 +175,11 @@ func (s *source) report(st *step) {
 		s.log.Warn("records rejected", "count", len(st.rejections), "first", s.locate(r.Partition, r.Offset), "reason", r.Reason)
 	}
 	for _, snapshot := range st.snapshots {
-		switch snapshot.State {
-		case Applied:
+		switch {
+		case snapshot.Rewound:
+		case snapshot.State == Applied:
 			s.log.Info("snapshot applied", "snapshot", snapshot.ID, "rows", snapshot.Received, "inserted", snapshot.Inserted, "deleted", snapshot.Deleted)
-		case Abandoned:
+		case snapshot.State == Abandoned:
 			s.log.Warn("snapshot abandoned", "snapshot", snapshot.ID, "reason", snapshot.Reason)
 		}
 	}

@@ -57,7 +57,7 @@ func startConsumer(ctx context.Context, s *source, offsets map[int32]int64, part
 	}
 	fetchBytes := int32(min(max(s.config.Memory.Budget()/256, 64<<10), maxFetchBytes))
 	client, err := s.config.Cluster.Client(
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.definition.Options.Topic: assigned}),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.topic: assigned}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.KeepControlRecords(),
 		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
@@ -161,10 +161,10 @@ func (c *consumer) decode(polled kgo.Fetches) fetch {
 }
 
 func (c *consumer) explain(p kgo.FetchPartition) error {
-	topic := c.source.definition.Options.Topic
+	topic := c.source.topic
 	if errors.Is(p.Err, kerr.OffsetOutOfRange) || errors.As(p.Err, new(*kgo.ErrDataLoss)) {
 		return haltf("%s[%d] no longer has the records that come next: they expired unread, or the log was cut; "+
-			"use CREATE OR REPLACE TABLE to read what is left", topic, p.Partition)
+			"to go on with what is left, run %s", topic, p.Partition, c.source.statement("RESET OFFSETS TO (%d = EARLIEST)", p.Partition))
 	}
 	return fmt.Errorf("read %s[%d]: %w", topic, p.Partition, kafka.Explain(p.Err, "READ on topic "+topic))
 }

@@ -100,7 +100,7 @@ func (d *deadLetters) sendRound(ctx context.Context, topic string, rejections []
 // cameFrom reports whether a record is a dead letter of one in a topic. To send it
 // back there would have two tables pass it to and fro for ever.
 func cameFrom(r Rejection, topic string) bool {
-	return slices.ContainsFunc(r.headers, func(h kgo.RecordHeader) bool { return h.Key == headerOriginTopic && string(h.Value) == topic })
+	return slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == headerOriginTopic && string(h.Value) == topic })
 }
 
 func (d *deadLetters) connect(ctx context.Context, name string) error {
@@ -130,12 +130,12 @@ func (d *deadLetters) letter(topic string, r Rejection) *kgo.Record {
 	reason := strings.ToValidUTF8(r.Reason[:min(len(r.Reason), maxReasonBytes, d.limit/4)], "")
 	added := []kgo.RecordHeader{
 		{Key: headerOriginTable, Value: []byte(d.source.definition.Name)},
-		{Key: headerOriginTopic, Value: []byte(d.source.definition.Options.Topic)},
+		{Key: headerOriginTopic, Value: []byte(d.source.topic)},
 		{Key: headerOriginPartition, Value: strconv.AppendInt(nil, int64(r.Partition), 10)},
 		{Key: headerOriginOffset, Value: strconv.AppendInt(nil, r.Offset, 10)},
 		{Key: headerReason, Value: []byte(reason)},
 	}
-	letter := &kgo.Record{Topic: topic, Partition: r.Partition % d.partitions, Key: r.Key, Value: r.Value, Headers: slices.Concat(r.headers, added)}
+	letter := &kgo.Record{Topic: topic, Partition: r.Partition % d.partitions, Key: r.Key, Value: r.Value, Headers: slices.Concat(r.Headers, added)}
 	size := len(r.Key) + len(r.Value)
 	for i, h := range letter.Headers {
 		const lengthBytes = 10

@@ -44,8 +44,10 @@ func (o Options) Evolves() bool {
 // earlier is committed first, then the columns change, and the next session starts at
 // that record. A crash anywhere in between only has it found again.
 type evolution struct {
-	record string
-	edits  []sql.ColumnEdit
+	record    string
+	partition int32
+	offset    int64
+	edits     []sql.ColumnEdit
 }
 
 // Error says what the record asks for.
@@ -61,12 +63,17 @@ func (e *evolution) Error() string {
 	return e.record + " " + strings.Join(list, " and ")
 }
 
+func (d *drift) additions() (edits []sql.ColumnEdit) {
+	for _, column := range d.added {
+		edits = append(edits, sql.ColumnEdit{Action: sql.AddColumn, Column: sql.ColumnDef{Column: column}})
+	}
+	return edits
+}
+
 // takeDrift ends the session at a record that differs from the table.
 func (q *sequencer) takeDrift(s *segment) {
-	d, e := &q.source.definition, &evolution{record: q.source.locate(s.partition, s.next)}
-	for _, column := range s.drift.added {
-		e.edits = append(e.edits, sql.ColumnEdit{Action: sql.AddColumn, Column: sql.ColumnDef{Column: column}})
-	}
+	d := &q.source.definition
+	e := &evolution{record: q.source.locate(s.partition, s.next), partition: s.partition, offset: s.next, edits: s.drift.additions()}
 	// Partitions are read at their own pace. A record from before one that another
 	// partition has delivered may just predate the column, and must not cost its values.
 	if newest := q.newestBeside(s.partition); newest > 0 && s.time.UnixMilli() <= newest {
@@ -82,7 +89,8 @@ func (q *sequencer) takeDrift(s *segment) {
 	case d.Options.Evolves():
 		q.halt(e)
 	default:
-		q.halt(haltf("%s (ON_SCHEMA_CHANGE = 'fail'); make the table match with ALTER TABLE, and it goes on from there", e.Error()))
+		halt := haltf("%s (ON_SCHEMA_CHANGE = 'fail'); make the table match with ALTER TABLE, and it goes on from there", e.Error())
+		q.halt(q.source.stuckAt(e.partition, e.offset, e.Error(), halt))
 	}
 }
 
@@ -100,18 +108,19 @@ func (q *sequencer) newestBeside(partition int32) (newest int64) {
 func (s *source) evolve(ctx context.Context, e *evolution) error {
 	d, err := s.definition.Evolver.Evolve(ctx, e.edits)
 	if err != nil {
-		return fmt.Errorf("%s, and the table waits there: %w", e.Error(), err)
+		return s.stuckAt(e.partition, e.offset, e.Error(), fmt.Errorf("%s, and the table waits there: %w", e.Error(), err))
 	}
 	s.log.Info("columns changed", "cause", e.Error())
 	s.adopt(d)
 	return errReread
 }
 
-// adopt takes over other columns, between sessions. It leaves alone the parts of the
+// adopt takes over other columns and options, between sessions. It leaves alone the parts of the
 // definition that other goroutines read.
 func (s *source) adopt(d Definition) {
 	own := &s.definition
 	own.Columns, own.ColumnIDs, own.ColumnOptions, own.Key = d.Columns, d.ColumnIDs, d.ColumnOptions, d.Key
+	own.Options = d.Options
 }
 
 // openTables gives a session the table and its staged snapshots in the present columns.
@@ -134,32 +143,21 @@ func (s *source) openTables() (err error) {
 	return nil
 }
 
-// Alter holds a table's source still while change commits the columns of d, and then
+// Alter holds a table's source still while change commits the columns and options of d, and then
 // lets it go on, even if it was halted. Callers of CatchUp wait through it.
 func (m *Manager) Alter(d Definition, change func() error) error {
 	s := m.source(d.ID)
 	if s == nil {
 		return errors.New("the table has no source")
 	}
-	s.lifecycle.Lock()
-	defer s.lifecycle.Unlock()
-	if s.cancel != nil {
-		s.cancel()
-		s.running.Wait()
-		defer s.launch()
-	}
-	if err := change(); err != nil {
-		return err
-	}
-	s.adopt(d)
-	s.progress.forgetFailure()
-	return nil
-}
-
-func (p *progress) forgetFailure() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.failure = nil
+	return s.hold(func() error {
+		if err := change(); err != nil {
+			return err
+		}
+		s.adopt(d)
+		s.tryAfresh()
+		return nil
+	})
 }
 
 // fieldNotes is what a checkpoint holds for ON_SCHEMA_CHANGE.

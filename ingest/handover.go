@@ -30,7 +30,7 @@ func (m *Manager) TakeOver(ctx context.Context, id, oldID uint64) (resume func()
 }
 
 func (s *source) sharesTopic(other *source) bool {
-	return s.definition.Options.Topic == other.definition.Options.Topic && bytes.Equal(s.topicID, other.topicID)
+	return s.topic == other.topic && bytes.Equal(*s.topicID.Load(), *other.topicID.Load())
 }
 
 // checkReached fails if a partition waits for a snapshot short of its goal.

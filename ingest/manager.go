@@ -187,7 +187,7 @@ func (m *Manager) Remove(id uint64) error {
 // CatchUp returns once the tables have committed every record that their topics
 // held at the call, other than those behind an unfinished snapshot. If one is
 // halted or cannot reach its topic, the others still catch up, and the error
-// names it. Ids that have no source are ignored.
+// names it. Suspended tables, and ids that have no source, are ignored.
 func (m *Manager) CatchUp(ctx context.Context, ids ...uint64) error {
 	failures := make([]error, len(ids))
 	var waiting sync.WaitGroup

@@ -22,7 +22,7 @@ func newCollector(m *Manager) *collector {
 		snapshots:  describe("snapshots_total", "Snapshots that were applied or abandoned.", "state"),
 		lagRecords: describe("source_lag_records", "Offsets between what the table has committed and the end of its topic."),
 		lagSeconds: describe("source_lag_seconds", "Age of the oldest record that the table has not committed."),
-		ready:      describe("source_up", "1 while the table reads its topic, 0 while it is retrying or halted."),
+		ready:      describe("source_up", "1 while the table reads its topic, 0 while it is retrying, halted or suspended."),
 	}
 }
 

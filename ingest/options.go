@@ -67,26 +67,37 @@ func (e *OptionError) Unwrap() error { return e.Err }
 // that are keywords, may be in either case. The error for a bad option is an
 // *OptionError.
 func ParseOptions(list []Option) (Options, error) {
-	o := Options{Format: formatJSON, StartAt: kafka.Earliest, SnapshotTimeout: defaultSnapshotTimeout, OnSchemaChange: schemaIgnore}
+	o := defaultOptions()
 	for i, option := range list {
 		if err := o.set(strings.ToUpper(option.Name), option.Value); err != nil {
 			return Options{}, &OptionError{Index: i, Err: err}
 		}
 	}
-	if o.Topic == "" {
-		return Options{}, errors.New("a table fed by Kafka needs a topic: WITH (TOPIC = 'name')")
-	}
-	switch {
-	case o.DeadLetterTopic == o.Topic:
-		return Options{}, errors.New("DEAD_LETTER_TOPIC must not be the table's own topic")
-	case o.MergeUpdateColumns != nil && o.MergeExcludeColumns != nil:
-		return Options{}, errors.New("give MERGE_UPDATE_COLUMNS or MERGE_EXCLUDE_COLUMNS, not both")
-	case o.isMySQL() && strings.Count(o.SourceTable, ".") > 1:
-		return Options{}, errors.New("MySQL has no schemas, so SOURCE_TABLE must be 'db.table'")
-	case o.SourceTable != "" && !o.hasEnvelope():
-		return Options{}, fmt.Errorf("SOURCE_TABLE needs FORMAT = 'debezium', 'maxwell' or 'canal'; '%s' records do not name their table", o.Format)
+	if err := o.check(); err != nil {
+		return Options{}, err
 	}
 	return o, nil
+}
+
+func defaultOptions() Options {
+	return Options{Format: formatJSON, StartAt: kafka.Earliest, SnapshotTimeout: defaultSnapshotTimeout, OnSchemaChange: schemaIgnore}
+}
+
+// check fails if the options do not go together.
+func (o Options) check() error {
+	switch {
+	case o.Topic == "":
+		return errors.New("a table fed by Kafka needs a topic: WITH (TOPIC = 'name')")
+	case o.DeadLetterTopic == o.Topic:
+		return errors.New("DEAD_LETTER_TOPIC must not be the table's own topic")
+	case o.MergeUpdateColumns != nil && o.MergeExcludeColumns != nil:
+		return errors.New("give MERGE_UPDATE_COLUMNS or MERGE_EXCLUDE_COLUMNS, not both")
+	case o.isMySQL() && strings.Count(o.SourceTable, ".") > 1:
+		return errors.New("MySQL has no schemas, so SOURCE_TABLE must be 'db.table'")
+	case o.SourceTable != "" && !o.hasEnvelope():
+		return fmt.Errorf("SOURCE_TABLE needs FORMAT = 'debezium', 'maxwell' or 'canal'; '%s' records do not name their table", o.Format)
+	}
+	return nil
 }
 
 // hasEnvelope reports whether records are change events rather than bare rows.

@@ -23,6 +23,7 @@ type progress struct {
 	behind  time.Time   // about the oldest record beyond those; zero if none is known
 
 	stopped     bool
+	suspended   bool
 	failure     error // of the last session, until another gets somewhere
 	failures    int
 	unreachable error // of the last survey
@@ -53,6 +54,38 @@ func (p *progress) fail(err error) {
 	p.failure = err
 	p.failures++
 	p.notify()
+}
+
+func (p *progress) setSuspended(suspended bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.suspended = suspended
+	p.notify()
+}
+
+func (p *progress) isSuspended() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.suspended
+}
+
+func (p *progress) lastFailure() error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.failure
+}
+
+func (p *progress) forgetFailure() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.failure, p.unreachable = nil, nil
+}
+
+// forgetEnds is for a topic that may have become shorter.
+func (p *progress) forgetEnds() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.ends, p.behind = nil, time.Time{}
 }
 
 func (p *progress) failureCount() int {
@@ -194,18 +227,32 @@ func (p *progress) committed(s *step) {
 	if p.lagRecords() > 0 {
 		p.behind = s.behind
 	}
+	if p.count(s); s.halt == nil { // else waiters are about to hear of that
+		p.notify()
+	}
+}
+
+// repaired publishes a step that was committed between sessions. The next session
+// finds out again which partitions wait.
+func (p *progress) repaired(s *step) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.offsets, p.waiting, p.failure = s.checkpoint.Offsets, nil, nil
+	p.count(s)
+	p.notify()
+}
+
+func (p *progress) count(s *step) {
 	p.records += s.records
 	p.rejected += int64(len(s.rejections))
 	for _, snapshot := range s.snapshots {
-		switch snapshot.State {
-		case Applied:
+		switch {
+		case snapshot.Rewound:
+		case snapshot.State == Applied:
 			p.applied++
-		case Abandoned:
+		case snapshot.State == Abandoned:
 			p.abandoned++
 		}
-	}
-	if s.halt == nil { // else waiters are about to hear of that
-		p.notify()
 	}
 }
 
@@ -214,6 +261,9 @@ func (p *progress) committed(s *step) {
 func (p *progress) await(ends []int64, failures int) (<-chan struct{}, error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.suspended {
+		return nil, nil
+	}
 	if p.halted() {
 		return nil, p.failure
 	}
@@ -242,6 +292,7 @@ func (p *progress) status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	s := Status{State: Running, LagRecords: p.lagRecords(), Records: p.records, Rejected: p.rejected}
+	s.Offsets, s.Ends = p.offsets, slices.Clone(p.ends)
 	if oldest := p.oldest(); s.LagRecords > 0 && !oldest.IsZero() {
 		s.Lag = max(time.Since(oldest), 0)
 	}
@@ -254,6 +305,9 @@ func (p *progress) status() Status {
 		s.State, s.Error = Retrying, p.failure.Error()
 	case p.groupDenied != nil:
 		s.Error = p.groupDenied.Error()
+	}
+	if p.suspended {
+		s.State = Suspended
 	}
 	return s
 }

@@ -104,7 +104,7 @@ func snapshotID(value []byte) string {
 func newRejection(r *kgo.Record, reason string) Rejection {
 	return Rejection{
 		Partition: r.Partition, Offset: r.Offset, Reason: reason,
-		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), At: time.Now(), headers: cloneHeaders(r),
+		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), At: time.Now(), Timestamp: r.Timestamp.UnixMilli(), Headers: cloneHeaders(r),
 	}
 }
 

@@ -248,7 +248,8 @@ func (q *sequencer) haltAt(p *partition, s *segment) {
 	r := s.rejections[0]
 	s.next = r.Offset
 	q.pass(p).behind = s.rejectedAt
-	q.halt(haltf("%s: %s (ON_ERROR = 'stop')", q.source.locate(r.Partition, r.Offset), r.Reason))
+	halt := haltf("%s: %s (ON_ERROR = 'stop'); if an option is at fault, run %s", q.source.locate(r.Partition, r.Offset), r.Reason, q.source.statement("SET (...)"))
+	q.halt(q.source.stuckAt(r.Partition, r.Offset, r.Reason, halt))
 }
 
 // halt ends the session once everything before this point is committed.
@@ -273,7 +274,7 @@ func (q *sequencer) closeStep() {
 
 // mark makes a step end where the partitions now stand.
 func (q *sequencer) mark(s *step) {
-	s.checkpoint = checkpoint{TopicID: q.source.topicID, Offsets: make([]int64, len(q.partitions)), Snapshots: q.snapshots.latest}
+	s.checkpoint = checkpoint{TopicID: *q.source.topicID.Load(), Offsets: make([]int64, len(q.partitions)), Snapshots: q.snapshots.latest}
 	s.checkpoint.Fields, s.waiting = q.fields.clone(), map[int]string{}
 	for i := range q.partitions {
 		p := &q.partitions[i]

@@ -36,7 +36,7 @@ func newSnapshotSet(stored []storedSnapshot, latest uint64) *snapshotSet {
 	for _, s := range stored {
 		if s.State == Open {
 			set.open = append(set.open, &openSnapshot{storedSnapshot: s})
-		} else {
+		} else if !s.Rewound {
 			set.finished[s.ID], set.order = s.Number, append(set.order, s.ID)
 		}
 	}
@@ -108,10 +108,10 @@ func (q *sequencer) beginSnapshot(ctx context.Context, id string) *openSnapshot 
 		q.abandon(set.open[0], fmt.Sprintf("%d newer snapshots are open; all the rows of a snapshot must have one id", maxOpenSnapshots))
 	}
 	set.latest++
-	s := &openSnapshot{storedSnapshot: storedSnapshot{Snapshot{ID: id, State: Open, Expected: -1, Started: time.Now()}, set.latest}}
+	s := &openSnapshot{storedSnapshot: storedSnapshot{Snapshot: Snapshot{ID: id, State: Open, Expected: -1, Started: time.Now()}, Number: set.latest}}
 	set.open = append(set.open, s)
 	// Reading a topic does not need the right to describe its settings.
-	if compacted, err := kafka.IsCompacted(ctx, source.admin, source.definition.Options.Topic); err != nil {
+	if compacted, err := kafka.IsCompacted(ctx, source.admin, source.topic); err != nil {
 		source.log.Debug("cannot tell whether the topic is compacted", "error", err)
 	} else if compacted {
 		s.Reason = compactedWarning

@@ -125,7 +125,7 @@ func (s *source) applySnapshot(ctx context.Context, st *step) (*table.Write, err
 	}
 	o, err := s.definition.mergeOptions()
 	if err != nil {
-		return nil, haltError{err}
+		return nil, s.badMergeOptions(err)
 	}
 	if scope == nil || len(scope.Columns) > 0 {
 		o.Preserve = nil // its rows are not merged into the old ones, but replace them
@@ -157,7 +157,7 @@ func (s *source) applySnapshot(ctx context.Context, st *step) (*table.Write, err
 	}
 	slices.Sort(superseded)
 	for _, position := range slices.Compact(superseded) {
-		r := Rejection{Reason: reason, At: time.Now()}
+		r := Rejection{Reason: reason, At: time.Now(), Bodiless: true}
 		r.Partition, r.Offset = splitSnapshotPosition(position)
 		st.rejections = append(st.rejections, r)
 	}

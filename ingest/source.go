@@ -23,8 +23,10 @@ const (
 // errReread ends a session so that the next, at once, reads its records again.
 var errReread = errors.New("read the uncommitted records again")
 
-// haltError is a failure that trying again cannot mend.
+// haltError is a failure that trying again cannot mend. It names the statement that can.
 type haltError struct{ error }
+
+func (e haltError) Unwrap() error { return e.error }
 
 func haltf(format string, args ...any) error { return haltError{fmt.Errorf(format, args...)} }
 
@@ -35,7 +37,8 @@ type source struct {
 	admin      *kgo.Client
 	log        *slog.Logger
 	table      *table.Table
-	topicID    []byte
+	topic      string
+	topicID    atomic.Pointer[[]byte]
 
 	progress *progress
 	fields   atomic.Pointer[fieldNotes] // as committed
@@ -65,10 +68,14 @@ func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
 	}
 	s := &source{
 		config: c, definition: d, admin: admin, log: c.Logger.With("table", d.Name, "topic", d.Options.Topic),
-		topicID: stored.TopicID, progress: newProgress(stored.Offsets),
+		topic: d.Options.Topic, progress: newProgress(stored.Offsets),
 		surveys: make(chan survey, 1), retry: make(chan struct{}, 1), staging: map[uint64]*table.Table{}, reused: map[string]bool{},
 	}
 	s.fields.Store(&stored.Fields)
+	s.topicID.Store(&stored.TopicID)
+	if _, s.progress.suspended, err = c.State.Get(sourceKey(d.ID, tagSuspended)); err != nil {
+		return nil, err
+	}
 	if s.table, err = c.Tables.Table(d.ID, d.Spec()); err != nil {
 		return nil, err
 	}
@@ -97,8 +104,15 @@ func (s *source) launch() {
 	var ctx context.Context
 	ctx, s.cancel = context.WithCancel(context.Background())
 	s.progress.setStopped(false)
-	name, topic := s.definition.Name, s.definition.Options.Topic
-	s.running.Go(func() { s.run(ctx) })
+	name, topic := s.definition.Name, s.topic
+	s.running.Go(func() {
+		if !s.progress.isSuspended() {
+			s.run(ctx)
+		}
+		if ctx.Err() == nil {
+			_ = s.keepSurveying(ctx) // so that its lag stays true; it fails only when ctx ends
+		}
+	})
 	s.running.Go(func() { s.mirrorOffsets(ctx, name, topic) })
 }
 
@@ -182,6 +196,9 @@ func (s *source) release(bytes int64) {
 // catchUp waits until what the topic holds now is committed, or lies behind an
 // unfinished snapshot. It returns where the topic ended.
 func (s *source) catchUp(ctx context.Context) ([]int64, error) {
+	if s.progress.isSuspended() {
+		return nil, nil
+	}
 	failures := s.progress.failureCount()
 	target := s.survey(ctx, false)
 	if target.err != nil {
@@ -230,5 +247,5 @@ func (s *source) reach(ctx context.Context, ends []int64, failures int) error {
 
 // locate names a record in a message.
 func (s *source) locate(partition int32, offset int64) string {
-	return fmt.Sprintf("%s[%d]@%d", s.definition.Options.Topic, partition, offset)
+	return fmt.Sprintf("%s[%d]@%d", s.topic, partition, offset)
 }

@@ -1,8 +1,6 @@
 package ingest
 
 import (
-	"encoding/json"
-	"fmt"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -10,15 +8,20 @@ import (
 
 // The states of a source.
 const (
-	Running  = "RUNNING"
-	Retrying = "RETRYING" // the broker or the disk is failing; it recovers by itself
-	Halted   = "HALTED"   // it cannot go on without losing records
+	Running   = "RUNNING"
+	Retrying  = "RETRYING" // the broker or the disk is failing; it recovers by itself
+	Halted    = "HALTED"   // it cannot go on without losing records
+	Suspended = "SUSPENDED"
 )
 
 // Status says how far a table has read.
 type Status struct {
-	State string // Running, Retrying or Halted
+	State string // Running, Retrying, Halted or Suspended
 	Error string // why it is not Running, or else a warning
+
+	// Offsets holds the next offset to read in each partition, and Ends where each was
+	// last known to end. Ends may be shorter. Neither may be changed.
+	Offsets, Ends []int64
 
 	LagRecords int64         // offsets between what is committed and the end of the topic
 	Lag        time.Duration // age of the oldest record not committed; 0 if there is none
@@ -37,7 +40,11 @@ type Rejection struct {
 	Value     []byte    `json:"value"` // likewise
 	At        time.Time `json:"at"`
 
-	headers []kgo.RecordHeader // for its dead letter; not stored
+	// The rest is for Retry.
+	Timestamp int64              `json:"timestamp,omitempty"` // the record's, in Unix milliseconds
+	Headers   []kgo.RecordHeader `json:"headers,omitempty"`
+	Bodiless  bool               `json:"bodiless,omitempty"` // only its place is known
+	Former    bool               `json:"former,omitempty"`   // its topic has been deleted and created again
 }
 
 // The states of a snapshot.
@@ -74,13 +81,7 @@ func (m *Manager) Status(id uint64) (Status, bool) {
 
 // Rejections visits a table's rejected records, by partition and offset.
 func (m *Manager) Rejections(id uint64, visit func(Rejection) error) error {
-	return m.config.State.Scan(sourceKey(id, tagRejection), func(_, value []byte) error {
-		var r Rejection
-		if err := json.Unmarshal(value, &r); err != nil {
-			return fmt.Errorf("read a rejected record: %w", err)
-		}
-		return visit(r)
-	})
+	return scanRejections(m.config.State, id, visit)
 }
 
 // Snapshots returns a table's snapshots, oldest first.

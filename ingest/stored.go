@@ -16,13 +16,16 @@ import (
 // are big-endian uint64s, and values are JSON.
 //
 //	'c'                      checkpoint
+//	'p'                      nothing; it is there while the source is suspended
 //	'r' partition offset     Rejection
+//	'r' partition offset at  a Former one, with its time in Unix nanoseconds
 //	's' number               storedSnapshot
 //
 // The rows of an open snapshot are in a staging table, which has the table's
 // columns and then each row's position.
 const (
 	tagCheckpoint = 'c'
+	tagSuspended  = 'p'
 	tagRejection  = 'r'
 	tagSnapshot   = 's'
 )
@@ -71,10 +74,29 @@ func loadCheckpoint(store *state.Store, id uint64) (c checkpoint, err error) {
 	return c, nil
 }
 
+func (r *Rejection) key(id uint64) []byte {
+	if r.Former {
+		return sourceKey(id, tagRejection, uint64(r.Partition), uint64(r.Offset), uint64(r.At.UnixNano()))
+	}
+	return sourceKey(id, tagRejection, uint64(r.Partition), uint64(r.Offset))
+}
+
+func scanRejections(store *state.Store, id uint64, visit func(Rejection) error) error {
+	return store.Scan(sourceKey(id, tagRejection), func(_, value []byte) error {
+		var r Rejection
+		if err := json.Unmarshal(value, &r); err != nil {
+			return fmt.Errorf("read a rejected record: %w", err)
+		}
+		return visit(r)
+	})
+}
+
 // storedSnapshot is a snapshot with its number, which counts from 1 in each table.
 type storedSnapshot struct {
 	Snapshot
 	Number uint64 `json:"number"`
+	// Rewound says that the offsets were reset since it finished, so its id may be used again.
+	Rewound bool `json:"rewound,omitempty"`
 }
 
 func loadSnapshots(store *state.Store, id uint64) ([]storedSnapshot, error) {

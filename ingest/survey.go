@@ -97,12 +97,12 @@ func (s *source) findGaps(ctx context.Context, topic kafka.Topic, ends []int64) 
 }
 
 func (s *source) lookUpTopic(ctx context.Context) (kafka.Topic, error) {
-	topic, err := kafka.LookupTopic(ctx, s.admin, s.definition.Options.Topic)
+	topic, err := kafka.LookupTopic(ctx, s.admin, s.topic)
 	if err != nil {
 		return topic, err
 	}
 	if topic.Partitions > maxPartitions {
-		return topic, haltf("topic %s has more than %d partitions", topic.Name, maxPartitions)
+		return topic, haltf("topic %s has more than %d partitions; use CREATE OR REPLACE TABLE to read one with fewer", topic.Name, maxPartitions)
 	}
 	return topic, s.checkTopicID(topic.ID)
 }
@@ -113,10 +113,12 @@ func (s *source) checkTopicID(id [16]byte) error {
 	if s.isOwnTopic(id) {
 		return nil
 	}
-	return haltf("topic %s was deleted and created again; use CREATE OR REPLACE TABLE to read the new one", s.definition.Options.Topic)
+	return haltf("topic %s was deleted and created again; to read the new one and keep the table's rows, run %s; to start afresh, use CREATE OR REPLACE TABLE",
+		s.topic, s.statement("RESET OFFSETS TO EARLIEST"))
 }
 
 func (s *source) isOwnTopic(id [16]byte) bool {
 	var unknown [16]byte
-	return id == unknown || bytes.Equal(s.topicID, unknown[:]) || bytes.Equal(s.topicID, id[:])
+	own := *s.topicID.Load()
+	return id == unknown || bytes.Equal(own, unknown[:]) || bytes.Equal(own, id[:])
 }

@@ -42,6 +42,9 @@ type checkpoint struct {
 	To       position      `json:"to,omitzero"`        // being published, or zero
 	Label    table.Version `json:"label,omitempty"`    // the version that From's records carried
 	Snapshot bool          `json:"snapshot,omitempty"` // the change after From is the table's first contents
+
+	Suspended bool `json:"suspended,omitempty"`
+	Republish bool `json:"republish,omitempty"` // none of the above accounts for the topic; see worker.republish
 }
 
 // position is a version of the sink's table, or of one that it has replaced.
@@ -162,6 +165,7 @@ func (c *checkpoint) begun() bool {
 // finish notes that the change to To is committed in full.
 func (c *checkpoint) finish() {
 	c.From, c.To, c.Label, c.Snapshot = c.To, position{}, c.label(), false
+	c.Republish = false
 	for i := range c.Cursors {
 		c.Cursors[i].Sent = 0
 	}

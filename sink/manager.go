@@ -60,9 +60,10 @@ type State string
 
 // The states.
 const (
-	Running State = "RUNNING"
-	Failing State = "FAILING" // it tries again by itself
-	Halted  State = "HALTED"  // to go on could repeat or lose records
+	Running   State = "RUNNING"
+	Failing   State = "FAILING" // it tries again by itself
+	Halted    State = "HALTED"  // to go on could repeat or lose records
+	Suspended State = "SUSPENDED"
 )
 
 // Status is what a sink is doing.
@@ -70,6 +71,7 @@ type Status struct {
 	State       State
 	Err         error         // why it is failing or halted
 	Version     table.Version // of the table, as last published in full
+	Offsets     []int64       // by partition: about where its last records end; not to be changed
 	Records     int64         // committed since this process started
 	Lag         time.Duration // how long the oldest unpublished change has waited
 	PublishedAt time.Time     // of the last commit since this process started, or zero
@@ -248,7 +250,7 @@ func (m *Manager) Drop(txn *state.Txn, id uint64) {
 	})
 }
 
-// Flush returns once every sink has published all that its table had published
+// Flush returns once every sink that is not suspended has published all that its table had published
 // at the call. A failing sink tries again at once; if it fails again, or is
 // halted, the others still catch up, and the error names it.
 func (m *Manager) Flush(ctx context.Context) error {

@@ -30,7 +30,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	for _, w := range c.manager.list() {
 		status, failing := w.progress.status(), 0.0
-		if status.State != Running {
+		if status.State == Failing || status.State == Halted {
 			failing = 1
 		}
 		out <- prometheus.MustNewConstMetric(c.records, prometheus.CounterValue, float64(status.Records), w.Name)

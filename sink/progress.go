@@ -19,6 +19,8 @@ type progress struct {
 	ended       int64
 	err         error    // of the last attempt to end
 	at          position // published in full
+	offsets     []int64  // by partition; never changed in place
+	suspended   bool
 	records     int64
 	publishedAt time.Time
 	takenSince  time.Time // the oldest unpublished change that the worker has pinned
@@ -75,6 +77,27 @@ func (p *progress) reached(at position) {
 	p.at, p.takenSince = at, time.Time{}
 }
 
+func (p *progress) moved(cursors []cursor) {
+	offsets := make([]int64, len(cursors))
+	for i, at := range cursors {
+		offsets[i] = at.Offset
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.offsets = offsets
+}
+
+// ordered notes that the worker starts afresh, or is suspended, and tells the waiters.
+func (p *progress) ordered(suspended bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.suspended, p.ended = suspended, 0; !suspended {
+		p.err = nil
+	}
+	close(p.news)
+	p.news = make(chan struct{})
+}
+
 func (p *progress) beginAttempt() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -106,9 +129,11 @@ func (p *progress) goal(at position) goal {
 func (p *progress) wait(ctx context.Context, g goal, stopped <-chan struct{}) error {
 	for {
 		p.mu.Lock()
-		err, ended, at, news := p.err, p.ended, p.at, p.news
+		err, ended, at, news, suspended := p.err, p.ended, p.at, p.news, p.suspended
 		p.mu.Unlock()
 		switch {
+		case suspended:
+			return nil
 		case err != nil && (ended > g.begun || halts(err)):
 			return err
 		case err == nil && (ended > g.begun || ended > 0 && at.Table == g.at.Table && at.Version >= g.at.Version):
@@ -127,8 +152,10 @@ func (p *progress) wait(ctx context.Context, g goal, stopped <-chan struct{}) er
 func (p *progress) status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Status{State: Running, Err: p.err, Version: p.at.Version, Records: p.records, PublishedAt: p.publishedAt}
+	s := Status{State: Running, Err: p.err, Version: p.at.Version, Records: p.records, PublishedAt: p.publishedAt, Offsets: p.offsets}
 	switch {
+	case p.suspended:
+		s.State = Suspended
 	case halts(p.err):
 		s.State = Halted
 	case p.err != nil:

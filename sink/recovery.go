@@ -15,9 +15,7 @@ import (
 // haltError is a finding in the topic that no retry can mend.
 type haltError struct{ reason string }
 
-func (e *haltError) Error() string {
-	return e.reason + "; the sink has halted: create it again on a new topic"
-}
+func (e *haltError) Error() string { return e.reason }
 
 func halt(format string, args ...any) error { return &haltError{fmt.Sprintf(format, args...)} }
 
@@ -62,8 +60,17 @@ func (w *worker) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err = w.account(ctx, client, topic); err == nil {
-		w.point.TopicID, w.point.TransactionID, w.point.Session = topic.ID, id, randomName()
+	session := randomName()
+	if w.point.Republish {
+		w.point.TransactionID, w.point.Session = id, session
+		if err = w.save(); err == nil { // so that the next process can fence this producer
+			err = w.republish(ctx, client, topic, producer)
+		}
+	} else {
+		err = w.account(ctx, client, topic)
+	}
+	if err == nil {
+		w.point.TopicID, w.point.TransactionID, w.point.Session = topic.ID, id, session
 		err = w.save()
 	}
 	if err != nil {

@@ -23,12 +23,13 @@ const (
 )
 
 // worker is one sink. Once it runs, other goroutines use only its Definition,
-// progress, stop, dropped, done and what Manager.mu guards.
+// progress, orders, stop, dropped, done and what Manager.mu guards.
 type worker struct {
 	Definition
 	manager  *Manager
 	logger   *slog.Logger
 	progress *progress
+	orders   chan order
 	stop     context.CancelFunc
 	dropped  atomic.Bool
 	done     chan struct{}
@@ -59,7 +60,7 @@ func newWorker(m *Manager, d Definition) (*worker, error) {
 	}
 	w := &worker{
 		Definition: d, current: d.Table, manager: m, logger: m.Logger.With("sink", d.Name, "topic", d.Config.Topic),
-		progress: newProgress(), done: make(chan struct{}),
+		progress: newProgress(), orders: make(chan order), done: make(chan struct{}),
 		columns: columns, schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
 		startID: randomName(), pins: map[position]*contents{},
 	}
@@ -84,6 +85,8 @@ func (w *worker) load() (err error) {
 		}
 	}
 	w.progress.reached(w.point.From)
+	w.progress.ordered(w.point.Suspended)
+	w.progress.moved(w.point.Cursors)
 	return nil
 }
 
@@ -110,6 +113,12 @@ func (w *worker) run(ctx context.Context, gates []<-chan struct{}) {
 			return
 		}
 	}
+	for ctx.Err() == nil {
+		w.serve(ctx)
+	}
+}
+
+func (w *worker) keepPublishing(ctx context.Context) {
 	for delay := firstRetry; ctx.Err() == nil; {
 		switch err := w.attempt(ctx); {
 		case err == nil:
@@ -141,6 +150,10 @@ func (w *worker) attempt(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if halts(err) {
+		err = fmt.Errorf("%w; the sink has halted: run ALTER SINK %s REPUBLISH, or create it again on a new topic", err, w.Name)
+	}
+	w.progress.moved(w.point.Cursors)
 	switch previous := w.progress.endAttempt(err); {
 	case halts(err):
 		w.logger.Error("sink has halted", "error", err)

@@ -11,7 +11,7 @@ import (
 // flush brings everything up to the present. One object that is failing does not
 // keep the others from it.
 func (c *call) flush() error {
-	c.noteSuspended(c.catalog.View().Within(nil))
+	c.noteSuspended(c.catalog.View().Within(nil, sql.Table, sql.DynamicTable, sql.Sink))
 	ids := idsOf(c.catalog.View().Within(nil, sql.Table))
 	return notReady(cmp.Or(c.sources.CatchUp(c.ctx, ids...), c.refreshes.RefreshAll(c.ctx), c.sinks.Flush(c.ctx)))
 }
@@ -31,6 +31,7 @@ func (c *call) refreshTables(s *sql.Refresh) error {
 			tables = append(tables, object)
 		}
 	}
+	c.noteSuspended(slices.DeleteFunc(view.Upstream(tables...), func(o *catalog.Object) bool { return o.Kind != sql.Table }))
 	if err := c.sources.CatchUp(c.ctx, idsOf(view.Upstream(tables...))...); err != nil {
 		return notReady(err)
 	}

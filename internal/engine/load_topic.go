@@ -152,7 +152,10 @@ func (l *loading) awaitSnapshot() error {
 		stalled := l.sources.CatchUp(l.ctx, l.object.ID)
 		snapshots, err := l.sources.Snapshots(l.object.ID)
 		i := slices.IndexFunc(snapshots, func(s ingest.Snapshot) bool { return s.ID == l.loaded.Snapshot })
-		_, exists := l.sources.Status(l.object.ID)
+		status, exists := l.sources.Status(l.object.ID)
+		if status.State == ingest.Suspended {
+			stalled = fmt.Errorf("%s is suspended until ALTER SOURCE %s RESUME", l.object, l.object.Path)
+		}
 		switch {
 		case i >= 0 && snapshots[i].State == ingest.Applied:
 			if l.loaded.Inserted, l.loaded.Deleted = snapshots[i].Inserted, snapshots[i].Deleted; snapshots[i].Reason != "" {

@@ -161,6 +161,10 @@ func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 		return "ALTER " + string(s.Kind), c.alterClustering(s)
 	case *sql.AlterDynamicTable:
 		return "ALTER DYNAMIC TABLE", c.alterDynamicTable(s)
+	case *sql.AlterSource:
+		return "ALTER SOURCE", c.alterSource(s)
+	case *sql.AlterSink:
+		return "ALTER SINK", c.alterSink(s)
 	case *sql.Flush:
 		return "FLUSH", c.flush()
 	case *sql.Verify:
@@ -185,6 +189,8 @@ func (c *call) resultColumns(statement sql.Statement) ([]types.Column, error) {
 		return c.queryColumns(s)
 	case *sql.Verify:
 		l = newVerification()
+	case *sql.AlterSource:
+		l = repairColumns(s)
 	case *sql.Explain:
 		l, err = c.explain(s)
 	case *sql.ExplainDynamicTable:

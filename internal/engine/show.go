@@ -45,6 +45,8 @@ func (c *call) show(s *sql.Show) (*listing, error) {
 		return showViews(matching(sql.View)), nil
 	case sql.ShowSinks:
 		return c.showSinks(view, matching(sql.Sink))
+	case sql.ShowSources:
+		return c.showSources(matching(sql.Table))
 	case sql.ShowRefreshes:
 		return c.showRefreshes(scope, pattern.MatchString), nil
 	case sql.ShowPrimaryKeys:
@@ -159,7 +161,7 @@ func showViews(objects []*catalog.Object) *listing {
 
 func (c *call) showSinks(view *catalog.View, objects []*catalog.Object) (*listing, error) {
 	l := newListing(`created_on:time name database_name schema_name source topic format key
-		state records:int lag_seconds:float published_on:time error comment`)
+		state records:int lag_seconds:float published_on:time error comment offsets:json`)
 	for _, o := range objects {
 		d, err := c.sinkOf(view, o)
 		if err != nil {
@@ -171,7 +173,8 @@ func (c *call) showSinks(view *catalog.View, objects []*catalog.Object) (*listin
 		}
 		status := c.sinks.Status(o.ID)
 		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], view.ByID(o.Inputs[0]).Path, d.Config.Topic, d.Config.Format,
-			orNull(strings.Join(key, ", ")), status.State, status.Records, status.Lag, status.PublishedAt, status.Err, orNull(o.Comment))
+			orNull(strings.Join(key, ", ")), status.State, status.Records, status.Lag, status.PublishedAt, status.Err, orNull(o.Comment),
+			offsetList(status.Offsets))
 	}
 	return l, nil
 }

@@ -2,12 +2,45 @@ package engine
 
 import (
 	"slices"
-	"strings"
+	"strconv"
 
+	"freshet/ingest"
 	"freshet/internal/catalog"
 	"freshet/internal/refresh"
 	"freshet/internal/sql"
+	"freshet/sink"
 )
+
+func (c *call) showSources(objects []*catalog.Object) (*listing, error) {
+	l := newListing(`created_on:time name database_name schema_name topic format state offsets:json end_offsets:json
+		lag_records:int lag_seconds:float records:int rejected:int error`)
+	for _, o := range objects {
+		s, found := c.sources.Status(o.ID)
+		if !found {
+			continue
+		}
+		source, err := sourceOf(o)
+		if err != nil {
+			return nil, err
+		}
+		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], source.Options.Topic, source.Options.Format, s.State,
+			offsetList(s.Offsets), offsetList(s.Ends), s.LagRecords, s.Lag, s.Records, s.Rejected, orNull(s.Error))
+	}
+	return l, nil
+}
+
+// offsetList returns a JSON array with an offset for each partition, or nil if none is known.
+func offsetList(offsets []int64) []byte {
+	if len(offsets) == 0 {
+		return nil
+	}
+	list := []byte{'['}
+	for _, offset := range offsets {
+		list = append(strconv.AppendInt(list, offset, 10), ',')
+	}
+	list[len(list)-1] = ']'
+	return list
+}
 
 // showRefreshes lists the unfinished refreshes of the tables within a scope whose names match.
 func (c *call) showRefreshes(scope catalog.Path, matches func(name string) bool) *listing {
@@ -42,11 +75,12 @@ func schedulingReason(object *catalog.Object, status refresh.Status) any {
 
 // noteSuspended tells the user which of some objects a statement does not bring up to date.
 func (c *call) noteSuspended(objects []*catalog.Object) {
+	suspended := c.refreshes.Suspended()
 	objects = slices.DeleteFunc(objects, func(o *catalog.Object) bool {
-		status, _ := c.refreshes.Status(o.ID)
-		return status.SuspendedBy == ""
+		source, _ := c.sources.Status(o.ID)
+		return !slices.Contains(suspended, o.ID) && source.State != ingest.Suspended && c.sinks.Status(o.ID).State != sink.Suspended
 	})
 	if len(objects) > 0 {
-		c.out.Notice(strings.Join([]string{"suspended, and left as they are:", names(objects)}, " "))
+		c.out.Notice("suspended, and so left behind: " + names(objects))
 	}
 }

@@ -98,6 +98,16 @@ func (m *Manager) SetSuspended(id uint64, suspended bool) error {
 	return nil
 }
 
+// Suspended returns the ids of the tables that are suspended, or read one that is.
+func (m *Manager) Suspended() (ids []uint64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for n := range m.suspensions() {
+		ids = append(ids, n.id)
+	}
+	return ids
+}
+
 // Cancel stops the running and queued refreshes of the table with a name, which may
 // still be being created, and waits for them. Statements that wait for them fail. The
 // scheduler then leaves the table and its readers alone for its lag, or cancelPause

@@ -1,0 +1,86 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// Alter returns the options with some set or, if unset, back at their defaults. It refuses
+// those that say what is read. The error for a bad option is an *OptionError.
+func (o Options) Alter(list []Option, unset bool) (Options, error) {
+	for i, option := range list {
+		var err error
+		switch name := strings.ToUpper(option.Name); {
+		case name == "START_AT":
+			err = errors.New("START_AT is only for CREATE; write ALTER SOURCE ... RESET OFFSETS TO")
+		case name == "TOPIC" || name == "PARTITIONS" || name == "VERSION_COLUMN":
+			err = fmt.Errorf("%s cannot be changed in place; write CREATE OR REPLACE TABLE", name)
+		case unset:
+			err = o.unset(name)
+		default:
+			err = o.set(name, option.Value)
+		}
+		if err != nil {
+			return Options{}, &OptionError{Index: i, Err: err}
+		}
+	}
+	return o, o.check()
+}
+
+func (o *Options) unset(name string) error {
+	defaults := defaultOptions()
+	texts := map[string]*string{
+		"TIMESTAMP_UNIT": &o.TimestampUnit, "DECIMAL_ENCODING": &o.DecimalEncoding, "SOURCE_TABLE": &o.SourceTable,
+		"UNAVAILABLE_VALUE_PLACEHOLDER": &o.Placeholder, "DEAD_LETTER_TOPIC": &o.DeadLetterTopic,
+	}
+	switch name {
+	case "FORMAT":
+		o.Format = defaults.Format
+	case "ON_ERROR":
+		o.StopOnError = false
+	case "SNAPSHOT_TIMEOUT":
+		o.SnapshotTimeout = defaults.SnapshotTimeout
+	case "ON_SCHEMA_CHANGE":
+		o.OnSchemaChange = defaults.OnSchemaChange
+	case "MERGE_UPDATE_COLUMNS":
+		o.MergeUpdateColumns = nil
+	case "MERGE_EXCLUDE_COLUMNS":
+		o.MergeExcludeColumns = nil
+	case "MAX_DELETE_PERCENT":
+		o.MaxDeletePercent = nil
+	default:
+		if texts[name] == nil {
+			return o.set(name, "") // which knows no such option either
+		}
+		*texts[name] = ""
+	}
+	return nil
+}
+
+// PrepareOptions fails unless a table that is defined as old can go on as d, which has
+// other options for itself or its columns. It creates a new dead letter topic.
+func (m *Manager) PrepareOptions(ctx context.Context, old, d Definition) error {
+	if old.counted() != d.counted() {
+		return fmt.Errorf("a table with no primary key cannot go from FORMAT = '%s' to '%s' in place; write CREATE OR REPLACE TABLE", old.Options.Format, d.Options.Format)
+	}
+	if err := d.Check(); err != nil || d.Options.DeadLetterTopic == old.Options.DeadLetterTopic {
+		return err
+	}
+	admin, err := m.adminClient()
+	if err != nil {
+		return err
+	}
+	return prepareTopics(ctx, admin, d.Options)
+}
+
+// ParseTime reads a timestamp as START_AT takes it.
+func ParseTime(text string) (time.Time, error) {
+	at, err := parseStart(text)
+	if err != nil || at < 0 {
+		return time.Time{}, fmt.Errorf("'%s' is not a timestamp such as '2026-05-01 12:00:00'", text)
+	}
+	return time.UnixMilli(at), nil
+}

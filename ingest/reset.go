@@ -1,0 +1,153 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"freshet/internal/kafka"
+	"freshet/state"
+)
+
+// Target is where Reset moves one partition, or all of them.
+type Target struct {
+	Partition int    // negative for all
+	Offset    int64  // negative if At says where
+	At        string // as START_AT takes it
+}
+
+// Move is what Reset did to a partition. From is -1 in a topic that was created again.
+type Move struct {
+	Partition int
+	From, To  int64
+}
+
+// Reset makes a table read on from other offsets, in its topic or in one that has
+// taken its name. The table keeps its rows.
+//
+// Open snapshots are abandoned. Whatever is read a second time takes effect a second
+// time: rejected records are judged afresh, and applied snapshots are applied again.
+func (m *Manager) Reset(ctx context.Context, id uint64, targets []Target) (moves []Move, err error) {
+	err = m.repair(id, func(s *source, st *step) error {
+		topic, err := kafka.LookupTopic(ctx, s.admin, s.topic)
+		if err != nil {
+			return err
+		}
+		recreated := !s.isOwnTopic(topic.ID)
+		from := slices.Repeat([]int64{-1}, int(topic.Partitions))
+		if !recreated {
+			clear(from)
+			copy(from, st.checkpoint.Offsets)
+		}
+		to, err := s.resolveTargets(ctx, topic, from, targets)
+		if err != nil {
+			return err
+		}
+		rewound := recreated
+		for partition := range to {
+			moves = append(moves, Move{partition, from[partition], to[partition]})
+			rewound = rewound || to[partition] < from[partition]
+		}
+		if !slices.Equal(from, to) {
+			if err := s.abandonOpen(st, "the table's offsets were reset", func(string) bool { return true }); err != nil {
+				return err
+			}
+		}
+		if rewound {
+			if err := s.forgetWhatWasRead(st, to, recreated); err != nil {
+				return err
+			}
+		}
+		st.checkpoint.TopicID, st.checkpoint.Offsets = topic.ID[:], to
+		if err := s.commitRepair(ctx, st); err != nil {
+			return err
+		}
+		s.topicID.Store(new(topic.ID[:]))
+		s.progress.forgetEnds()
+		s.log.Warn("offsets reset", "from", from, "to", to)
+		return nil
+	})
+	return moves, err
+}
+
+// resolveTargets returns the offset of each partition, which is from's unless a target names it.
+func (s *source) resolveTargets(ctx context.Context, topic kafka.Topic, from []int64, targets []Target) ([]int64, error) {
+	logs, err := kafka.Logs(ctx, s.admin, topic)
+	if err != nil {
+		return nil, err
+	}
+	to, named := slices.Clone(from), map[int]bool{}
+	for _, target := range targets {
+		switch {
+		case target.Partition >= len(to):
+			return nil, fmt.Errorf("topic %s has no partition %d", topic.Name, target.Partition)
+		case named[target.Partition]:
+			return nil, fmt.Errorf("partition %d is named twice", target.Partition)
+		case target.Partition < 0 && target.Offset >= 0 && len(to) > 1:
+			return nil, fmt.Errorf("topic %s has %d partitions, so an offset needs its partition: (0 = %d)", topic.Name, len(to), target.Offset)
+		}
+		named[target.Partition] = true
+		offsets := slices.Repeat([]int64{target.Offset}, len(to))
+		if target.Offset < 0 {
+			at, err := parseStart(target.At)
+			if err != nil {
+				return nil, fmt.Errorf("offsets are reset to EARLIEST, LATEST or a timestamp such as '2026-05-01 12:00:00', not '%s'", target.At)
+			}
+			if offsets, err = kafka.StartOffsets(ctx, s.admin, topic, at); err != nil {
+				return nil, err
+			}
+		}
+		for partition, log := range logs {
+			if target.Partition >= 0 && partition != target.Partition {
+				continue
+			}
+			if to[partition] = offsets[partition]; target.Offset >= 0 && (target.Offset < log.Start || target.Offset > log.End) {
+				return nil, fmt.Errorf("%s has the offsets from %d to %d, not %d", log, log.Start, log.End, target.Offset)
+			}
+		}
+	}
+	if slices.Contains(to, -1) {
+		return nil, errors.New("the topic was created again, so every partition needs a new offset")
+	}
+	return to, nil
+}
+
+// forgetWhatWasRead readies a step that takes the table back to earlier offsets, or to
+// another topic.
+func (s *source) forgetWhatWasRead(st *step, to []int64, recreated bool) error {
+	st.checkpoint.Fields.Times = nil
+	snapshots, err := loadSnapshots(s.config.State, s.definition.ID)
+	if err != nil {
+		return err
+	}
+	for _, snapshot := range snapshots {
+		abandoned, open := st.snapshots[snapshot.Number]
+		if open {
+			snapshot = abandoned
+		}
+		// One that was abandoned for what it is, or by the user, stays so.
+		if (open || recreated || snapshot.State == Applied) && !snapshot.Rewound {
+			snapshot.Rewound = true
+			st.snapshots[snapshot.Number] = snapshot
+		}
+	}
+	st.also = func(txn *state.Txn) error { return s.rewindRejections(txn, to, recreated) }
+	return nil
+}
+
+// rewindRejections deletes the rejected records that will be read again. Those of a topic
+// that is gone move out of the way of its namesake's.
+func (s *source) rewindRejections(txn *state.Txn, to []int64, recreated bool) error {
+	id := s.definition.ID
+	return scanRejections(s.config.State, id, func(r Rejection) error {
+		if r.Former || !recreated && r.Offset < to[r.Partition] {
+			return nil
+		}
+		txn.Delete(r.key(id))
+		if r.Former = recreated; !recreated {
+			return nil
+		}
+		return put(txn, r.key(id), r)
+	})
+}
