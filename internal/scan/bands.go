@@ -41,7 +41,7 @@ func cuts(all survey, order changelog.Field) (list []*changelog.Vector) {
 	}
 	var bounds []*changelog.Vector
 	for _, p := range all.partitions {
-		if b := p.Columns[0].Bounds; !p.Retracts && !b.IsNull(0) {
+		if b := p.Columns[0].Bounds; p.Weight > 0 && !b.IsNull(0) {
 			bounds = append(bounds, b)
 		}
 	}

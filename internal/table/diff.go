@@ -79,14 +79,18 @@ type differ struct {
 	old     *state.Cursor
 	oldMore bool
 
-	cell  // its key is nil before the first event
-	value []byte
-	out   *changelog.Decoder
+	arrivals *arrivals
+
+	cell       // its key is nil before the first event
+	events int // of that key
+	last   event
+	value  []byte
+	out    *changelog.Decoder
 }
 
 func (t *Table) identity() changelog.Layout {
 	if len(t.spec.Key) == 0 {
-		return changelog.Ascending(AllColumns(len(t.schema))...)
+		return changelog.Ascending(changelog.AllColumns(len(t.schema))...)
 	}
 	return changelog.Ascending(t.spec.Key...)
 }
@@ -110,13 +114,19 @@ func (w *Write) diff(events changelog.Stream, r resolver, overwrite bool) change
 		}
 		sorter := changelog.NewSorter(t.store.memory)
 		defer sorter.Close()
-		if err := sorter.AddAll(events.Until(w.ctx), layout); err != nil {
+		d.arrivals = &arrivals{table: t}
+		defer d.arrivals.close()
+		if err := sorter.AddAll(d.arrivals.watch(events.Until(w.ctx), r.positioned(), !overwrite || w.before.Rows() == 0), layout); err != nil {
 			return err
 		}
+		d.arrivals.begin()
 		if err := w.openIndex(); err != nil {
 			return err
 		}
-		return d.run(w.entries, sorter, overwrite)
+		if err := d.run(w.entries, sorter, overwrite); err != nil {
+			return err
+		}
+		return d.arrivals.finish(emit)
 	}
 }
 
@@ -155,6 +165,7 @@ func (d *differ) consume(entries *changelog.Entries) error {
 		if positioned {
 			e.position, e.rest = changelog.DecodeIntKey(e.rest)
 		}
+		d.events, d.last = d.events+1, e
 		if err := d.resolver.apply(&d.cell, e); err != nil {
 			return err
 		}
@@ -193,7 +204,14 @@ func (d *differ) finishKey() error {
 		row.Append(d.key, d.now.rest, 1)
 		return &DuplicateKeyError{Row: d.whole.DecodeAll(&row, d.table.schema)}
 	}
-	err := d.set(d.key, d.stored, d.now)
+	plain := d.events == 1 && d.stored.count == 0 && d.now.count > 0 && d.now.count == d.last.weight && bytes.Equal(d.now.rest, d.last.rest)
+	d.events = 0
+	var err error
+	if d.arrivals.take(d.key, d.now, plain) {
+		d.put(d.key, d.now)
+	} else {
+		err = d.set(d.key, d.stored, d.now)
+	}
 	if d.old != nil && d.stored.count > 0 {
 		d.oldMore = d.old.Next()
 	}
@@ -228,13 +246,17 @@ func (d *differ) set(key []byte, stored, now slot) error {
 	if insert > 0 && err == nil {
 		err = d.out.Add(key, now.rest, insert)
 	}
+	d.put(key, now)
+	return err
+}
+
+func (d *differ) put(key []byte, now slot) {
 	if now.count == 0 {
 		d.editor.Delete(key)
 	} else {
 		d.value = append(changelog.AppendIntKey(d.value[:0], now.count), now.rest...)
 		d.editor.Put(key, d.value)
 	}
-	return err
 }
 
 func (t *Table) decodeSlot(value []byte) slot {

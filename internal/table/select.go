@@ -164,11 +164,11 @@ func eagerly(partitions []*partition, read func(*partition) (*changelog.Batch, e
 
 // PartitionStats describes a micro-partition.
 type PartitionStats struct {
-	ID       uint64
-	Rows     int
-	Retracts bool  // its rows cancel those of others
-	Bytes    int64 // stored
-	Columns  []ColumnStats
+	ID      uint64
+	Rows    int
+	Weight  int64 // the sum of its rows' weights, which is negative if it retracts them
+	Bytes   int64 // stored
+	Columns []ColumnStats
 }
 
 // Stats describes the micro-partitions of the pinned version, in some columns.
@@ -183,7 +183,7 @@ func (p *Pin) Stats(columns []int) []PartitionStats {
 }
 
 func (t *Table) describe(p *partition, columns []int) PartitionStats {
-	return PartitionStats{ID: p.id, Rows: p.rows, Retracts: p.weight < 0, Bytes: p.bytes, Columns: t.stats(p, columns)}
+	return PartitionStats{ID: p.id, Rows: p.rows, Weight: p.weight, Bytes: p.bytes, Columns: t.stats(p, columns)}
 }
 
 // Inspect visits the micro-partitions of the pinned version on every core. The visitor
