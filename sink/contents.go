@@ -67,7 +67,8 @@ func (c *contents) release() {
 }
 
 // Retire drops a table that no sink reads any more: at once, or when the last
-// sink that still has to compare it with its replacement has done so.
+// sink that still has to compare it with its replacement has done so. A table
+// that is Kept by then is left alone.
 func (m *Manager) Retire(t *table.Table) error {
 	m.mu.Lock()
 	held := m.holds[t.ID()] > 0
@@ -75,7 +76,7 @@ func (m *Manager) Retire(t *table.Table) error {
 		m.retired[t.ID()] = true
 	}
 	m.mu.Unlock()
-	if held {
+	if held || m.Kept != nil && m.Kept(t.ID()) {
 		return nil
 	}
 	txn := m.State.Begin()

@@ -41,6 +41,8 @@ type Options struct {
 	Registry   *registry.Client      // nil if none is configured
 	Registerer prometheus.Registerer // nil for no metrics
 	Logger     *slog.Logger          // nil for no logging
+	// Kept, unless nil, reports whether a table is wanted even if no sink reads it.
+	Kept func(table uint64) bool
 }
 
 // Definition describes one sink.

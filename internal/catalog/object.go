@@ -71,6 +71,8 @@ type Object struct {
 	With json.RawMessage `json:"with,omitempty"`
 	// Clustering is set for a table or a dynamic table with a CLUSTER BY.
 	Clustering *Clustering `json:"clustering,omitempty"`
+	// RetentionDays is DATA_RETENTION_TIME_IN_DAYS, if that is set; see View.Retention.
+	RetentionDays *float64 `json:"retention_days,omitempty"`
 	// Dynamic is set for a dynamic table.
 	Dynamic *Dynamic `json:"dynamic,omitempty"`
 	// View is set for a view.

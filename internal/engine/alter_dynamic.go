@@ -72,6 +72,7 @@ func unsetDynamic(object *catalog.Object, given []sql.Property) error {
 	d := object.Dynamic
 	known := map[string]func(){
 		"COMMENT":                  func() { object.Comment = "" },
+		retentionProperty:          func() { object.RetentionDays = nil },
 		"REFRESH_MODE":             func() { d.RefreshMode = string(refresh.ModeAuto) },
 		"WAREHOUSE":                func() { d.Warehouse = defaultWarehouse },
 		"INITIALIZATION_WAREHOUSE": func() { d.InitializationWarehouse = "" },

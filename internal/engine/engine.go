@@ -3,7 +3,7 @@
 //
 // The catalog decides what exists. A definition takes effect with one commit of
 // the catalog: a new table is filled under a new id before that commit, and an
-// old one is deleted after it. Whatever a crash strands on either side has an
+// old one is shelved after it. Whatever a crash strands on either side has an
 // id that the catalog does not name, and is swept at the next start.
 package engine
 
@@ -72,6 +72,7 @@ type Engine struct {
 	sources    *ingest.Manager
 	refreshes  *refresh.Manager
 	sinks      *sink.Manager
+	shelf      shelf
 	claims     claims
 	sessions   atomic.Uint64 // how many have started
 	creating   sync.Mutex    // orders the commits of CREATE statements
@@ -118,6 +119,7 @@ func Open(o Options) (*Engine, error) {
 	})
 	e.sinks = sink.NewManager(sink.Options{
 		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registry: o.Registry, Registerer: o.Registerer, Logger: e.log,
+		Kept: e.keeps,
 	})
 	if err := e.resume(); err != nil {
 		return nil, errors.Join(err, e.Close())
@@ -130,6 +132,7 @@ func Open(o Options) (*Engine, error) {
 
 // Close stops all work and closes the stores. No statement may be running.
 func (e *Engine) Close() error {
+	e.shelf.close()
 	e.sources.Close()
 	e.mu.Lock()
 	clear(e.stored)
@@ -144,6 +147,9 @@ func (e *Engine) Close() error {
 // each reader must pin its versions again before the table store tidies up.
 func (e *Engine) resume() (err error) {
 	if e.catalog, err = catalog.Open(e.state); err != nil {
+		return err
+	}
+	if err := e.openShelf(); err != nil {
 		return err
 	}
 	if err := e.createDefaults(); err != nil {
@@ -165,6 +171,7 @@ func (e *Engine) resume() (err error) {
 	e.sources.Start()
 	e.refreshes.Start()
 	e.sinks.Start()
+	e.startPurging()
 	return nil
 }
 
@@ -190,7 +197,7 @@ func (e *Engine) createDefaults() (err error) {
 
 // commit makes a change of the catalog durable, together with the rest of txn.
 func (e *Engine) commit(txn *state.Txn, change catalog.Change) error {
-	if err := e.catalog.Stage(txn, change); err != nil {
+	if err := errors.Join(e.stageDropped(txn, change), e.catalog.Stage(txn, change)); err != nil {
 		return err
 	}
 	return txn.Commit()

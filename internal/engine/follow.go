@@ -92,7 +92,7 @@ func (f *following) followQuery(reader *catalog.Object) error {
 // lostInput returns the name of a column that a plan scans and its table loses, if any.
 func (f *following) lostInput(p *plan.Plan) (name string) {
 	plan.Walk(p.Root, func(node plan.Node) {
-		if scan, ok := node.(*plan.Scan); ok && name == "" {
+		if scan, ok := node.(*plan.Scan); ok && scan.Past == nil && name == "" {
 			name = lostColumn(f.before.ByID(scan.Table), f.after.ByID(scan.Table), scan.Select)
 		}
 	})

@@ -47,6 +47,8 @@ func (l *listing) add(values ...any) {
 			column.AppendInt(int64(v))
 		case int64:
 			column.AppendInt(v)
+		case float64:
+			column.AppendFloat(v)
 		case time.Duration:
 			column.AppendFloat(v.Seconds())
 		case bool:

@@ -51,6 +51,7 @@ func (e *Engine) resumeObject(view *catalog.View, object *catalog.Object) error 
 
 // activate does what has to wait until the catalog names an object.
 func (e *Engine) activate(object *catalog.Object) error {
+	e.applyRetention(object)
 	switch object.Kind {
 	case sql.Warehouse:
 		workers, err := refresh.Workers(object.Size)
@@ -79,8 +80,8 @@ func (e *Engine) discardAll(view *catalog.View, objects []*catalog.Object) {
 	}
 }
 
-// discard stops an object that the catalog does not name, and deletes its data.
-// What it fails to delete is swept at the next start.
+// discard stops an object that the catalog does not name, and shelves its data for
+// UNDROP or else deletes it. What it fails to delete is swept at the next start.
 func (e *Engine) discard(object *catalog.Object) {
 	e.mu.Lock()
 	rows, withdraw := e.stored[object.ID], e.demands[object.ID]
@@ -94,8 +95,12 @@ func (e *Engine) discard(object *catalog.Object) {
 		return
 	}
 	e.refreshes.Remove(object.ID)
-	if err := errors.Join(e.sources.Remove(object.ID), e.sinks.Retire(rows)); err != nil {
-		e.log.Error("cannot delete a dropped table's data", "table", object.Path.String(), "error", err)
+	kept, err := e.shelve(object, rows)
+	if !kept {
+		err = errors.Join(e.sources.Remove(object.ID), e.sinks.Retire(rows))
+	}
+	if err != nil {
+		e.log.Error("cannot put away a dropped table's data", "table", object.Path.String(), "error", err)
 	}
 }
 

@@ -26,7 +26,7 @@ type properties map[string]setter
 func containerProperties() properties {
 	return properties{
 		"COMMENT":                         setComment,
-		"DATA_RETENTION_TIME_IN_DAYS":     unsupported,
+		retentionProperty:                 setRetention,
 		"MAX_DATA_EXTENSION_TIME_IN_DAYS": ignoreCount,
 	}
 }
@@ -89,8 +89,6 @@ func applyProperties(object *catalog.Object, given []sql.Property, known propert
 	}
 	return nil
 }
-
-func unsupported(_ *catalog.Object, p sql.Property) error { return sql.Unsupported(p.Pos, p.Name) }
 
 // keyword returns the choice that a property's value is, in either case.
 func keyword(p sql.Property, choices ...string) (string, error) {

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -59,7 +60,13 @@ func (c *call) read(bind binder) (*reading, error) {
 		}
 		// No pins means that a table was dropped, replaced or altered just now.
 		if pins, ok := c.pin(view, ids); ok {
-			return c.isolate(view, &reading{plan: p, pins: pins})
+			r, err := c.isolate(view, &reading{plan: p, pins: pins})
+			if err == nil {
+				err = c.pinPasts(view, r)
+			}
+			if !errors.Is(err, errMoved) {
+				return choose(err == nil, r, nil), err
+			}
 		}
 		if err := c.ctx.Err(); err != nil {
 			return nil, err
@@ -67,10 +74,10 @@ func (c *call) read(bind binder) (*reading, error) {
 	}
 }
 
-// scanned returns the id of each table that a plan scans, once.
+// scanned returns the id of each table whose present rows a plan scans, once.
 func scanned(p *plan.Plan) (ids []uint64) {
 	plan.Walk(p.Root, func(node plan.Node) {
-		if n, ok := node.(*plan.Scan); ok && !slices.Contains(ids, n.Table) {
+		if n, ok := node.(*plan.Scan); ok && n.Past == nil && !slices.Contains(ids, n.Table) {
 			ids = append(ids, n.Table)
 		}
 	})

@@ -151,6 +151,12 @@ func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 		return "CREATE SINK", c.createSink(s)
 	case *sql.Drop:
 		return "DROP " + string(s.Kind), c.drop(s)
+	case *sql.Clone:
+		return "CREATE " + string(s.Kind), c.clone(s)
+	case *sql.Undrop:
+		return "UNDROP " + string(s.Kind), c.undrop(s)
+	case *sql.AlterProperties:
+		return "ALTER " + string(s.Kind), c.alterProperties(s)
 	case *sql.Use:
 		return "USE", c.use(s)
 	case *sql.Set:

@@ -30,15 +30,20 @@ func (c *call) show(s *sql.Show) (*listing, error) {
 	matching := func(kinds ...sql.Kind) []*catalog.Object {
 		return slices.DeleteFunc(view.Within(scope, kinds...), func(o *catalog.Object) bool { return !pattern.MatchString(o.Path.Name()) })
 	}
+	retained := func(list func([]*catalog.Object) (*listing, error), kinds ...sql.Kind) (*listing, error) {
+		return c.showRetained(s, matching(kinds...), list, func(o *catalog.Object) bool {
+			return slices.Contains(kinds, o.Kind) && scope.Contains(o.Path) && pattern.MatchString(o.Path.Name())
+		})
+	}
 	switch s.Listing {
 	case sql.ShowDatabases:
-		return c.showDatabases(matching(sql.Database)), nil
+		return retained(func(o []*catalog.Object) (*listing, error) { return c.showDatabases(o), nil }, sql.Database)
 	case sql.ShowSchemas:
-		return c.showSchemas(matching(sql.Schema)), nil
+		return retained(func(o []*catalog.Object) (*listing, error) { return c.showSchemas(o), nil }, sql.Schema)
 	case sql.ShowWarehouses:
 		return c.showWarehouses(matching(sql.Warehouse))
 	case sql.ShowTables:
-		return c.showTables(matching(sql.Table, sql.DynamicTable))
+		return retained(c.showTables, sql.Table, sql.DynamicTable)
 	case sql.ShowDynamicTables:
 		return c.showDynamicTables(matching(sql.DynamicTable)), nil
 	case sql.ShowViews:
@@ -124,9 +129,9 @@ func (c *call) showTables(objects []*catalog.Object) (*listing, error) {
 	return l, nil
 }
 
-// size returns how large a table is, or zeros if it has just been dropped.
+// size returns how large a table is, or zeros if it has just been deleted.
 func (e *Engine) size(object *catalog.Object) (rows, bytes int64) {
-	if stored := e.storage(object.ID); stored != nil {
+	if stored := e.anyRows(object.ID); stored != nil {
 		return stored.Rows(), stored.Bytes()
 	}
 	return 0, 0

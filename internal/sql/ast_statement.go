@@ -268,6 +268,7 @@ const Account Kind = "ACCOUNT"
 type Show struct {
 	Span
 	Listing Listing
+	History bool   // dropped tables, schemas or databases too
 	Like    string // "%" when there is no LIKE
 	// In is Account, Database, Schema, Table, or empty without IN. For a bare
 	// IN name it is Table for keys, Database for schemas, and otherwise Schema.

@@ -50,7 +50,9 @@ func (p *parser) create() Statement {
 		}
 	}
 	c.Name = p.objectName(kind)
-	p.refuse("CREATE ... %s", "CLONE")
+	if p.at("CLONE") {
+		return p.clone(kind, c)
+	}
 	switch kind {
 	case Table:
 		return p.createTable(c)
@@ -175,6 +177,9 @@ func (p *parser) alter() Statement {
 	ifExists := p.accept("IF", "EXISTS")
 	if (kind == Table || kind == DynamicTable) && p.atClustering() {
 		return p.alterClustering(kind, ifExists)
+	}
+	if p.atProperties(kind) {
+		return p.alterProperties(kind, ifExists)
 	}
 	switch kind {
 	case Warehouse:

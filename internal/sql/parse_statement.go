@@ -34,6 +34,8 @@ func (p *parser) statement() Statement {
 		return p.create()
 	case p.accept("DROP"):
 		return p.drop()
+	case p.accept("UNDROP"):
+		return p.undrop()
 	case p.accept("ALTER"):
 		return p.alter()
 	case p.accept("INSERT"):
@@ -71,7 +73,7 @@ func (p *parser) statement() Statement {
 		p.refuse("EXPLAIN %s", "ANALYZE", "USING", "INSERT", "UPDATE", "DELETE", "CREATE")
 		return &Explain{Query: p.query()}
 	}
-	p.refuse("%s", "DECLARE", "EXECUTE", "CALL", "GRANT", "REVOKE", "COPY", "UNDROP", "UNSET", "COMMENT", "PREPARE")
+	p.refuse("%s", "DECLARE", "EXECUTE", "CALL", "GRANT", "REVOKE", "COPY", "UNSET", "COMMENT", "PREPARE")
 	p.expected("a statement")
 	return nil
 }
@@ -105,6 +107,9 @@ func (p *parser) set() Statement {
 
 func (p *parser) show() Statement {
 	s := &Show{Listing: p.listing(), Like: "%"}
+	if s.Listing == ShowTables || s.Listing == ShowSchemas || s.Listing == ShowDatabases {
+		s.History = p.accept("HISTORY")
+	}
 	if p.accept("LIKE") {
 		s.Like = p.stringLiteral()
 	}
