@@ -92,11 +92,11 @@ func (b *binder) relation(pos sql.Pos, table *Relation) (Node, error) {
 		return b.view(pos, table)
 	case b.past != nil:
 		return b.pastScan(pos, table)
+	case b.Dynamic && (table.Rows != nil || table.Computed):
+		return nil, sql.Errorf(pos, "a dynamic table cannot read a system view")
 	case table.Rows == nil:
 		b.tables[table.ID] = table
-		return &Scan{Output: Output{table.Columns}, Table: table.ID, Name: table.Name, Select: sequence(len(table.Columns))}, nil
-	case b.Dynamic:
-		return nil, sql.Errorf(pos, "a dynamic table cannot read a system view")
+		return &Scan{Output: Output{table.Columns}, Table: table.ID, Name: table.Name, Select: sequence(len(table.Columns)), Computed: table.Computed}, nil
 	}
 	return &Values{Output: Output{table.Columns}, Rows: table.Rows}, nil
 }

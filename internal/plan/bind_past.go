@@ -127,7 +127,7 @@ func (b *binder) travel(s *sql.TableName, table *Relation) (Node, error) {
 // pastScan scans a table at b.past. Its key and NOT NULL may be newer than those
 // rows, so the plan relies on neither.
 func (b *binder) pastScan(pos sql.Pos, table *Relation) (Node, error) {
-	if table.Rows != nil {
+	if table.Rows != nil || table.Computed {
 		return nil, sql.Errorf(pos, "the system view %s has no past", table.Name)
 	}
 	past, columns := *b.past, nullable(table.Columns)

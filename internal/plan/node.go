@@ -45,6 +45,8 @@ type Scan struct {
 	Name   string // its qualified name
 	Select []int  // the table's column behind each output column
 	Past   *Past  // nil for the present
+	// Computed says that it scans no table, but the Relation with that id.
+	Computed bool
 }
 
 // Values yields rows that were known when the query was bound.

@@ -32,6 +32,8 @@ type Relation struct {
 	// Defaults is empty, or holds each column's sql.ColumnDef.Default.
 	Defaults []string
 	Rows     *changelog.Batch
+	// Computed marks a system view whose rows are only worked out as it is scanned.
+	Computed bool
 	View     *View // the other fields but Name are then unused
 }
 
