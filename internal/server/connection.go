@@ -25,10 +25,13 @@ const (
 	writeBuffer     = 64 << 10
 	startupTimeout  = time.Minute
 	farewellTimeout = time.Second // how long a client that is not reading can delay a shutdown
+
+	protocolExtension = "_pq_." // starts the name of such a start-up parameter
 )
 
 var (
 	errCanceled     = errors.New("the statement was canceled")
+	errTimeout      = errors.New("the statement was canceled because it ran longer than statement_timeout")
 	errDisconnected = errors.New("the client disconnected")
 )
 
@@ -39,6 +42,8 @@ type connection struct {
 	key     pgproto3.BackendKeyData
 	session *engine.Session
 	codecs  *pgtype.Map
+	quoting quoting
+	told    map[string]string // the settings as the client last heard them
 
 	statements map[string]*prepared
 	portals    map[string]*portal
@@ -65,7 +70,7 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 	})
 	c := &connection{
 		in: pgproto3.NewBackend(received, nil), out: bufio.NewWriterSize(socket, writeBuffer), codecs: pgtype.NewMap(),
-		statements: map[string]*prepared{}, portals: map[string]*portal{},
+		statements: map[string]*prepared{}, portals: map[string]*portal{}, told: map[string]string{},
 	}
 	c.in.SetMaxBodyLen(maxMessageBytes)
 	defer func() {
@@ -88,8 +93,10 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 		p.register(c)
 		defer p.unregister(c)
 		c.session = p.engine.NewSession(startup.Parameters["user"], startup.Parameters["database"])
-		c.greet(startup)
-		err = c.converse(ctx)
+		if err = c.configure(startup.Parameters); err == nil {
+			c.greet(startup)
+			err = c.converse(ctx)
+		}
 	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -115,6 +122,7 @@ func (p *Postgres) awaitStartup(c *connection) (*pgproto3.StartupMessage, error)
 			p.cancel(m)
 			return nil, nil
 		}
+		c.quoting.guarded = true
 		_ = c.out.WriteByte('N')
 		if err := c.out.Flush(); err != nil {
 			return nil, err
@@ -125,7 +133,7 @@ func (p *Postgres) awaitStartup(c *connection) (*pgproto3.StartupMessage, error)
 func (c *connection) greet(startup *pgproto3.StartupMessage) {
 	var extensions []string
 	for name := range startup.Parameters {
-		if strings.HasPrefix(name, "_pq_.") {
+		if strings.HasPrefix(name, protocolExtension) {
 			extensions = append(extensions, name)
 		}
 	}
@@ -133,17 +141,7 @@ func (c *connection) greet(startup *pgproto3.StartupMessage) {
 		c.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
 	}
 	c.send(&pgproto3.AuthenticationOk{})
-	for _, status := range []pgproto3.ParameterStatus{
-		{Name: "server_version", Value: "16.0 (Freshet)"},
-		{Name: "server_encoding", Value: "UTF8"},
-		{Name: "client_encoding", Value: "UTF8"},
-		{Name: "DateStyle", Value: "ISO, MDY"},
-		{Name: "TimeZone", Value: "UTC"},
-		{Name: "integer_datetimes", Value: "on"},
-		{Name: "standard_conforming_strings", Value: "on"}, // pgx runs no script without it
-	} {
-		c.send(&status)
-	}
+	c.reportSettings()
 	c.send(&c.key)
 }
 
@@ -165,7 +163,7 @@ func (c *connection) converse(ctx context.Context) error {
 			err = c.ready()
 		case *pgproto3.Query:
 			if !c.skipping {
-				c.closePortals()
+				c.closePortal("")
 				c.runScript(ctx, m.String)
 				if err = ctx.Err(); err == nil {
 					err = c.ready()
@@ -181,15 +179,18 @@ func (c *connection) converse(ctx context.Context) error {
 	return err
 }
 
-// ready ends an exchange. There are no transactions for a portal to outlive it in.
+// ready ends an exchange, which portals outlive only inside a transaction.
 func (c *connection) ready() error {
-	c.closePortals()
+	if c.session.TransactionStatus() != engine.TransactionOpen {
+		c.closePortals()
+	}
+	c.reportSettings()
 	c.send(&pgproto3.ReadyForQuery{TxStatus: byte(c.session.TransactionStatus())})
 	return c.out.Flush()
 }
 
-// runScript runs statements one by one, each committing by itself, up to the
-// first that fails. A syntax error anywhere runs none of them.
+// runScript runs statements one by one, up to the first that fails. Outside a
+// transaction each commits by itself. A syntax error anywhere runs none of them.
 func (c *connection) runScript(ctx context.Context, script string) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -198,20 +199,48 @@ func (c *connection) runScript(ctx context.Context, script string) {
 	if c.serveRequest(ctx, script) {
 		return
 	}
-	statements, err := sql.Parse(script)
+	if err := c.checkQuoting(script); err != nil {
+		c.report(err, "")
+		return
+	}
+	statements, source, err := parse(c.session, script)
 	if err == nil && len(statements) == 0 {
 		c.send(&pgproto3.EmptyQueryResponse{})
 	}
 	for _, statement := range statements {
+		c.closePortalsBefore(statement)
 		var tag string
-		if tag, err = c.session.Execute(ctx, statement, nil, &result{connection: c, ctx: ctx}); err != nil {
+		stop := limitTime(c.session, cancel)
+		tag, err = c.session.Execute(ctx, statement, nil, &result{connection: c, ctx: ctx})
+		if stop(); err == nil {
+			err = c.complete(statement, tag)
+		}
+		if err != nil {
 			break
 		}
-		c.send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
 	}
 	if err != nil {
-		c.report(err, script)
+		c.report(err, source)
 	}
+}
+
+// complete finishes a statement that the engine has run.
+func (c *connection) complete(statement sql.Statement, tag string) error {
+	err := c.tidy(statement)
+	if err == nil {
+		c.send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
+	}
+	return err
+}
+
+// limitTime cancels a statement at the session's statement_timeout, unless stop is called first.
+func limitTime(session *engine.Session, cancel context.CancelCauseFunc) (stop func()) {
+	limit := session.StatementTimeout()
+	if limit == 0 {
+		return func() {}
+	}
+	timer := time.AfterFunc(limit, func() { cancel(errTimeout) })
+	return func() { timer.Stop() }
 }
 
 // interrupt cancels the running statement, if there is one.

@@ -9,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"freshet/internal/engine"
-	"freshet/internal/sql"
 )
 
 // The SQLSTATEs of failures that are the protocol's own.
@@ -34,18 +33,11 @@ func (c *connection) report(err error, script string) {
 	if errors.Is(err, errShutdown) {
 		return // the farewell says so
 	}
-	response := &pgproto3.ErrorResponse{Severity: "ERROR", SeverityUnlocalized: "ERROR", Code: engine.Code(err), Message: err.Error()}
-	if errors.Is(err, errCanceled) {
-		response.Code = queryCanceled
+	f := explain(err)
+	response := &pgproto3.ErrorResponse{Severity: "ERROR", SeverityUnlocalized: "ERROR", Code: f.code, Message: cString(f.message), Hint: cString(f.hint)}
+	if f.pos.Line > 0 && script != "" && f.pos.Offset <= len(script) {
+		response.Position = int32(utf8.RuneCountInString(script[:f.pos.Offset])) + 1
 	}
-	// A position that is buried in a longer message belongs to some other text.
-	if placed, ok := errors.AsType[*sql.Error](err); ok && placed.Error() == response.Message {
-		response.Message, response.Hint = placed.Message, placed.Hint
-		if placed.Pos.Line > 0 && placed.Pos.Offset <= len(script) {
-			response.Position = int32(utf8.RuneCountInString(script[:placed.Pos.Offset])) + 1
-		}
-	}
-	response.Message, response.Hint = cString(response.Message), cString(response.Hint)
 	c.send(response)
 }
 
@@ -54,6 +46,8 @@ func farewell(err error) *pgproto3.ErrorResponse {
 	code := protocolViolation
 	if errors.Is(err, errShutdown) {
 		code = adminShutdown
+	} else if coded, ok := errors.AsType[*engine.Error](err); ok {
+		code = coded.Code
 	}
 	return &pgproto3.ErrorResponse{Severity: "FATAL", SeverityUnlocalized: "FATAL", Code: code, Message: cString(err.Error())}
 }

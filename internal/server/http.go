@@ -8,7 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
-	"sync/atomic"
+	"sync"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -24,11 +24,13 @@ type HTTPOptions struct {
 	Logger  *slog.Logger
 }
 
-// HTTP serves /healthz, /readyz and /metrics.
+// HTTP serves /healthz, /readyz, /metrics and /v1/sql.
 type HTTP struct {
 	server *http.Server
-	ready  atomic.Bool
 	ended  chan error
+
+	mu  sync.Mutex
+	sql *sqlEndpoint // nil unless SQL is being served
 }
 
 // ServeHTTP serves requests from listener, which it takes over, until Close.
@@ -39,6 +41,7 @@ func ServeHTTP(listener net.Listener, o HTTPOptions) *HTTP {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.HandleFunc("GET /readyz", h.serveReadiness)
+	mux.HandleFunc("POST /v1/sql", h.serveSQL)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Metrics, promhttp.HandlerOpts{ErrorLog: errorLog, ErrorHandling: promhttp.ContinueOnError}))
 	if o.Pprof {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
@@ -51,11 +54,11 @@ func ServeHTTP(listener net.Listener, o HTTPOptions) *HTTP {
 	return h
 }
 
-// SetReady says whether SQL is being served.
-func (h *HTTP) SetReady(ready bool) { h.ready.Store(ready) }
-
 func (h *HTTP) serveReadiness(w http.ResponseWriter, _ *http.Request) {
-	if !h.ready.Load() {
+	h.mu.Lock()
+	ready := h.sql != nil
+	h.mu.Unlock()
+	if !ready {
 		http.Error(w, "SQL is not being served", http.StatusServiceUnavailable)
 		return
 	}

@@ -1,5 +1,5 @@
-// Package server owns Freshet's network faces: the Postgres protocol, which
-// carries statements to the engine, and HTTP, for health checks and metrics.
+// Package server owns Freshet's network faces: the Postgres protocol and HTTP,
+// which carry statements to the engine, and health checks and metrics.
 package server
 
 import (

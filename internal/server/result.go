@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"freshet/changelog"
+	"freshet/internal/pgcatalog"
 	"freshet/internal/types"
 )
 
@@ -42,7 +43,7 @@ func (r *result) Columns(columns []types.Column) error {
 	// A parameter's value may settle a type that Describe had to guess; such a
 	// column is converted. Any other difference means that a table was replaced.
 	agree := func(a, b types.Column) bool {
-		return a.Name == b.Name && (oidOf(a.Type) == oidOf(b.Type) || len(r.portal.parameters) > 0)
+		return a.Name == b.Name && (pgcatalog.TypeOID(a.Type) == pgcatalog.TypeOID(b.Type) || len(r.portal.parameters) > 0)
 	}
 	if !slices.EqualFunc(columns, expected, agree) {
 		return refuse(notSupported, "the statement's columns changed after it was prepared; prepare it again")
@@ -52,7 +53,7 @@ func (r *result) Columns(columns []types.Column) error {
 		return err
 	}
 	for i, column := range columns {
-		r.encoders = append(r.encoders, newEncoder(r.connection.codecs, column.Type, oidOf(expected[i].Type), formats[i]))
+		r.encoders = append(r.encoders, newEncoder(r.connection.codecs, column.Type, pgcatalog.TypeOID(expected[i].Type), formats[i]))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"freshet/changelog"
 	"freshet/internal/engine"
 	"freshet/internal/expr"
+	"freshet/internal/pgcatalog"
 	"freshet/internal/types"
 )
 
@@ -22,31 +23,15 @@ const (
 	epochMicros = epochDays * 86400 * 1_000_000
 )
 
-// int8Digits is the most digits that always fit Postgres's bigint.
-const int8Digits = 18
-
-// oidOf returns the Postgres type that a SQL type is served as.
-func oidOf(t types.Type) uint32 {
-	if t.Kind == types.Number && t.Scale == 0 && t.Precision <= int8Digits {
-		return pgtype.Int8OID
-	}
-	return [...]uint32{
-		types.Null: pgtype.TextOID, types.Boolean: pgtype.BoolOID, types.Number: pgtype.NumericOID,
-		types.Float: pgtype.Float8OID, types.Varchar: pgtype.TextOID, types.Date: pgtype.DateOID,
-		types.Time: pgtype.TimeOID, types.Timestamp: pgtype.TimestampOID, types.TimestampTZ: pgtype.TimestamptzOID,
-		types.Variant: pgtype.JSONOID,
-	}[t.Kind]
-}
-
 // kindOf returns the kind of a parameter that a client declared as a Postgres
 // type. Whatever has no counterpart is text.
 func kindOf(oid uint32) types.Kind {
 	switch oid {
-	case 0, pgtype.UnknownOID:
+	case 0:
 		return types.Null
 	case pgtype.BoolOID:
 		return types.Boolean
-	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.NumericOID:
+	case pgtype.Int2OID, pgtype.Int4OID, pgtype.Int8OID, pgtype.OIDOID, pgtype.NumericOID:
 		return types.Number
 	case pgtype.Float4OID, pgtype.Float8OID:
 		return types.Float
@@ -65,27 +50,20 @@ func kindOf(oid uint32) types.Kind {
 }
 
 func describeColumn(column types.Column, format int16) pgproto3.FieldDescription {
-	field := pgproto3.FieldDescription{
-		Name: []byte(cString(column.Name)), DataTypeOID: oidOf(column.Type), DataTypeSize: 8, TypeModifier: -1, Format: format,
+	size, modifier := pgcatalog.TypeShape(column.Type)
+	return pgproto3.FieldDescription{
+		Name: []byte(cString(column.Name)), DataTypeOID: pgcatalog.TypeOID(column.Type), DataTypeSize: int16(size), TypeModifier: int32(modifier), Format: format,
 	}
-	switch field.DataTypeOID {
-	case pgtype.BoolOID:
-		field.DataTypeSize = 1
-	case pgtype.DateOID:
-		field.DataTypeSize = 4
-	case pgtype.TextOID, pgtype.JSONOID:
-		field.DataTypeSize = -1
-	case pgtype.NumericOID:
-		field.DataTypeSize, field.TypeModifier = -1, int32(column.Type.Precision<<16|column.Type.Scale)+4
-	}
-	return field
 }
 
 func decodeParameter(codecs *pgtype.Map, oid uint32, format int16, value []byte) (p engine.Parameter, err error) {
 	p = engine.Parameter{Kind: kindOf(oid), Null: value == nil}
+	if oid == pgtype.ByteaOID && !p.Null {
+		return p, errors.New("there is no type for bytes; send text")
+	}
 	if format == pgtype.BinaryFormatCode && !p.Null {
 		if p.Kind == types.Null {
-			return p, errors.New("a value in binary format needs a declared type")
+			return p, errors.New("a value in binary format needs a type; declare one, or cast the parameter")
 		}
 		if value, err = transcode(codecs, []byte{}, oid, value, format, pgtype.TextFormatCode); err != nil {
 			return p, err
@@ -126,7 +104,7 @@ func newEncoder(codecs *pgtype.Map, t types.Type, oid uint32, format int16) enco
 		return appendText
 	case oid == pgtype.NumericOID && t.Kind == types.Number:
 		return appendNumeric
-	case oid != oidOf(t):
+	case oid != pgcatalog.TypeOID(t):
 		return func(dst []byte, v *changelog.Vector, i int) ([]byte, error) {
 			return transcode(codecs, dst, oid, expr.AppendText([]byte{}, v, i), pgtype.TextFormatCode, format)
 		}

@@ -1,0 +1,58 @@
+package engine
+
+import (
+	"context"
+
+	"freshet/internal/plan"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// ParameterTypes returns the type that each parameter takes from its first telling use in a
+// statement, or the zero type. Give a NULL for each, of the kind that the client declared.
+// It changes nothing, and leaves it to Execute to report what is wrong with the statement.
+func (s *Session) ParameterTypes(statement sql.Statement, nulls []Parameter) []types.Type {
+	inferred := make([]types.Type, len(nulls))
+	_ = s.run(context.Background(), nulls, nil, func(c *call) error {
+		_ = c.bindOnly(statement, func(number int, t types.Type) {
+			if inferred[number-1].Kind == types.Null {
+				inferred[number-1] = t
+			}
+		})
+		return nil
+	})
+	return inferred
+}
+
+func (c *call) bindOnly(statement sql.Statement, infer func(int, types.Type)) error {
+	o := c.options(c.catalog.View())
+	o.Infer = infer
+	switch s := statement.(type) {
+	case *sql.Select:
+		_, err := plan.Bind(s.Query, o)
+		return err
+	case *sql.Insert:
+		if s.Deleting != nil {
+			return bindChange(s, s.Table, o, plan.BindReplace)
+		}
+		return bindChange(s, s.Table, o, plan.BindInsert)
+	case *sql.Merge:
+		return bindChange(s, s.Table, o, plan.BindMerge)
+	case *sql.Update:
+		if s.From != nil {
+			return bindChange(s, s.Table, o, plan.BindUpdateFrom)
+		}
+		return bindChange(s, s.Table, o, plan.BindUpdate)
+	case *sql.Delete:
+		return bindChange(s, s.Table, o, plan.BindDelete)
+	}
+	return nil
+}
+
+func bindChange[S, P any](statement S, target sql.Name, o plan.Options, bind func(S, *plan.Relation, plan.Options) (P, error)) error {
+	table, err := o.Resolver.Table(target)
+	if err == nil && table.View == nil {
+		_, err = bind(statement, table, o)
+	}
+	return err
+}

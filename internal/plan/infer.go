@@ -1,0 +1,52 @@
+package plan
+
+import (
+	"slices"
+	"strings"
+
+	"freshet/internal/expr"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// infer reports that e, if it is a bare parameter, is used as a value of type t.
+func (b *binder) infer(e sql.Expr, t types.Type) {
+	if parameter, ok := e.(*sql.Parameter); ok && b.Infer != nil && t.Kind != types.Null {
+		b.Infer(parameter.Number, t)
+	}
+}
+
+// inferArguments finds the type of each parameter among a call's arguments, by binding
+// the call with a column of text in its place and looking at what that is converted to.
+func (b *binder) inferArguments(call *sql.Call, args []expr.Expr) {
+	if b.Infer == nil || strings.HasPrefix(strings.TrimPrefix(call.Name, "TRY_"), "TO_") { // conversions take any type
+		return
+	}
+	const unused = 1 << 20 // no row has so many columns
+	probes := slices.Clone(args)
+	for i, arg := range call.Args {
+		if parameter, ok := arg.(*sql.Parameter); ok && args[i].Type().Kind == types.Null {
+			probes[i] = expr.Column(unused+parameter.Number, types.Of(types.Varchar))
+		}
+	}
+	bound, err := expr.Call(call.Name, probes...)
+	if err != nil {
+		return
+	}
+	var visit func(e expr.Expr, as types.Type)
+	visit = func(e expr.Expr, as types.Type) {
+		// Anything converts to VARIANT, so that says nothing.
+		if column, ok := expr.AsColumn(e); ok && column > unused && as.Kind != types.Variant {
+			b.Infer(column-unused, as)
+		}
+		name, parts := expr.Parts(e)
+		for _, part := range parts {
+			if name == "CAST" {
+				visit(part, e.Type())
+			} else {
+				visit(part, part.Type())
+			}
+		}
+	}
+	visit(bound, bound.Type())
+}

@@ -1,0 +1,232 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"freshet/internal/arrowio"
+	"freshet/internal/engine"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+const (
+	maxRequestBytes = 16 << 20
+	httpUser        = "freshet"
+
+	requestTooLarge   = "54000"
+	activeTransaction = "25001"
+	cannotConnectNow  = "57P03"
+)
+
+// sqlRequest is the body of POST /v1/sql, if that is JSON. Any other body is the SQL alone.
+type sqlRequest struct {
+	SQL              string            `json:"sql"`
+	Parameters       []json.RawMessage `json:"parameters"`
+	Database         string            `json:"database"`
+	Schema           string            `json:"schema"`
+	Timeout          string            `json:"timeout"`
+	NumbersAsStrings bool              `json:"numbers_as_strings"`
+}
+
+// answer writes the outcome of a request in one format.
+type answer interface {
+	engine.Output
+	// begin and end surround each statement. End is not called for one that fails.
+	begin(last bool)
+	end(tag string) error
+	// finish completes the body. It is told of a failure only if part of the body has been sent.
+	finish(*failure)
+}
+
+// sqlEndpoint serves POST /v1/sql. Each request has a session of its own.
+type sqlEndpoint struct {
+	engine *engine.Engine
+	ctx    context.Context // ends when the engine is withdrawn
+	stop   context.CancelCauseFunc
+	using  sync.WaitGroup
+}
+
+// ServeSQL makes the server ready, and runs the SQL of requests on e until stop is called.
+// That cancels running statements, and returns once no request uses the engine.
+func (h *HTTP) ServeSQL(e *engine.Engine) (stop func()) {
+	endpoint := &sqlEndpoint{engine: e}
+	endpoint.ctx, endpoint.stop = context.WithCancelCause(context.Background())
+	h.setEndpoint(endpoint)
+	return func() {
+		h.setEndpoint(nil)
+		endpoint.stop(errShutdown)
+		endpoint.using.Wait()
+	}
+}
+
+func (h *HTTP) setEndpoint(endpoint *sqlEndpoint) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.sql = endpoint
+}
+
+// useEndpoint returns nil, or an endpoint whose use the caller must mark as done.
+func (h *HTTP) useEndpoint() *sqlEndpoint {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.sql != nil {
+		h.sql.using.Add(1)
+	}
+	return h.sql
+}
+
+func (h *HTTP) serveSQL(w http.ResponseWriter, r *http.Request) {
+	request, err := readRequest(w, r)
+	if err != nil {
+		writeFailure(w, explain(err))
+		return
+	}
+	endpoint := h.useEndpoint()
+	if endpoint == nil {
+		writeFailure(w, failure{code: cannotConnectNow, message: "SQL is not being served; try again once /readyz answers 200"})
+		return
+	}
+	defer endpoint.using.Done()
+
+	ctx, cancel := context.WithCancelCause(r.Context())
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel(nil)
+	done := make(chan struct{})
+	defer close(done)
+	watcher.Go(func() {
+		select {
+		case <-done:
+		case <-endpoint.ctx.Done():
+			cancel(errShutdown)
+			_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(farewellTimeout))
+		}
+	})
+
+	body := &responseBody{w: w, contentType: jsonContentType}
+	var out answer = &jsonAnswer{body: body, quoteNumbers: request.NumbersAsStrings}
+	if strings.Contains(strings.Join(r.Header.Values("Accept"), ","), arrowio.ContentType) {
+		body.contentType, out = arrowio.ContentType, &arrowAnswer{body: body}
+	}
+	source, err := endpoint.run(ctx, cancel, request, out)
+	if err == nil {
+		out.finish(nil)
+		_ = body.flush()
+		return
+	}
+	f := explain(err)
+	if source == "" {
+		f.pos = sql.Pos{}
+	}
+	if !body.started {
+		writeFailure(w, f)
+		return
+	}
+	out.finish(&f)
+	_ = body.flush()
+	w.Header().Set(sqlstateHeader, f.code)
+	w.Header().Set(errorTrailer, string(f.appendJSON(nil)))
+}
+
+func readRequest(w http.ResponseWriter, r *http.Request) (request sqlRequest, err error) {
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return request, refuse(requestTooLarge, "a request has at most %d bytes; send rows with `freshet load`", maxRequestBytes)
+	}
+	if request.SQL = string(body); err == nil && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) { // no statement starts so
+		decoder := json.NewDecoder(bytes.NewReader(body))
+		decoder.DisallowUnknownFields()
+		request.SQL = ""
+		if err = decoder.Decode(&request); err == nil && decoder.More() {
+			err = errors.New("something follows the JSON object")
+		}
+	}
+	if err == nil && strings.TrimSpace(request.SQL) == "" {
+		err = errors.New("it holds no SQL")
+	}
+	if err != nil {
+		return request, refuse(protocolViolation, `cannot read the request: %w; send SQL, or {"sql": "...", "parameters": [...]}`, err)
+	}
+	return request, nil
+}
+
+// run runs a request's statements up to the first that fails. Source is as parse returns it.
+func (e *sqlEndpoint) run(ctx context.Context, cancel context.CancelCauseFunc, request sqlRequest, out answer) (source string, err error) {
+	session := e.engine.NewSession(httpUser, request.Database)
+	defer session.Close()
+	if name := request.Database; name != "" && session.Database() != name && session.Database() != strings.ToUpper(name) {
+		return "", refuse("3D000", "database %s does not exist", name)
+	}
+	for name, value := range map[string]string{"search_path": request.Schema, "statement_timeout": request.Timeout} {
+		if value != "" {
+			err = cmp.Or(err, session.Configure(name, value))
+		}
+	}
+	if err != nil {
+		return "", err
+	}
+	statements, source, err := parse(session, request.SQL)
+	if err != nil {
+		return source, err
+	}
+	parameters, err := jsonParameters(request.Parameters, statements)
+	if err != nil {
+		return source, err
+	}
+	for i, statement := range statements {
+		out.begin(i == len(statements)-1)
+		stop := limitTime(session, cancel)
+		tag, err := session.Execute(ctx, statement, parameters, out)
+		if stop(); err == nil {
+			err = out.end(tag)
+		}
+		if err != nil {
+			return source, err
+		}
+	}
+	if session.TransactionStatus() != engine.TransactionIdle {
+		return source, refuse(activeTransaction, "the request left a transaction open, so it was rolled back; end it with COMMIT")
+	}
+	return source, nil
+}
+
+// jsonParameters reads the values of $1, $2 and so on. A string takes its type from its use,
+// a number keeps every digit, and an object or an array is a VARIANT.
+func jsonParameters(values []json.RawMessage, statements []sql.Statement) ([]engine.Parameter, error) {
+	wanted := 0
+	for _, statement := range statements {
+		wanted = max(wanted, statement.Source().Parameters)
+	}
+	if len(values) != wanted {
+		return nil, refuse(protocolViolation, "the SQL takes %d parameters, not %d", wanted, len(values))
+	}
+	parameters := make([]engine.Parameter, len(values))
+	for i, value := range values {
+		p := engine.Parameter{Kind: types.Number, Text: string(value)}
+		switch value[0] {
+		case 'n':
+			p = engine.Parameter{Null: true}
+		case 't', 'f':
+			p.Kind = types.Boolean
+		case '{', '[':
+			p.Kind = types.Variant
+		case '"':
+			p.Kind = types.Null
+			if err := json.Unmarshal(value, &p.Text); err != nil {
+				return nil, fmt.Errorf("parameter $%d: %w", i+1, err)
+			}
+		}
+		parameters[i] = p
+	}
+	return parameters, nil
+}

@@ -1,0 +1,89 @@
+package sql
+
+// ShowSetting is SHOW of a Postgres setting. An empty name stands for ALL.
+type ShowSetting struct {
+	Span
+	Name Ident
+}
+
+// Reset is RESET of a Postgres setting. An empty name stands for ALL.
+type Reset struct {
+	Span
+	Name Ident
+}
+
+// Discard is DISCARD ALL, TEMP or PLANS.
+type Discard struct {
+	Span
+	What string
+}
+
+// Deallocate drops a prepared statement of the Postgres protocol. An empty name stands for ALL.
+type Deallocate struct {
+	Span
+	Name   Ident
+	Quoted bool
+}
+
+// CloseAll is CLOSE ALL, which closes the portals of the Postgres protocol.
+type CloseAll struct{ Span }
+
+// Unlisten is UNLISTEN *. Pools send it, though there is no LISTEN.
+type Unlisten struct{ Span }
+
+// housekeeping parses a statement with which Postgres drivers and pools look after a
+// connection. It returns nil, having taken nothing, if something else comes next.
+func (p *parser) housekeeping() Statement {
+	switch {
+	case p.atShowSetting():
+		p.advance()
+		return &ShowSetting{Name: p.settingOrAll()}
+	case p.accept("RESET"):
+		return &Reset{Name: p.settingOrAll()}
+	case p.accept("DISCARD"):
+		what := p.acceptAny("ALL", "PLANS", "TEMP")
+		if what == "" {
+			p.expect("TEMPORARY")
+			what = "TEMP"
+		}
+		return &Discard{What: what}
+	case p.accept("DEALLOCATE"):
+		if p.accept("PREPARE"); p.accept("ALL") {
+			return &Deallocate{}
+		}
+		quoted := p.token.kind == quotedToken
+		return &Deallocate{Name: p.ident("the name of a prepared statement"), Quoted: quoted}
+	case p.accept("CLOSE", "ALL"):
+		return &CloseAll{}
+	case p.accept("UNLISTEN", "*"):
+		return &Unlisten{}
+	}
+	return nil
+}
+
+// atShowSetting tells a setting from a listing such as TABLES: its name has an
+// underscore, or is one of a few.
+func (p *parser) atShowSetting() bool {
+	if !p.token.is("SHOW") {
+		return false
+	}
+	name := p.peek(1)
+	return name.is("ALL", "TIME", "TRANSACTION", "SESSION", "TIMEZONE", "DATESTYLE", "INTERVALSTYLE") || name.kind == quotedToken ||
+		name.kind == wordToken && span(name.text, func(r rune) bool { return r != '_' }) < len(name.text)
+}
+
+func (p *parser) settingOrAll() Ident {
+	name := Ident{Pos: p.token.Pos}
+	switch {
+	case p.accept("ALL"):
+	case p.accept("TIME", "ZONE"):
+		name.Name = "TIMEZONE"
+	case p.accept("TRANSACTION", "ISOLATION", "LEVEL"):
+		name.Name = "TRANSACTION_ISOLATION"
+	case p.accept("SESSION", "AUTHORIZATION"):
+		name.Name = "SESSION_AUTHORIZATION"
+	default:
+		name = p.ident("the name of a setting")
+	}
+	return name
+}
