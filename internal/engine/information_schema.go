@@ -15,7 +15,7 @@ import (
 // The schemas that every database has without storing them.
 const (
 	informationSchema = "INFORMATION_SCHEMA"
-	postgresCatalog   = "PG_CATALOG" // only so that psql's \d gets a useful error
+	postgresCatalog   = "PG_CATALOG"
 )
 
 // systemView returns the present contents of a view of INFORMATION_SCHEMA, which
@@ -28,6 +28,7 @@ func (r *resolver) systemView(pos sql.Pos, path catalog.Path) (*plan.Relation, e
 	views := map[string]func(database catalog.Path) (*listing, error){
 		"SCHEMATA": r.schemataView, "TABLES": r.tablesView, "COLUMNS": r.columnsView, "VIEWS": r.viewsView,
 		"SOURCES": r.sourcesView, "REJECTED_RECORDS": r.rejectionsView, "SNAPSHOTS": r.snapshotsView,
+		"TABLE_CONSTRAINTS": r.tableConstraintsView, "KEY_COLUMN_USAGE": r.keyColumnsView,
 		"UNKNOWN_FIELDS": r.unknownFieldsView, clusteringHistoryName: r.clusteringHistoryView,
 		historyFunction: func(database catalog.Path) (*listing, error) {
 			return r.history(historyFilter{within: database})

@@ -122,7 +122,7 @@ func (l *loading) load(rows changelog.Stream) error {
 	if err != nil {
 		return err
 	}
-	release, err := l.claims.acquire(withClaimant(l.ctx, claimant{timeout: l.session.lockTimeout}), func(claim *claim) error {
+	release, err := l.claims.acquire(withClaimant(l.ctx, claimant{timeout: l.session.timeout(lockTimeout)}), func(claim *claim) error {
 		err := l.findTable()
 		if err == nil && l.object.FedByKafka() {
 			claim.use(l.object)

@@ -29,8 +29,10 @@ func constants(parameters []Parameter) ([]expr.Expr, error) {
 
 func (p Parameter) constant() (expr.Expr, error) {
 	switch {
-	case p.Null && (p.Kind == types.Null || p.Kind == types.Number): // a number's value decides its scale
+	case p.Null && p.Kind == types.Null:
 		return expr.Null(), nil
+	case p.Null && p.Kind == types.Number: // wide, so that what is described with it can hold any number
+		return expr.Cast(expr.Null(), types.Integer())
 	case p.Null:
 		return expr.Cast(expr.Null(), types.Of(p.Kind))
 	case p.Kind == types.Null || p.Kind == types.Varchar:

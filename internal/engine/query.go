@@ -29,8 +29,10 @@ type reading struct {
 // options returns what binding needs, for a statement of this session.
 func (c *call) options(view *catalog.View) plan.Options {
 	s := c.session
+	postgres := s.postgresCatalog(view)
 	return plan.Options{
-		Resolver:   &resolver{engine: c.Engine, view: view, scope: s.scope},
+		Functions:  postgres.Call,
+		Resolver:   &resolver{engine: c.Engine, view: view, scope: s.scope, postgres: postgres},
 		Parameters: c.parameters,
 		Now:        c.now,
 		System:     c.systemFunctions(),

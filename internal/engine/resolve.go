@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"freshet/internal/catalog"
+	"freshet/internal/pgcatalog"
 	"freshet/internal/plan"
 	"freshet/internal/sql"
 )
@@ -66,10 +67,11 @@ func wrongKind(pos sql.Pos, object *catalog.Object, wanted sql.Kind) *sql.Error 
 
 // resolver binds the names of one query. It implements plan.Resolver.
 type resolver struct {
-	engine *Engine
-	view   *catalog.View
-	scope  catalog.Path
-	read   []*catalog.Object // each table and view that the query names, once
+	engine   *Engine
+	view     *catalog.View
+	scope    catalog.Path
+	postgres *pgcatalog.Catalog // nil outside a session's query
+	read     []*catalog.Object  // each table and view that the query names, once
 }
 
 func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
@@ -80,8 +82,8 @@ func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
 	if path[1] == informationSchema {
 		return r.systemView(name.Pos, path)
 	}
-	if path[1] == postgresCatalog {
-		return nil, sql.Unsupported(name.Pos, "Postgres's system catalog").WithHint("use SHOW, DESCRIBE or INFORMATION_SCHEMA")
+	if r.inPostgresCatalog(name, path) {
+		return r.postgresRelation(name)
 	}
 	object, err := findTableIn(r.view, r.scope, name)
 	if err != nil {
@@ -96,7 +98,7 @@ func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
 		if err != nil {
 			return nil, errorAt(name.Pos, codeBadStatement, "in %s: %s", object, plainly(err))
 		}
-		names := &resolver{engine: r.engine, view: r.view.For(object.Path.Owner()), scope: stored.Scope}
+		names := &resolver{engine: r.engine, view: r.view.For(object.Path.Owner()), scope: stored.Scope, postgres: r.postgres}
 		relation.View = &plan.View{Query: query, Columns: columnDefinitions(stored.Declared), Resolver: names}
 	}
 	return relation, nil

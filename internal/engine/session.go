@@ -32,21 +32,22 @@ type Session struct {
 	user      string
 	scope     catalog.Path // a database and a schema, which may have been dropped
 	warehouse string
+	settings  sessionSettings
 
 	transaction *transaction         // nil outside one
 	modes       sql.TransactionModes // of those to come
-	lockTimeout time.Duration        // 0 for none
 }
 
 // NewSession starts a session in the PUBLIC schema of a database, named exactly
 // or in lower case. If there is no such database it starts in FRESHET.
 func (e *Engine) NewSession(user, database string) *Session {
-	s := &Session{engine: e, id: catalog.SessionID(e.sessions.Add(1)), user: user, scope: catalog.Path{defaultDatabase, defaultSchema}, warehouse: defaultWarehouse, lockTimeout: DefaultLockTimeout}
+	s := &Session{engine: e, id: catalog.SessionID(e.sessions.Add(1)), user: user, scope: catalog.Path{defaultDatabase, defaultSchema}, warehouse: defaultWarehouse}
 	for _, name := range []string{strings.ToUpper(database), database} {
 		if e.catalog.View().At(catalog.Path{name}) != nil {
 			s.scope[0] = name
 		}
 	}
+	s.settings.home = s.scope
 	return s
 }
 
@@ -55,11 +56,8 @@ func (s *Session) Close() {
 	s.rollBack()
 }
 
-// DefaultLockTimeout is how long a new session's statements wait for others.
-const DefaultLockTimeout = 10 * time.Minute
-
-// SetLockTimeout bounds each wait for another statement or transaction. Zero lifts the bound.
-func (s *Session) SetLockTimeout(d time.Duration) { s.lockTimeout = d }
+// Database returns the name of the current database.
+func (s *Session) Database() string { return s.scope[0] }
 
 // call is one run of one statement.
 type call struct {
@@ -161,6 +159,18 @@ func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 		return "USE", c.use(s)
 	case *sql.Set:
 		return "SET", c.set(s)
+	case *sql.Reset:
+		return "RESET", c.reset(s.Name)
+	case *sql.ShowSetting:
+		return "SHOW", c.send(c.showSetting(s))
+	case *sql.Discard:
+		return "DISCARD " + s.What, c.discardState(s)
+	case *sql.Deallocate:
+		return choose(s.Name.Name == "", "DEALLOCATE ALL", "DEALLOCATE"), nil
+	case *sql.CloseAll:
+		return "CLOSE CURSOR ALL", nil
+	case *sql.Unlisten:
+		return "UNLISTEN", nil
 	case *sql.Refresh:
 		return "ALTER DYNAMIC TABLE", c.refreshTables(s)
 	case *sql.AlterClustering:
@@ -205,6 +215,8 @@ func (c *call) resultColumns(statement sql.Statement) ([]types.Column, error) {
 		l, err = c.describe(s)
 	case *sql.Show:
 		l, err = c.show(s)
+	case *sql.ShowSetting:
+		l, err = c.showSetting(s)
 	}
 	if l == nil || err != nil {
 		return nil, err
@@ -245,31 +257,4 @@ func (s *Session) enter(object *catalog.Object) {
 	case sql.Schema:
 		s.scope = object.Path
 	}
-}
-
-// set accepts the settings that Postgres drivers send, where they ask for what
-// Freshet does anyway.
-func (c *call) set(s *sql.Set) error {
-	value := strings.ToUpper(s.Value)
-	var allowed bool
-	switch strings.ToUpper(s.Name.Name) {
-	case "APPLICATION_NAME", "EXTRA_FLOAT_DIGITS", "CLIENT_MIN_MESSAGES", "INTERVALSTYLE", "BYTEA_OUTPUT":
-		allowed = true
-	case "CLIENT_ENCODING":
-		allowed = value == "UTF8" || value == "UTF-8" || value == "UNICODE"
-	case "DATESTYLE":
-		allowed = strings.HasPrefix(value, "ISO")
-	case "TIMEZONE":
-		allowed = value == "UTC" || value == "ETC/UTC" || value == "GMT"
-	case "STANDARD_CONFORMING_STRINGS":
-		allowed = value == "ON"
-	case "STATEMENT_TIMEOUT", "LOCK_TIMEOUT":
-		allowed = value == "0"
-	case "SEARCH_PATH":
-		return sql.Unsupported(s.Name.Pos, "SET search_path").WithHint("write USE SCHEMA name")
-	}
-	if !allowed {
-		return sql.Unsupported(s.Name.Pos, fmt.Sprintf("setting %s to %s", sql.Quote(s.Name.Name), sql.QuoteString(s.Value)))
-	}
-	return nil
 }

@@ -91,7 +91,7 @@ func (c *call) execute(statement sql.Statement) (tag string, err error) {
 		return "SET", c.setTransaction(s)
 	}
 	t, outer := c.session.transaction, c.ctx
-	c.ctx = withClaimant(outer, claimant{transaction: t, timeout: c.session.lockTimeout})
+	c.ctx = withClaimant(outer, claimant{transaction: t, timeout: c.session.timeout(lockTimeout)})
 	defer func() { c.ctx = outer }()
 	if err = c.admit(t, statement); err != nil {
 		return "", err

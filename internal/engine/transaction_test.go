@@ -62,10 +62,10 @@ func TestWritersWaitForATransaction(t *testing.T) {
 	if cancel(); Code(<-done) != codeCanceled {
 		t.Error("a wait was not canceled")
 	}
-	other.session.SetLockTimeout(time.Millisecond)
+	other.must("SET lock_timeout = 1")
 	other.refuses("DELETE FROM a", codeLockTimeout)
 	other.refuses("DROP TABLE a CASCADE", codeLockTimeout)
-	other.session.SetLockTimeout(0)
+	other.must("SET lock_timeout = 0")
 
 	// An ALTER that waits for the transaction holds up neither it nor what only reads.
 	altered := h.client().blocked(t.Context(), "ALTER TABLE a ADD COLUMN more INT")

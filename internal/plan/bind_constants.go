@@ -38,6 +38,7 @@ func (b *binder) constant(clause string, value sql.Expr, t types.Type) (*changel
 	if readsColumn(value) {
 		return nil, sql.Errorf(value.Position(), "%s must be a constant", clause)
 	}
+	b.infer(value, t)
 	e, err := b.constants(clause).bind(value)
 	if err != nil {
 		return nil, err

@@ -201,6 +201,7 @@ func (k *block) assigned(value sql.Expr, table *Relation, column int) (expr.Expr
 	if _, ok := value.(*sql.Default); ok {
 		return k.defaultOf(value.Position(), table, column)
 	}
+	k.infer(value, table.Columns[column].Type)
 	e, err := k.bind(value)
 	if err != nil {
 		return nil, err

@@ -100,6 +100,9 @@ func (k *block) bindParameter(e *sql.Parameter) (expr.Expr, error) {
 }
 
 func (k *block) bindCast(e *sql.Cast) (expr.Expr, error) {
+	if e.JSON || e.Type.Kind != types.Variant && !e.Try {
+		k.infer(e.Value, e.Type)
+	}
 	value, err := k.bind(e.Value)
 	switch {
 	case err != nil:
@@ -153,7 +156,11 @@ func (k *block) bindCall(call *sql.Call) (expr.Expr, error) {
 	if call.Name == "BETWEEN" && len(args) == 3 && !isRandom(args[0]) && slices.ContainsFunc(args, movesForAllRows) {
 		return bothBounds(args)
 	}
+	k.inferArguments(call, args)
 	bound, err := expr.Call(call.Name, args...)
+	if errors.Is(err, expr.ErrUnknownFunction) && k.Functions != nil && !k.Dynamic {
+		bound, err = k.Functions(call.Name, args)
+	}
 	if errors.Is(err, expr.ErrUnknownFunction) {
 		return nil, k.unknownFunction(call)
 	}

@@ -63,6 +63,10 @@ type Options struct {
 	Session map[string]expr.Expr
 	// System holds the system functions, by upper-case name.
 	System map[string]SystemFunction
+	// Functions, if set, binds the functions that package expr does not have, or fails as it does.
+	Functions func(name string, args []expr.Expr) (expr.Expr, error)
+	// Infer, if set, is told each type as which a parameter, counted from 1, is used.
+	Infer func(parameter int, t types.Type)
 	// Now is the clock for what is evaluated while binding: VALUES, LIMIT and
 	// the arguments of table functions.
 	Now time.Time

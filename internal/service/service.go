@@ -113,8 +113,8 @@ func (s *Service) start(ctx context.Context, o Options) error {
 		return err
 	}
 	s.onStop(server.ServePostgres(sqlListener, e, o.Logger).Close)
-	web.SetReady(true)
-	s.onStop(func() error { web.SetReady(false); return nil })
+	stopSQL := web.ServeSQL(e)
+	s.onStop(func() error { stopSQL(); return nil })
 	return nil
 }
 
@@ -179,7 +179,7 @@ func (s *Service) KafkaAddr() string { return s.kafkaAddr }
 // SQLAddr returns the address of the Postgres protocol.
 func (s *Service) SQLAddr() string { return s.sqlAddr }
 
-// HTTPAddr returns the address of the metrics and health endpoints.
+// HTTPAddr returns the address of the HTTP endpoints.
 func (s *Service) HTTPAddr() string { return s.httpAddr }
 
 // Close stops everything that Start started, last first, and waits for it.

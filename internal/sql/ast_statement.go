@@ -191,6 +191,7 @@ type Use struct {
 // The items of a list of values are joined by ", ".
 type Set struct {
 	Span
+	Local bool // until the end of the transaction
 	Name  Ident
 	Value string
 }

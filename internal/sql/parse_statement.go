@@ -25,6 +25,9 @@ func (p *parser) script() []Statement {
 
 // statement may return nil once the parser has failed.
 func (p *parser) statement() Statement {
+	if s := p.housekeeping(); s != nil {
+		return s
+	}
 	switch {
 	case p.atQuery(), p.at("("):
 		return &Select{Query: p.query()}
@@ -91,9 +94,9 @@ func (p *parser) use() Statement {
 }
 
 func (p *parser) set() Statement {
-	p.acceptAny("SESSION", "LOCAL")
+	local := p.acceptAny("SESSION", "LOCAL") == "LOCAL"
 	p.refuse("setting session variables", "(")
-	s := &Set{Name: Ident{Pos: p.token.Pos, Name: "TIMEZONE"}}
+	s := &Set{Local: local, Name: Ident{Pos: p.token.Pos, Name: "TIMEZONE"}}
 	if !p.accept("TIME", "ZONE") {
 		s.Name = p.ident("the name of a setting")
 		if !p.accept("TO") {
