@@ -129,7 +129,7 @@ func (d *deadLetters) connect(ctx context.Context, name string) error {
 func (d *deadLetters) letter(topic string, r Rejection) *kgo.Record {
 	reason := strings.ToValidUTF8(r.Reason[:min(len(r.Reason), maxReasonBytes, d.limit/4)], "")
 	added := []kgo.RecordHeader{
-		{Key: headerOriginTable, Value: []byte(d.source.definition.Name)},
+		{Key: headerOriginTable, Value: []byte(d.source.name())},
 		{Key: headerOriginTopic, Value: []byte(d.source.topic)},
 		{Key: headerOriginPartition, Value: strconv.AppendInt(nil, int64(r.Partition), 10)},
 		{Key: headerOriginOffset, Value: strconv.AppendInt(nil, r.Offset, 10)},

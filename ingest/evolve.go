@@ -143,8 +143,8 @@ func (s *source) openTables() (err error) {
 	return nil
 }
 
-// Alter holds a table's source still while change commits the columns and options of d, and then
-// lets it go on, even if it was halted. Callers of CatchUp wait through it.
+// Alter holds a table's source still while change commits the name, columns and options
+// of d, and then lets it go on, even if it was halted. Callers of CatchUp wait through it.
 func (m *Manager) Alter(d Definition, change func() error) error {
 	s := m.source(d.ID)
 	if s == nil {
@@ -155,6 +155,7 @@ func (m *Manager) Alter(d Definition, change func() error) error {
 			return err
 		}
 		s.adopt(d)
+		s.relabel(d)
 		s.tryAfresh()
 		return nil
 	})

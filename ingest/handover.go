@@ -39,7 +39,7 @@ func (s *source) checkReached(goal []int64) error {
 		if offset, snapshot, waits := s.progress.waitsBefore(partition, end); waits {
 			return fmt.Errorf("the new table %s would be incomplete, because it waits at %s for the other end records of snapshot %q; "+
 				"send one to each partition that lacks it, or set START_AT after that snapshot",
-				s.definition.Name, s.locate(int32(partition), offset), snapshot)
+				s.name(), s.locate(int32(partition), offset), snapshot)
 		}
 	}
 	return nil

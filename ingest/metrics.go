@@ -35,7 +35,7 @@ func (c *collector) Describe(out chan<- *prometheus.Desc) {
 func (c *collector) Collect(out chan<- prometheus.Metric) {
 	seen := map[string]bool{} // a table and its replacement can overlap for a moment
 	for _, s := range c.manager.allSources() {
-		name := s.definition.Name
+		name := s.name()
 		if seen[name] {
 			continue
 		}

@@ -36,7 +36,7 @@ func (s *source) stuckAt(partition int32, offset int64, reason string, err error
 
 // statement spells an ALTER SOURCE of this table, for a message.
 func (s *source) statement(format string, args ...any) string {
-	return "ALTER SOURCE " + s.definition.Name + " " + fmt.Sprintf(format, args...)
+	return "ALTER SOURCE " + s.name() + " " + fmt.Sprintf(format, args...)
 }
 
 // hold calls change between two sessions. Callers of CatchUp wait through it.

@@ -34,6 +34,7 @@ func haltf(format string, args ...any) error { return haltError{fmt.Errorf(forma
 type source struct {
 	config     Config
 	definition Definition
+	label      atomic.Pointer[string] // see name
 	admin      *kgo.Client
 	log        *slog.Logger
 	table      *table.Table
@@ -72,6 +73,7 @@ func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
 		surveys: make(chan survey, 1), retry: make(chan struct{}, 1), staging: map[uint64]*table.Table{}, reused: map[string]bool{},
 	}
 	s.fields.Store(&stored.Fields)
+	s.label.Store(&d.Name)
 	s.topicID.Store(&stored.TopicID)
 	if _, s.progress.suspended, err = c.State.Get(sourceKey(d.ID, tagSuspended)); err != nil {
 		return nil, err
@@ -104,7 +106,7 @@ func (s *source) launch() {
 	var ctx context.Context
 	ctx, s.cancel = context.WithCancel(context.Background())
 	s.progress.setStopped(false)
-	name, topic := s.definition.Name, s.topic
+	name, topic := s.name(), s.topic
 	s.running.Go(func() {
 		if !s.progress.isSuspended() {
 			s.run(ctx)
@@ -213,9 +215,9 @@ func (s *source) explain(err error) error {
 	case err == nil:
 		return nil
 	case errors.As(err, new(haltError)):
-		return fmt.Errorf("table %s is halted: %w", s.definition.Name, err)
+		return fmt.Errorf("table %s is halted: %w", s.name(), err)
 	}
-	return fmt.Errorf("table %s cannot catch up with its topic: %w", s.definition.Name, err)
+	return fmt.Errorf("table %s cannot catch up with its topic: %w", s.name(), err)
 }
 
 // reach returns once each partition is committed up to its end, or waits for a

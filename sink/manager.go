@@ -163,7 +163,7 @@ func (m *Manager) CheckKey(ctx context.Context, d Definition) error {
 func (m *Manager) awaitQuiet(ctx context.Context, topic string) error {
 	for _, w := range m.list() {
 		if w.Config.Topic == topic {
-			return fmt.Errorf("sink %s publishes other records to topic %s, which this sink would never update or delete; %s", w.Name, topic, existingHint)
+			return fmt.Errorf("sink %s publishes other records to topic %s, which this sink would never update or delete; %s", w.name(), topic, existingHint)
 		}
 	}
 	m.mu.Lock()
@@ -266,7 +266,7 @@ func (m *Manager) Flush(ctx context.Context) error {
 	var failure error
 	for i, w := range workers {
 		if err := w.progress.wait(ctx, goals[i], w.done); err != nil && !w.dropped.Load() {
-			failure = cmp.Or(failure, fmt.Errorf("sink %s: %w", w.Name, err))
+			failure = cmp.Or(failure, fmt.Errorf("sink %s: %w", w.name(), err))
 		}
 	}
 	return failure

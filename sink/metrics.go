@@ -33,8 +33,8 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		if status.State == Failing || status.State == Halted {
 			failing = 1
 		}
-		out <- prometheus.MustNewConstMetric(c.records, prometheus.CounterValue, float64(status.Records), w.Name)
-		out <- prometheus.MustNewConstMetric(c.lag, prometheus.GaugeValue, status.Lag.Seconds(), w.Name)
-		out <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing, w.Name)
+		out <- prometheus.MustNewConstMetric(c.records, prometheus.CounterValue, float64(status.Records), w.name())
+		out <- prometheus.MustNewConstMetric(c.lag, prometheus.GaugeValue, status.Lag.Seconds(), w.name())
+		out <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing, w.name())
 	}
 }

@@ -22,10 +22,11 @@ const (
 	lastRetry  = 5 * time.Second
 )
 
-// worker is one sink. Once it runs, other goroutines use only its Definition,
+// worker is one sink. Once it runs, other goroutines use only its ID, Config, label,
 // progress, orders, stop, dropped, done and what Manager.mu guards.
 type worker struct {
 	Definition
+	label    atomic.Pointer[label]
 	manager  *Manager
 	logger   *slog.Logger
 	progress *progress
@@ -64,6 +65,7 @@ func newWorker(m *Manager, d Definition) (*worker, error) {
 		columns: columns, schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
 		startID: randomName(), pins: map[position]*contents{},
 	}
+	w.label.Store(&label{d.Name, d.Source})
 	if d.Config.CheckKey {
 		w.unique = newUniqueKey(m.Memory, columns, key)
 	}
@@ -151,7 +153,7 @@ func (w *worker) attempt(ctx context.Context) error {
 		return ctx.Err()
 	}
 	if halts(err) {
-		err = fmt.Errorf("%w; the sink has halted: run ALTER SINK %s REPUBLISH, or create it again on a new topic", err, w.Name)
+		err = fmt.Errorf("%w; the sink has halted: run ALTER SINK %s REPUBLISH, or create it again on a new topic", err, w.name())
 	}
 	w.progress.moved(w.point.Cursors)
 	switch previous := w.progress.endAttempt(err); {
@@ -197,6 +199,7 @@ func (w *worker) catchUp(ctx context.Context) error {
 	}
 	w.progress.take()
 	to := w.manager.newest(w)
+	w.relabel()
 	if w.point.covers(to.at) {
 		to.release()
 		w.progress.reached(to.at)

@@ -1,0 +1,86 @@
+package ingest
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"freshet/internal/kafka"
+	"freshet/internal/sql"
+)
+
+// Clause returns the items of a WITH clause that gives o, leaving out defaults.
+func (o Options) Clause() (items []string) {
+	text := func(name, value string) {
+		if value != "" {
+			items = append(items, name+" = "+sql.QuoteString(value))
+		}
+	}
+	list := func(name string, columns []string) {
+		quoted := make([]string, len(columns))
+		for i, column := range columns {
+			quoted[i] = sql.QuoteString(column)
+		}
+		if columns != nil {
+			items = append(items, name+" = ("+strings.Join(quoted, ", ")+")")
+		}
+	}
+	text("TOPIC", o.Topic)
+	text("FORMAT", o.Format)
+	if o.Partitions > 0 {
+		items = append(items, fmt.Sprint("PARTITIONS = ", o.Partitions))
+	}
+	if o.StartAt == kafka.LastStable {
+		text("START_AT", "latest")
+	} else if o.StartAt != kafka.Earliest {
+		text("START_AT", time.UnixMilli(o.StartAt).UTC().Format(time.DateTime+".999"))
+	}
+	text("SOURCE_TABLE", o.SourceTable)
+	text("TIMESTAMP_UNIT", o.TimestampUnit)
+	text("DECIMAL_ENCODING", o.DecimalEncoding)
+	text("UNAVAILABLE_VALUE_PLACEHOLDER", o.Placeholder)
+	text("VERSION_COLUMN", o.VersionColumn)
+	list("MERGE_UPDATE_COLUMNS", o.MergeUpdateColumns)
+	list("MERGE_EXCLUDE_COLUMNS", o.MergeExcludeColumns)
+	if o.MaxDeletePercent != nil {
+		items = append(items, "MAX_DELETE_PERCENT = "+strconv.FormatFloat(*o.MaxDeletePercent, 'f', -1, 64))
+	}
+	if o.SnapshotTimeout != defaultSnapshotTimeout {
+		text("SNAPSHOT_TIMEOUT", o.SnapshotTimeout.String())
+	}
+	if o.OnSchemaChange != schemaIgnore {
+		text("ON_SCHEMA_CHANGE", o.OnSchemaChange)
+	}
+	if o.StopOnError {
+		text("ON_ERROR", "stop")
+	}
+	text("DEAD_LETTER_TOPIC", o.DeadLetterTopic)
+	return items
+}
+
+// Fixed names an option in which o differs from old, and which Alter cannot change
+// because the table's rows or offsets depend on it. It returns "" if there is none.
+func (o Options) Fixed(old Options) string {
+	differs := func(name string, differ bool) string {
+		if differ {
+			return name
+		}
+		return ""
+	}
+	return cmp.Or(
+		differs("TOPIC", o.Topic != old.Topic),
+		differs("START_AT", o.StartAt != old.StartAt),
+		differs("VERSION_COLUMN", o.VersionColumn != old.VersionColumn),
+	)
+}
+
+// name returns the table's name, which a statement may change at any time.
+func (s *source) name() string { return *s.label.Load() }
+
+// relabel takes over a name, between sessions.
+func (s *source) relabel(d Definition) {
+	s.label.Store(&d.Name)
+	s.log = s.config.Logger.With("table", d.Name, "topic", d.Options.Topic)
+}
