@@ -53,7 +53,7 @@ func checkRepeatable(statement sql.Statement) error {
 					WithHint("write ADD COLUMN IF NOT EXISTS or DROP COLUMN IF EXISTS, or run this once with freshet sql")
 			}
 		}
-	case *sql.Insert, *sql.Update, *sql.Delete, *sql.Truncate, *sql.Drop:
+	case *sql.Insert, *sql.Update, *sql.Delete, *sql.Merge, *sql.Truncate, *sql.Drop:
 		return sql.Errorf(statement.Source().Pos, "a pipeline is applied at every start, so it cannot change rows or drop objects").
 			WithHint("fill a table with CREATE TABLE AS, or run this once with freshet sql")
 	}

@@ -37,6 +37,9 @@ type Store struct {
 	// commits is read-locked from when a commit takes its version until it is
 	// visible, so whoever write-locks it sees every version up to the newest.
 	commits sync.RWMutex
+	// installing is locked while a commit becomes visible, so whoever has seen it in one
+	// of its tables then sees it in the others. It is taken after commits and before any table's.
+	installing sync.RWMutex
 
 	versions, partitionIDs counter
 	clock                  clock
@@ -175,6 +178,8 @@ func (s *Store) Pin(tables ...*Table) []*Pin {
 		s.commits.Lock()
 		defer s.commits.Unlock()
 	}
+	s.installing.RLock()
+	defer s.installing.RUnlock()
 	pins := make([]*Pin, len(tables))
 	for i, t := range tables {
 		t.mu.Lock()

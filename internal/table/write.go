@@ -178,6 +178,8 @@ func (s *Store) commit(txn *state.Txn, writes []*Write) (published []*Table, err
 	if err := txn.Commit(); err != nil {
 		return nil, err
 	}
+	s.installing.Lock()
+	defer s.installing.Unlock()
 	for _, w := range writes {
 		if w.install() {
 			published = append(published, w.table)
