@@ -22,6 +22,7 @@ import (
 //	run [columns=(a, b)]   statements; prints the result, tag or error of each
 //	fails with=(a, b)      statements whose error must mention a and b
 //	restart                closes the engine and opens it again
+//	mark as=M              makes $M stand for the present time, as a timestamp
 //	produce topic=T        one record a line: "value", or "key -> value"
 //	consume topic=T        prints the committed records that it has not printed yet
 //
@@ -50,6 +51,7 @@ func TestScripts(t *testing.T) {
 type script struct {
 	*harness
 	consumed map[string]int64 // the next offset, by topic
+	marks    []string         // each name, then its text
 }
 
 func (s *script) command(d *datadriven.TestData, input string) string {
@@ -57,7 +59,12 @@ func (s *script) command(d *datadriven.TestData, input string) string {
 	var columns []string
 	d.MaybeScanArgs(s.t, "topic", &topic)
 	d.MaybeScanArgs(s.t, "columns", &columns)
+	input = strings.NewReplacer(s.marks...).Replace(input)
 	switch d.Cmd {
+	case "mark":
+		var name string
+		d.ScanArgs(s.t, "as", &name)
+		s.marks = append(s.marks, "$"+name, "'"+s.must("SELECT CURRENT_TIMESTAMP()")+"'::TIMESTAMP_TZ")
 	case "setup":
 		s.must(input)
 	case "run":
