@@ -10,7 +10,7 @@ import (
 	"freshet/internal/kafka"
 )
 
-const timed = "id INT PRIMARY KEY, v INT, seen TIMESTAMP_NTZ"
+const timed = "ID int key, V int, SEEN timestamp"
 
 // unitless is a row that is rejected until TIMESTAMP_UNIT is set.
 func unitless(id, v int) string { return fmt.Sprintf(`{"id":%d,"v":%d,"seen":0}`, id, v) }
@@ -90,7 +90,7 @@ func TestRetryOfExpiredRecords(t *testing.T) {
 	r.wantRejections("0@0 no longer has it")
 
 	// Nothing can have replaced a row of a table that only appends.
-	r = newRig(t, "id INT, v INT, seen TIMESTAMP_NTZ").create()
+	r = newRig(t, "ID int, V int, SEEN timestamp").create()
 	r.send(0, unitless(1, 1), kv(1, 2))
 	r.check(r.catchUp())
 	r.expireBefore(0, 2)
@@ -102,7 +102,7 @@ func TestRetryOfChangeEvents(t *testing.T) {
 	event := func(op, before, after string) string {
 		return fmt.Sprintf(`{"op":%q,"before":%s,"after":%s}`, op, before, after)
 	}
-	for _, columns := range []string{timed, "id INT, v INT, seen TIMESTAMP_NTZ"} {
+	for _, columns := range []string{timed, "ID int, V int, SEEN timestamp"} {
 		r := newRig(t, columns, "FORMAT=debezium").create()
 		r.send(0, event("c", "null", unitless(1, 1)), event("t", "null", "null"),
 			event("c", "null", unitless(2, 1)), event("u", unitless(2, 1), unitless(2, 2)))

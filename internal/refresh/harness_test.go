@@ -36,6 +36,7 @@ type object struct {
 	plan.Relation
 	table    *table.Table
 	query    string // empty for a base table
+	frozen   string // its IMMUTABLE WHERE
 	settings Definition
 }
 
@@ -134,6 +135,11 @@ func (w *world) definition(name string) Definition {
 	d := o.settings
 	d.Name, d.Table = name, o.table
 	d.Plan, d.Broken = w.bind(o.query)
+	if o.frozen != "" {
+		condition, err := sql.ParseExpr(o.frozen)
+		w.must(err)
+		w.must(d.Plan.Freeze(condition, plan.Options{Now: time.Now()}))
+	}
 	for _, other := range w.objects {
 		d.Inputs = append(d.Inputs, other.table)
 	}
