@@ -22,14 +22,19 @@ const (
 // covers the database that it is named in.
 func (r *resolver) systemView(pos sql.Pos, path catalog.Path) (*plan.Relation, error) {
 	database := path[:1]
-	if _, err := r.view.Find(sql.Database, database); err != nil {
+	owner, err := r.view.Find(sql.Database, database)
+	if err != nil {
 		return nil, notFoundAt(pos, err)
+	}
+	if path.Name() == microPartitionsView {
+		return microPartitionsOf(owner, path), nil
 	}
 	views := map[string]func(database catalog.Path) (*listing, error){
 		"SCHEMATA": r.schemataView, "TABLES": r.tablesView, "COLUMNS": r.columnsView, "VIEWS": r.viewsView,
 		"SOURCES": r.sourcesView, "REJECTED_RECORDS": r.rejectionsView, "SNAPSHOTS": r.snapshotsView,
 		"TABLE_CONSTRAINTS": r.tableConstraintsView, "KEY_COLUMN_USAGE": r.keyColumnsView,
 		"UNKNOWN_FIELDS": r.unknownFieldsView, clusteringHistoryName: r.clusteringHistoryView,
+		microPartitionsView: nil, // for the hint below
 		historyFunction: func(database catalog.Path) (*listing, error) {
 			return r.history(historyFilter{within: database})
 		},

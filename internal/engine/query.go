@@ -79,7 +79,7 @@ func (c *call) read(bind binder) (*reading, error) {
 // scanned returns the id of each table whose present rows a plan scans, once.
 func scanned(p *plan.Plan) (ids []uint64) {
 	plan.Walk(p.Root, func(node plan.Node) {
-		if n, ok := node.(*plan.Scan); ok && n.Past == nil && !slices.Contains(ids, n.Table) {
+		if n, ok := node.(*plan.Scan); ok && n.Past == nil && !n.Computed && !slices.Contains(ids, n.Table) {
 			ids = append(ids, n.Table)
 		}
 	})
@@ -104,7 +104,12 @@ func (c *call) rows(r *reading) changelog.Stream {
 func (c *call) runPlan(r *reading, meters map[*plan.Scan]*table.Meter, emit changelog.Emit) (operators.Result, error) {
 	return operators.Run(c.ctx, r.plan, operators.Options{
 		Memory: c.memory, Store: c.state, Env: &expr.Env{Now: c.now},
-		Input: func(n *plan.Scan) operators.Input { return c.guarded(scan.Whole(n, r.pins[n.Table], meters[n])) },
+		Input: func(n *plan.Scan) operators.Input {
+			if n.Computed {
+				return c.guarded(c.microPartitions(n, nil))
+			}
+			return c.guarded(scan.Whole(n, r.pins[n.Table], meters[n]))
+		},
 	}, c.guard(emit))
 }
 

@@ -186,7 +186,7 @@ func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 	case *sql.Verify:
 		return "VERIFY", c.send(c.verify(s))
 	case *sql.Explain:
-		return "EXPLAIN", c.send(c.explain(s))
+		return "EXPLAIN", c.send(choose(s.Analyze, c.explainAnalyze, c.explain)(s))
 	case *sql.ExplainDynamicTable:
 		return "EXPLAIN", c.send(c.explainDynamicTable(s))
 	case *sql.Describe:

@@ -30,19 +30,13 @@ func (r *run) incremental() error {
 		return errNoState
 	}
 	defer space.Abort()
-	for _, delta := range r.deltas {
-		r.record.Statistics.ScannedBytes += delta.Bytes
-	}
 	return r.perform(ActionIncremental, operators.Options{State: space, Incremental: true, Input: r.changedInput})
 }
 
 // rebuild computes the table from whole inputs. Its reason is for the history of
 // a table that keeps operator state.
 func (r *run) rebuild(reason string) error {
-	for _, pin := range r.pins {
-		r.record.Statistics.ScannedBytes += pin.Bytes()
-	}
-	options := operators.Options{Input: wholeInputs(r.def, r.pins)}
+	options := operators.Options{Input: wholeInputs(r.def, r.pins, &r.meters)}
 	if r.def.Mode == ModeFull {
 		return r.perform(ActionFull, options)
 	}
@@ -126,6 +120,7 @@ func (r *run) compute(write *table.Write, options operators.Options, meter *mete
 	}
 	output := func(emit changelog.Emit) (err error) {
 		result, err = operators.Run(ctx, r.def.Plan, options, emit)
+		r.meters.moveTo(&r.record.Statistics)
 		if err != nil && ctx.Err() != nil {
 			return context.Cause(ctx)
 		}
@@ -184,20 +179,4 @@ func (r *run) workload() workload {
 		}
 		return size
 	}}
-}
-
-func (r *run) changedInput(scan *plan.Scan) operators.Input {
-	i := r.def.input(scan)
-	size := r.deltas[i].Inserted + r.deltas[i].Deleted
-	if size == 0 {
-		return operators.Input{Rows: changelog.Batches()}
-	}
-	return operators.Input{Rows: r.changes(scan), Size: size}
-}
-
-func wholeInputs(def *definition, pins []*table.Pin) func(*plan.Scan) operators.Input {
-	return func(scan *plan.Scan) operators.Input {
-		pin := pins[def.input(scan)]
-		return operators.Input{Rows: pin.Scan(scan.Select), Size: pin.Rows()}
-	}
 }

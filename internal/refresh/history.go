@@ -80,7 +80,11 @@ type Statistics struct {
 	// refresh, and the old and new sizes for a rebuild.
 	DeletedRows  int64 `json:"numDeletedRows"`
 	InsertedRows int64 `json:"numInsertedRows"`
-	ScannedBytes int64 `json:"numScannedBytes"`
+	// The scans read ScannedBytes, from ScannedPartitions of the TotalPartitions
+	// that their inputs or, in an incremental refresh, the changes to them have.
+	ScannedBytes      int64 `json:"numScannedBytes"`
+	ScannedPartitions int64 `json:"numScannedPartitions"`
+	TotalPartitions   int64 `json:"numTotalPartitions"`
 	// QueuedMs is the wait for earlier refreshes, upstream tables and a worker.
 	QueuedMs float64 `json:"queuedTimeMs"`
 }

@@ -28,7 +28,7 @@ func newMetrics(registry prometheus.Registerer, manager *Manager) *metrics {
 		manager:   manager,
 		refreshes: counter("freshet_refreshes_total", "Refreshes that have ended.", "table", "action", "state"),
 		rows:      counter("freshet_refresh_rows_total", "Rows that refreshes inserted or deleted.", "table", "change"),
-		scanned:   counter("freshet_refresh_scanned_bytes_total", "Size of the micro-partitions that refreshes read.", "table"),
+		scanned:   counter("freshet_refresh_scanned_bytes_total", "Stored bytes that refreshes read of their inputs.", "table"),
 		duration: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
 			Name: "freshet_refresh_duration_seconds", Help: "Execution time of refreshes that succeeded.",
 			Buckets: prometheus.ExponentialBuckets(0.001, 4, 11),

@@ -28,6 +28,7 @@ type run struct {
 	carried   *table.Delta  // of an input that was replaced; see Succession
 	estimate  estimate      // zero if the model was not consulted
 	abandoned time.Duration // spent on an incremental run that was given up
+	meters    meters        // of the scans under way
 	recorded  bool          // its history row is committed
 }
 

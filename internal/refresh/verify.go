@@ -37,7 +37,7 @@ func (m *Manager) Verify(ctx context.Context, id uint64) (missing, extra int64, 
 	schema := types.OfColumns(def.Table.Columns())
 	difference := func(emit changelog.Emit) error {
 		_, err := operators.Run(ctx, def.Plan, operators.Options{
-			Memory: m.options.Memory, Store: m.options.State, Env: &expr.Env{Now: p.DataTimestamp}, Input: wholeInputs(def, inputs),
+			Memory: m.options.Memory, Store: m.options.State, Env: &expr.Env{Now: p.DataTimestamp}, Input: wholeInputs(def, inputs, new(meters)),
 		}, emit)
 		if err != nil {
 			return err

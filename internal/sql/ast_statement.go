@@ -209,10 +209,11 @@ type Select struct {
 	Query *Query
 }
 
-// Explain is EXPLAIN query.
+// Explain is EXPLAIN [ANALYZE] query.
 type Explain struct {
 	Span
-	Query *Query
+	Analyze bool
+	Query   *Query
 }
 
 // ExplainDynamicTable is EXPLAIN DYNAMIC TABLE.

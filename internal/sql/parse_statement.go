@@ -73,8 +73,9 @@ func (p *parser) statement() Statement {
 			p.expect("TABLE")
 			return &ExplainDynamicTable{Table: p.tableName()}
 		}
-		p.refuse("EXPLAIN %s", "ANALYZE", "USING", "INSERT", "UPDATE", "DELETE", "CREATE")
-		return &Explain{Query: p.query()}
+		analyze := p.accept("ANALYZE")
+		p.refuse("EXPLAIN %s", "USING", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE")
+		return &Explain{Analyze: analyze, Query: p.query()}
 	}
 	p.refuse("%s", "DECLARE", "EXECUTE", "CALL", "GRANT", "REVOKE", "COPY", "UNSET", "COMMENT", "PREPARE")
 	p.expected("a statement")
