@@ -51,6 +51,7 @@ var settings = []setting{
 	{lockTimeout, "10min", acceptTimeout},
 	{"max_identifier_length", "255", nil},
 	{"max_index_keys", "32", nil},
+	{"query_tag", "", anyValue},
 	{searchPath, "", anyValue}, // stands for the current schema
 	{"server_encoding", "UTF8", nil},
 	{"server_version", pgcatalog.ServerVersion, nil},

@@ -38,6 +38,8 @@ func (p *parser) housekeeping() Statement {
 	case p.atShowSetting():
 		p.advance()
 		return &ShowSetting{Name: p.settingOrAll()}
+	case p.accept("ALTER", "SESSION"):
+		return p.alterSession()
 	case p.accept("RESET"):
 		return &Reset{Name: p.settingOrAll()}
 	case p.accept("DISCARD"):
