@@ -65,6 +65,9 @@ func (k *cloning) depend(n *creation, claim *claim) error {
 	if err := applyProperties(n.object, k.Properties, known()); err != nil {
 		return err
 	}
+	if err := checkClusterKey(n.pos, n.object); err != nil {
+		return err
+	}
 	if k.Kind == sql.DynamicTable {
 		if err := n.useWarehouses(n.view, n.object.Dynamic, k.Properties, claim); err != nil {
 			return err

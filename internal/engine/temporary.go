@@ -64,7 +64,7 @@ func (e *Engine) forgetTemporary(session catalog.SessionID) error {
 }
 
 // spellOutLike returns a CREATE TABLE ... LIKE as the statement that declares the
-// columns and the primary key of its model. Any other is returned as it is.
+// columns and the keys of its model. Any other is returned as it is.
 func (c *call) spellOutLike(s *sql.CreateTable) (*sql.CreateTable, error) {
 	if s.Like == nil {
 		return s, nil
@@ -86,6 +86,9 @@ func (c *call) spellOutLike(s *sql.CreateTable) (*sql.CreateTable, error) {
 	}
 	if model.Kind == sql.Table {
 		spelled.PrimaryKey = slices.Clone(model.Key)
+	}
+	if model.Clustering != nil && !slices.ContainsFunc(s.Properties, func(p sql.Property) bool { return p.Name == sql.ClusterBy }) {
+		spelled.Properties = append(slices.Clip(s.Properties), sql.Property{Pos: s.Like.Pos, Name: sql.ClusterBy, Kind: sql.ListValue, List: model.Clustering.Key})
 	}
 	return &spelled, nil
 }

@@ -3,7 +3,7 @@ package sql
 // alterTable parses what follows ALTER TABLE name: a list of edits, in which one
 // that has no verb takes that of the one before.
 func (p *parser) alterTable(s *AlterTable) Statement {
-	p.refuse("ALTER TABLE ... %s", "SET", "UNSET", "SWAP", "CLUSTER")
+	p.refuse("ALTER TABLE ... %s", "SET", "UNSET", "SWAP")
 	var verb string
 	for more := true; more; more = p.accept(",") {
 		if next := p.acceptAny("ADD", "DROP", "RENAME", "ALTER", "MODIFY"); next != "" {

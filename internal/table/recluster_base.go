@@ -48,6 +48,18 @@ func (t *Table) loadBase() error {
 	})
 }
 
+// baseBytesLocked returns the size of what the base does not share with the log.
+func (t *Table) baseBytesLocked() int64 {
+	if t.base.version == 0 {
+		return 0
+	}
+	logged := map[uint64]bool{}
+	for _, p := range t.partitions {
+		logged[p.id] = true
+	}
+	return measure(slices.DeleteFunc(slices.Clone(t.base.partitions), func(p *partition) bool { return logged[p.id] })).Bytes
+}
+
 // baseServesLocked reports whether a scan of a version reads the base.
 func (t *Table) baseServesLocked(v Version) bool {
 	return t.base.version != 0 && t.base.version <= v && t.floorLocked(v) <= t.base.version

@@ -166,7 +166,7 @@ func (t *Table) Rows() int64 {
 func (t *Table) Bytes() int64 {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return measure(t.partitions).Bytes
+	return measure(t.partitions).Bytes + t.baseBytesLocked()
 }
 
 // Watch has f called after each published change. It must not block.
