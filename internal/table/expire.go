@@ -40,11 +40,8 @@ func (t *Table) RetainedBytes() (bytes int64, err error) {
 	t.mu.Unlock()
 	err = t.scanCommits(stamp{}, endOfTime, func(_ Version, change []*partition) error {
 		for _, p := range change {
-			if !counted[p.id] {
-				bytes += p.bytes
-			}
-			if p.isFile() {
-				counted[p.id] = true
+			if bytes += int64(len(p.marshal())); p.isFile() && !counted[p.id] {
+				bytes, counted[p.id] = bytes+p.bytes, true
 			}
 		}
 		return nil

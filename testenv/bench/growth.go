@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -49,13 +50,20 @@ func (b *bench) growthInRows(ctx context.Context) error {
 
 // growthInCommits compares a small change after 1% of many small commits, each with
 // its own refresh, and after all of them. The tables keep their size, so disk counts
-// as bounded if its peak in the second half is near that in the first.
+// as bounded if its peak in the second half is near that in the first. For
+// that, the retention is cut to a few hundredths of the run once its cost is known.
 func (b *bench) growthInCommits(ctx context.Context) error {
 	const parts = 100
 	perPart := max(b.scaled(statedCommits)/parts, 1)
-	var early, late time.Duration
+	var early, late, retention time.Duration
 	var disk [parts]int64
+	var retained int64
 	err := b.withTrickle(ctx, b.scaled(agedOrders), func(t *trickle) (err error) {
+		before, err := t.retainedBytes(ctx)
+		if err != nil {
+			return err
+		}
+		began := time.Now()
 		for part := range parts {
 			for range perPart {
 				if _, err := t.change(ctx, commitRows); err != nil {
@@ -66,6 +74,14 @@ func (b *bench) growthInCommits(ctx context.Context) error {
 				return err
 			}
 			if part == 0 {
+				retention = 3 * time.Since(began)
+				if retained, err = t.retainedBytes(ctx); err != nil {
+					return err
+				}
+				retained -= before
+				if err := t.exec(ctx, fmt.Sprintf("ALTER SCHEMA public SET DATA_RETENTION_TIME_IN_DAYS = %.9f", retention.Hours()/24)); err != nil {
+					return err
+				}
 				if early, err = t.probe(ctx, "early"); err != nil {
 					return err
 				}
@@ -80,11 +96,28 @@ func (b *bench) growthInCommits(ctx context.Context) error {
 	b.print(slowdown("100-row change after "+formatCount(parts*perPart)+" commits", late, "after "+formatCount(perPart), early, target{atMost: 2}))
 	first, second := slices.Max(disk[:parts/2]), slices.Max(disk[parts/2:])
 	b.print(line{
-		what: "peak disk, second half", freshet: formatBytes(second),
+		what: "peak disk, second half, retaining " + retention.Round(100*time.Millisecond).String(), freshet: formatBytes(second),
 		beside: fmt.Sprintf("first half %s; after %s commits %s", formatBytes(first), formatCount(perPart), formatBytes(disk[0])),
 		ratio:  float64(second) / float64(first), unit: "x the size", target: target{atMost: 1.25},
 	})
+	b.print(line{what: fmt.Sprintf("past retained for each %d-row commit and its refresh", commitRows), freshet: fmt.Sprint(retained/int64(perPart), " bytes")})
 	return nil
+}
+
+// retainedBytes returns the size of the past of the tables that change.
+func (t *trickle) retainedBytes(ctx context.Context) (total int64, err error) {
+	for _, name := range []string{"orders", "result"} {
+		row, err := t.firstRow(ctx, "SHOW TABLES HISTORY LIKE '"+name+"'")
+		if err != nil {
+			return 0, err
+		}
+		bytes, err := strconv.ParseInt(row["retained_bytes"], 10, 64)
+		if err != nil {
+			return 0, fmt.Errorf("read the retained bytes of %s: %w", name, err)
+		}
+		total += bytes
+	}
+	return total, nil
 }
 
 // withTrickle builds the join, lets work change it, and checks what that leaves.
