@@ -34,6 +34,7 @@ var functions = map[string]function{
 	"PG_ADVISORY_UNLOCK_ALL": {0, 0, text, always("")},
 	"PG_ENCODING_TO_CHAR":    {1, 1, text, always("UTF8")},
 	"PG_TYPE_IS_VISIBLE":     {1, 1, boolean, always("true")},
+	"PG_HAS_ROLE":            {2, 3, boolean, always("true")},
 	"HAS_DATABASE_PRIVILEGE": {2, 3, boolean, always("true")},
 	"HAS_SCHEMA_PRIVILEGE":   {2, 3, boolean, always("true")},
 	"HAS_TABLE_PRIVILEGE":    {2, 3, boolean, always("true")},

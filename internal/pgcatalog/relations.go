@@ -24,17 +24,17 @@ type relation struct {
 var relations = map[string]relation{
 	"pg_database": {"oid:int datname", map[any]string{
 		userOID: "datdba", 6: "encoding", "C": "datcollate datctype", "c": "datlocprovider", true: "datallowconn", false: "datistemplate",
-		-1: "datconnlimit", tablespaceOID: "dattablespace", nil: "datacl daticulocale daticurules",
+		-1: "datconnlimit", tablespaceOID: "dattablespace", nil: "datacl:json daticulocale daticurules",
 	}, (*Catalog).databases},
-	"pg_namespace": {"oid:int nspname", map[any]string{userOID: "nspowner", nil: "nspacl"}, (*Catalog).namespaces},
+	"pg_namespace": {"oid:int nspname", map[any]string{userOID: "nspowner", nil: "nspacl:json"}, (*Catalog).namespaces},
 	"pg_class": {"oid:int relname relnamespace:int relkind relam:int relpersistence relhasindex:bool relnatts:int reltuples:int", map[any]string{
 		userOID: "relowner", 0: "relchecks reltablespace reloftype reltoastrelid reltype relpages", "d": "relreplident", true: "relispopulated",
 		false: "relhasrules relhastriggers relhassubclass relrowsecurity relforcerowsecurity relispartition relisshared",
-		nil:   "relacl reloptions relpartbound",
+		nil:   "relacl:json reloptions:json relpartbound",
 	}, (*Catalog).classes},
 	"pg_attribute": {"attrelid:int attname atttypid:int attlen:int atttypmod:int attnum:int attnotnull:bool atthasdef:bool", map[any]string{
 		0: "attcollation attndims attinhcount", -1: "attstattarget", "": "attidentity attgenerated attcompression", "p": "attstorage",
-		false: "attisdropped atthasmissing", true: "attislocal", nil: "attacl attoptions attfdwoptions",
+		false: "attisdropped atthasmissing", true: "attislocal", nil: "attacl:json attoptions:json attfdwoptions:json",
 	}, (*Catalog).attributes},
 	"pg_attrdef": {"adrelid:int adnum:int adbin", nil, (*Catalog).defaults},
 	"pg_index": {"indexrelid:int indrelid:int indisprimary:bool indnatts:int indnkeyatts:int indkey:json indoption:json", map[any]string{
@@ -48,7 +48,7 @@ var relations = map[string]relation{
 	"pg_description": {"objoid:int classoid:int objsubid:int description", nil, (*Catalog).descriptions},
 	"pg_type": {"oid:int typname typlen:int typcategory typelem:int typarray:int typinput", map[any]string{
 		systemSchemaOID: "typnamespace", userOID: "typowner", "b": "typtype", ",": "typdelim", -1: "typtypmod", true: "typisdefined",
-		0: "typrelid typbasetype typcollation typndims", false: "typnotnull", nil: "typdefault typacl",
+		0: "typrelid typbasetype typcollation typndims", false: "typnotnull", nil: "typdefault typacl:json",
 	}, (*Catalog).types},
 	"pg_am": {"oid:int amname amtype", nil, func(_ *Catalog, add func(...any)) {
 		add(btreeOID, "btree", "i")

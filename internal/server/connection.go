@@ -122,7 +122,7 @@ func (p *Postgres) awaitStartup(c *connection) (*pgproto3.StartupMessage, error)
 			p.cancel(m)
 			return nil, nil
 		}
-		c.quoting.guarded = true
+		c.quoting.askedForTLS = true
 		_ = c.out.WriteByte('N')
 		if err := c.out.Flush(); err != nil {
 			return nil, err

@@ -81,8 +81,12 @@ func TestPsqlQuotesAsTheDialectReads(t *testing.T) {
 	if got := psql(t, url, `SELECT 'it\'s; a\tb'; SELECT '\\';`, "-t"); got != "it's; a\tb\n\\\n" {
 		t.Errorf("got %q", got)
 	}
-	if got := psql(t, url, `SET standard_conforming_strings = on; SELECT 'a\', E'\t', 'b''\n';`, "-t"); got != "a\\|\t|b'\\n\n" {
+	if got := psql(t, url, "SET standard_conforming_strings = on;\n"+`SELECT 'a\', E'\t', 'b''\n';`, "-t"); got != "a\\|\t|b'\\n\n" {
 		t.Errorf("got %q with standard strings", got)
+	}
+	renamed := program(t, "psql", "-Xc", `SELECT '\n'`, url+"&application_name=other")
+	if out, _ := renamed.CombinedOutput(); !strings.Contains(string(out), "may not mean as an escape") {
+		t.Errorf("an unknown user of libpq got %q", out)
 	}
 	for _, text := range awkward {
 		if got := psql(t, url, "SELECT :'v'", "-t", "-v", "v="+text); got != text+"\n" {
@@ -101,16 +105,16 @@ func TestPgxQuotesAsTheDialectReadsOrIsRefused(t *testing.T) {
 		if sent != text || pasted != text {
 			t.Errorf("got %q and %q, want %q", sent, pasted, text)
 		}
-		if _, err := plain.Exec(t.Context(), "SELECT $1", pgx.QueryExecModeSimpleProtocol, text); strings.Contains(text, `\`) {
-			expectCode(t, err, ambiguousEscape)
-		} else {
-			check(t, err)
+		for _, query := range []string{"SELECT $1", "SELECT $1 AS v", "SELECT UPPER($1)", "SELECT $1||'x'", "SELECT $1::TEXT\n"} {
+			if _, err := plain.Exec(t.Context(), query, pgx.QueryExecModeSimpleProtocol, text); strings.Contains(text, `\`) {
+				expectCode(t, err, ambiguousEscape)
+			} else {
+				check(t, err)
+			}
 		}
 	}
-	bare := connect(t, strings.Replace(url, "prefer", "disable", 1), "")
-	results, err := bare.PgConn().Exec(t.Context(), `SELECT 'it\'s\n'`).ReadAll()
-	if check(t, err); string(results[0].Rows[0][0]) != "it's\n" {
-		t.Errorf("got %q", results[0].Rows)
+	if got := lastRows(t, plain, `SELECT 'a\tb' || '\\' AS typed, 'it\'s'`); got != "[[a\tb\\ it's]]" {
+		t.Errorf("got %q", got)
 	}
 }
 

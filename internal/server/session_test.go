@@ -58,7 +58,8 @@ func TestWhatDriversAndPoolsSend(t *testing.T) {
 		{"SELECT COUNT(*) FROM pg_catalog.pg_policy", "[[0]]"},
 		{`SELECT constraint_type, column_name FROM information_schema.table_constraints JOIN information_schema.key_column_usage k
 			USING (constraint_schema, constraint_name) ORDER BY 1, ordinal_position`, "[[PRIMARY KEY ID] [PRIMARY KEY LINE] [UNIQUE ID]]"},
-		{"CREATE TABLE pg_class AS SELECT 'A' AS relname; SELECT COUNT(*) FROM pg_class WHERE relname = 'a'", "[[0]]"},
+		{"CREATE TABLE pg_class AS SELECT 'A' AS relname", "[]"},
+		{"SELECT COUNT(*) FROM pg_class WHERE relname = 'a'", "[[0]]"},
 		{"CREATE TEMPORARY TABLE scratch (n INT); SELECT tablename FROM pg_tables WHERE tablename LIKE 'scr%'", "[[SCRATCH]]"},
 		{"DISCARD ALL; SELECT current_schema(), current_setting('statement_timeout'), to_regclass('public.scratch') IS NULL", "[[PG_ORDERS 1min t]]"},
 		{"SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL; SHOW TIME ZONE", "[[UTC]]"},

@@ -2,6 +2,7 @@ package server
 
 import (
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -33,15 +34,22 @@ var reportedSettings = []string{
 //     connection to its caller, and libpq quotes by the last value that it was told.
 type quoting struct {
 	maybePgx bool
-	// guarded says that while the client is misinformed, a query whose strings it may mean
-	// otherwise is refused. Drivers ask for TLS by default; a client that did not may be a
-	// script on a bare socket, which reads no settings and means the dialect's escapes.
-	guarded bool
+	// askedForTLS says that the client is a driver, and not a script on a bare socket, which
+	// reads no settings and means the dialect's escapes.
+	askedForTLS bool
+	// jdbc says that the client starts as the JDBC driver does. In its simple query mode, that
+	// pastes values in by the standard whatever it was told.
+	jdbc bool
 }
+
+// afterPastedValue matches what follows a value that pgx has pasted in. It puts a space on
+// each side, which leaves one where nobody would type it.
+var afterPastedValue = regexp.MustCompile(`^ ($|[\s,;:)\]]|[-+*/%|<>=!]+[\w'"(])`)
 
 // configure applies the settings that a client starts with.
 func (c *connection) configure(startup map[string]string) error {
 	c.quoting.maybePgx = startup["client_encoding"] == "" && startup["application_name"] != "psql"
+	c.quoting.jdbc = startup[dateStyle] == "ISO" && startup["TimeZone"] != "" && startup["client_encoding"] != ""
 	wanted := parseOptions(startup["options"])
 	maps.Copy(wanted, startup)
 	for _, name := range slices.Sorted(maps.Keys(wanted)) {
@@ -78,14 +86,21 @@ func (c *connection) misinformed() bool {
 	return c.quoting.maybePgx && !chosen
 }
 
-// checkQuoting looks at a simple query before it runs.
+// checkQuoting refuses a simple query whose strings the driver may mean otherwise.
 func (c *connection) checkQuoting(script string) error {
 	if script == "SET datestyle TO 'ISO'" || script == "SET DATESTYLE TO 'ISO'" { // psycopg2's words, blocking and asynchronous
 		c.quoting.maybePgx = false
 	}
-	if c.quoting.guarded && c.misinformed() && sql.EscapeBackslashes(script) != script {
-		return refuse(ambiguousEscape, "a string holds a backslash, which this client may not mean as an escape; write E'...' or $$...$$, "+
-			"send the value as a parameter, or connect with standard_conforming_strings=on to make backslashes ordinary")
+	// JDBC's own start-up statement is quoted as it was told.
+	pastes := c.quoting.jdbc && c.session.Setting(engine.StandardStrings) == "off" && !strings.HasPrefix(script, "SET application_name = ")
+	if !pastes && !c.misinformed() {
+		return nil
+	}
+	for start, end := range sql.BackslashStrings(script) {
+		if pastes || c.quoting.askedForTLS || strings.HasSuffix(script[:start], " ") && afterPastedValue.MatchString(script[end:]) {
+			return refuse(ambiguousEscape, "a string holds a backslash, which this client may not mean as an escape; send the value as a parameter, "+
+				"write E'...', or set standard_conforming_strings = on to make backslashes ordinary")
+		}
 	}
 	return nil
 }

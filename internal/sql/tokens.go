@@ -14,29 +14,41 @@ func Tokens(text string) iter.Seq2[int, string] {
 	}
 }
 
-// EscapeBackslashes respells a script whose 'strings' follow the SQL standard, where a
-// backslash is an ordinary character, so that they have the same values in this dialect.
-func EscapeBackslashes(text string) string {
-	if !strings.Contains(text, `\`) {
-		return text
+// BackslashStrings reads a script by the SQL standard, where a backslash is an ordinary
+// character, and yields the start and end of each 'string' that holds one.
+func BackslashStrings(text string) iter.Seq2[int, int] {
+	return func(yield func(start, end int) bool) {
+		if !strings.Contains(text, `\`) {
+			return
+		}
+		l := newLexer(text)
+		for l.skipBlanks(); l.at.Offset < len(text); l.skipBlanks() {
+			start, end := l.at.Offset, l.at.Offset
+			for end < len(text) && text[end] == '\'' { // a doubled quote goes on with the string
+				_, after, _ := strings.Cut(text[end+1:], "'")
+				end = len(text) - len(after)
+			}
+			if end == start {
+				l.next()
+				continue
+			}
+			if strings.Contains(text[start:end], `\`) && !yield(start, end) {
+				return
+			}
+			l.advance(end - start)
+		}
 	}
+}
+
+// EscapeBackslashes respells a script that follows the standard, so that its strings have
+// the same values in this dialect.
+func EscapeBackslashes(text string) string {
 	var out strings.Builder
-	l, copied := newLexer(text), 0
-	for l.skipBlanks(); l.at.Offset < len(text); l.skipBlanks() {
-		rest := text[l.at.Offset:]
-		if rest[0] != '\'' {
-			l.next()
-			continue
-		}
-		// A doubled quote reads as two strings in a row, which changes nothing here.
-		size := len(rest)
-		if end := strings.IndexByte(rest[1:], '\''); end >= 0 {
-			size = end + 2
-		}
-		out.WriteString(text[copied:l.at.Offset])
-		out.WriteString(strings.ReplaceAll(rest[:size], `\`, `\\`))
-		l.advance(size)
-		copied = l.at.Offset
+	copied := 0
+	for start, end := range BackslashStrings(text) {
+		out.WriteString(text[copied:start])
+		out.WriteString(strings.ReplaceAll(text[start:end], `\`, `\\`))
+		copied = end
 	}
 	return out.String() + text[copied:]
 }

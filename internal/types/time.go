@@ -85,7 +85,8 @@ func (s *timeScanner) number(fewest, most int) int {
 
 func (s *timeScanner) timestamp() (micros, offset int64) {
 	micros = s.date() * Day
-	if s.skip('T') || s.skip(' ') || s.skip('t') {
+	zoneOnly := bytes.HasPrefix(s.rest, []byte(" +")) || bytes.HasPrefix(s.rest, []byte(" -")) // as JDBC sends a date
+	if s.skip('T') || s.skip('t') || s.skip(' ') && !zoneOnly {
 		micros += s.clock()
 	}
 	return micros, s.zone()

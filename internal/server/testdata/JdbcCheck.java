@@ -24,14 +24,21 @@ public class JdbcCheck {
     }
 
     public static void main(String[] args) throws Exception {
-        for (String mode : List.of("extended", "simple")) {
-            try (Connection c = DriverManager.getConnection(args[0] + "&preferQueryMode=" + mode)) {
-                PreparedStatement echo = c.prepareStatement("SELECT ? AS v, 'it\\'s ?' AS typed");
+        String simple = "&preferQueryMode=simple", standard = "&options=-c%20standard_conforming_strings=on";
+        for (String mode : List.of("", simple, simple + standard)) {
+            try (Connection c = DriverManager.getConnection(args[0] + mode)) {
+                PreparedStatement echo = c.prepareStatement("SELECT ? AS v");
                 for (int i = 1; i < args.length; i++) {
-                    String text = new String(Base64.getDecoder().decode(args[i]), "UTF-8");
+                    String text = new String(Base64.getDecoder().decode(args[i]), "UTF-8"), got;
                     echo.setString(1, text);
-                    same(rows(echo.executeQuery(), "v", "typed"), text + " it's ?");
+                    try {
+                        got = rows(echo.executeQuery(), "v");
+                    } catch (SQLException e) {
+                        got = e.getSQLState();
+                    }
+                    same(got, mode.equals(simple) && text.contains("\\") ? "22P06" : text);
                 }
+                if (mode.isEmpty()) same(rows(c.prepareStatement("SELECT 'it\\'s ?' AS v").executeQuery(), "v"), "it's ?");
                 values(c);
                 metadata(c.getMetaData());
             }

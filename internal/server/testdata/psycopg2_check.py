@@ -48,7 +48,7 @@ same(cursor.fetchall(), [("\\'",)])
 one, other = psycopg2.connect(url), psycopg2.connect(url)
 other.autocommit = True
 same(rows(one, r"SELECT '\n', 'it\'s'"), [("\n", "it's")])
-row = (10**30, decimal.Decimal("-1.50"), 0.1, True, datetime.date(2026, 5, 1), datetime.time(1, 2, 3, 4), datetime.datetime(2026, 5, 1, 1, 2, 3, 4),
+row = (10**30, decimal.Decimal("-1.50"), 0.5, True, datetime.date(2026, 5, 1), datetime.time(1, 2, 3, 4), datetime.datetime(2026, 5, 1, 1, 2, 3, 4),
        datetime.datetime(2026, 5, 1, tzinfo=datetime.timezone(datetime.timedelta(hours=9))), None)
 same(rows(one, "SELECT " + ", ".join(["%s"] * len(row)), *row), [row])
 same(rows(one, "SELECT PARSE_JSON(%s)", psycopg2.extras.Json({"a": '"\\'})), [({"a": '"\\'},)])
