@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"freshet/internal/catalog"
+	"freshet/internal/script"
 	"freshet/internal/sql"
 	"freshet/operators"
 )
@@ -58,6 +59,9 @@ func (e *Error) Unwrap() error { return e.Err }
 func Code(err error) string {
 	if coded, ok := errors.AsType[*Error](err); ok {
 		return coded.Code
+	}
+	if failed, ok := errors.AsType[*script.Error](err); ok {
+		return failed.Code
 	}
 	if _, ok := errors.AsType[*operators.ExpressionError](err); ok {
 		return codeData

@@ -10,6 +10,7 @@ import (
 	"freshet/changelog"
 	"freshet/internal/catalog"
 	"freshet/internal/expr"
+	"freshet/internal/script"
 	"freshet/internal/sql"
 	"freshet/internal/types"
 )
@@ -32,6 +33,7 @@ type Session struct {
 	user      string
 	scope     catalog.Path // a database and a schema, which may have been dropped
 	warehouse string
+	variables script.Variables
 	settings  sessionSettings
 
 	transaction *transaction         // nil outside one
@@ -51,9 +53,11 @@ func (e *Engine) NewSession(user, database string) *Session {
 	return s
 }
 
-// Close rolls back an open transaction. No statement may be running.
+// Close rolls back an open transaction, and drops the temporary tables and views.
+// No statement may be running.
 func (s *Session) Close() {
 	s.rollBack()
+	s.dropTemporary()
 }
 
 // Database returns the name of the current database.
@@ -73,6 +77,9 @@ type call struct {
 // Execute runs a statement, which takes effect entirely or not at all, and
 // returns its Postgres command tag. If ctx ends first, the error is its cause.
 func (s *Session) Execute(ctx context.Context, statement sql.Statement, parameters []Parameter, out Output) (tag string, err error) {
+	if script.Needed(statement) {
+		return s.interpret(ctx, statement, parameters, out)
+	}
 	err = s.run(ctx, parameters, out, func(c *call) error {
 		tag, err = c.execute(statement)
 		return err
@@ -84,7 +91,11 @@ func (s *Session) Execute(ctx context.Context, statement sql.Statement, paramete
 // returns no rows. It changes nothing.
 func (s *Session) Describe(statement sql.Statement, parameters []Parameter) (columns []types.Column, err error) {
 	err = s.run(context.Background(), parameters, nil, func(c *call) error {
-		columns, err = c.resultColumns(statement)
+		if script.Needed(statement) {
+			columns, err = s.runner(c.ctx, parameters).Describe(statement)
+		} else {
+			columns, err = c.resultColumns(statement)
+		}
 		return err
 	})
 	return columns, err
@@ -155,6 +166,8 @@ func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 		return "UNDROP " + string(s.Kind), c.undrop(s)
 	case *sql.AlterProperties:
 		return "ALTER " + string(s.Kind), c.alterProperties(s)
+	case *sql.Comment:
+		return commentTag(s), c.comment(s)
 	case *sql.Use:
 		return "USE", c.use(s)
 	case *sql.Set:

@@ -46,6 +46,8 @@ func (c *call) show(s *sql.Show) (*listing, error) {
 		return retained(c.showTables, sql.Table, sql.DynamicTable)
 	case sql.ShowDynamicTables:
 		return c.showDynamicTables(matching(sql.DynamicTable)), nil
+	case sql.ShowVariables:
+		return c.showVariables(pattern), nil
 	case sql.ShowViews:
 		return showViews(matching(sql.View)), nil
 	case sql.ShowSinks:

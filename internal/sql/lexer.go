@@ -35,6 +35,9 @@ const byteOrderMark = "\uFEFF"
 type lexer struct {
 	text string
 	at   Pos
+
+	pending   string // what is left of a replacement, which comes before the text at at
+	pendingAt token  // the place of what it replaces
 }
 
 func newLexer(text string) lexer {
@@ -68,6 +71,9 @@ func Split(text string) (statements []string, rest string) {
 }
 
 func (l *lexer) next() token {
+	if l.pending != "" {
+		return l.nextPending()
+	}
 	l.skipBlanks()
 	t := token{Pos: l.at}
 	rest := l.text[l.at.Offset:]

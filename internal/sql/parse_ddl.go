@@ -175,6 +175,9 @@ func (p *parser) alter() Statement {
 	}
 	kind := p.kind("ALTER")
 	ifExists := p.accept("IF", "EXISTS")
+	if s := p.annotation(kind, ifExists); s != nil {
+		return s
+	}
 	if (kind == Table || kind == DynamicTable) && p.atClustering() {
 		return p.alterClustering(kind, ifExists)
 	}
@@ -270,6 +273,7 @@ func (p *parser) property(list []Property) []Property {
 }
 
 func (p *parser) scalar() (ValueKind, string) {
+	p.substituteLiteral()
 	switch {
 	case p.token.kind == stringToken:
 		return StringValue, p.advance().text

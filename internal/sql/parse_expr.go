@@ -216,6 +216,7 @@ func (p *parser) pathKey(object Expr) Expr {
 }
 
 func (p *parser) primary() Expr {
+	p.substituteValue()
 	t := p.token
 	switch {
 	case t.kind == numberToken:
@@ -253,10 +254,7 @@ func (p *parser) primary() Expr {
 func (p *parser) parameter() Expr {
 	t := p.advance()
 	n, err := strconv.Atoi(t.text)
-	switch {
-	case t.text != "" && !isDigit(rune(t.text[0])):
-		p.fail(Unsupported(t.Pos, "the session variable $"+t.text))
-	case err != nil || n < 1 || n > maxParameter:
+	if err != nil || n < 1 || n > maxParameter {
 		p.fail(Errorf(t.Pos, "parameters are numbered from $1 to $%d", maxParameter))
 	}
 	p.parameters = max(p.parameters, n)

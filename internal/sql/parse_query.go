@@ -165,7 +165,7 @@ func (p *parser) selectBody() *SelectBody {
 	} else {
 		s.Distinct = p.acceptAny("DISTINCT", "ALL") == "DISTINCT"
 	}
-	if p.token.is("TOP") && p.peek(1).kind == numberToken {
+	if p.token.is("TOP") && (p.peek(1).kind == numberToken || p.peek(1).kind == parameterToken) {
 		p.advance()
 		s.Top = p.primary()
 	}
@@ -173,7 +173,7 @@ func (p *parser) selectBody() *SelectBody {
 	for p.accept(",") && p.token.kind != endToken && !p.token.is("FROM", ")", ";", "UNION", "INTERSECT", "EXCEPT", "MINUS") {
 		s.Items = append(s.Items, p.selectItem())
 	}
-	p.refuse("SELECT INTO", "INTO")
+	p.intoClause()
 	if p.accept("FROM") {
 		s.From = p.from()
 	}

@@ -8,16 +8,14 @@ func (p *parser) script() []Statement {
 		if p.accept(";") {
 			continue
 		}
-		start := p.token.Pos
-		p.parameters, p.repeated = 0, 0
-		s := p.statement()
+		p.parameters = 0
+		s := p.placedStatement()
 		if p.token.kind != endToken && !p.at(";") {
 			p.expected("the end of the statement")
 		}
 		if p.err != nil {
 			return nil
 		}
-		s.place(Span{Pos: start, Text: p.textFrom(start), Parameters: p.parameters})
 		statements = append(statements, s)
 	}
 	return statements
@@ -33,6 +31,14 @@ func (p *parser) statement() Statement {
 		return &Select{Query: p.query()}
 	case p.atTransaction():
 		return p.transaction()
+	case p.atBlock():
+		return p.outerBlock()
+	case p.accept("EXECUTE", "IMMEDIATE"):
+		return p.executeImmediate()
+	case p.accept("UNSET"):
+		return &UnsetVariables{Names: p.variableNames()}
+	case p.accept("COMMENT"):
+		return p.commentOn()
 	case p.accept("CREATE"):
 		return p.create()
 	case p.accept("DROP"):
@@ -77,7 +83,7 @@ func (p *parser) statement() Statement {
 		p.refuse("EXPLAIN %s", "USING", "INSERT", "UPDATE", "DELETE", "MERGE", "CREATE")
 		return &Explain{Analyze: analyze, Query: p.query()}
 	}
-	p.refuse("%s", "DECLARE", "EXECUTE", "CALL", "GRANT", "REVOKE", "COPY", "UNSET", "COMMENT", "PREPARE")
+	p.refuse("%s", "EXECUTE", "CALL", "GRANT", "REVOKE", "COPY", "PREPARE")
 	p.expected("a statement")
 	return nil
 }
@@ -95,8 +101,10 @@ func (p *parser) use() Statement {
 }
 
 func (p *parser) set() Statement {
+	if p.atVariables() {
+		return p.setVariables()
+	}
 	local := p.acceptAny("SESSION", "LOCAL") == "LOCAL"
-	p.refuse("setting session variables", "(")
 	s := &Set{Local: local, Name: Ident{Pos: p.token.Pos, Name: "TIMEZONE"}}
 	if !p.accept("TIME", "ZONE") {
 		s.Name = p.ident("the name of a setting")
@@ -104,7 +112,6 @@ func (p *parser) set() Statement {
 			p.expect("=")
 		}
 	}
-	p.refuse("setting session variables", "(")
 	s.Value = strings.Join(commaList(p, p.scalarText), ", ")
 	return s
 }
@@ -143,14 +150,14 @@ func (p *parser) show() Statement {
 func (p *parser) listing() Listing {
 	for _, listing := range []Listing{
 		ShowDatabases, ShowSchemas, ShowWarehouses, ShowTables, ShowDynamicTables, ShowViews, ShowSinks, ShowUniqueKeys, ShowPrimaryKeys,
-		ShowSources, ShowRefreshes,
+		ShowSources, ShowRefreshes, ShowVariables,
 	} {
 		if words := strings.Fields(string(listing)); p.at(words[0]) {
 			p.expect(words...)
 			return listing
 		}
 	}
-	p.refuse("SHOW %s", "VARIABLES", "COLUMNS", "PARAMETERS", "ROLES", "USERS", "GRANTS", "STREAMS", "TASKS", "TERSE")
-	p.expected("DATABASES, SCHEMAS, WAREHOUSES, TABLES, DYNAMIC TABLES, VIEWS, SOURCES, SINKS, REFRESHES, UNIQUE KEYS or PRIMARY KEYS")
+	p.refuse("SHOW %s", "COLUMNS", "PARAMETERS", "ROLES", "USERS", "GRANTS", "STREAMS", "TASKS", "TERSE")
+	p.expected("DATABASES, SCHEMAS, WAREHOUSES, TABLES, DYNAMIC TABLES, VIEWS, SOURCES, SINKS, REFRESHES, VARIABLES, UNIQUE KEYS or PRIMARY KEYS")
 	return ""
 }

@@ -59,6 +59,8 @@ type parser struct {
 	repeated   int // tokens of this statement that its tree holds more than once
 
 	windowUses []windowUse // those whose WINDOW clause is yet to come
+
+	binding
 }
 
 func (p *parser) advance() token {
@@ -71,6 +73,7 @@ func (p *parser) advance() token {
 	if p.token.kind == badToken {
 		p.fail(Errorf(p.token.Pos, "%s", p.token.text))
 	}
+	p.substituteName()
 	return p.previous
 }
 
@@ -88,7 +91,7 @@ func (p *parser) textFrom(start Pos) string {
 	if p.err != nil {
 		return ""
 	}
-	return p.lexer.text[start.Offset:p.previous.end]
+	return p.replacedText(start.Offset, p.previous.end)
 }
 
 // is reports whether t is one of the given keywords or symbols.
@@ -293,9 +296,6 @@ func (p *parser) columnName() Ident { return p.ident("a column name") }
 func (p *parser) name(what string, maxParts int) Name {
 	first := p.ident(what)
 	name := Name{Pos: first.Pos, Parts: []string{first.Name}}
-	if first.Name == "IDENTIFIER" && p.token.is("(") && !p.peek(1).isName() {
-		p.fail(Unsupported(first.Pos, "IDENTIFIER()"))
-	}
 	for p.token.is(".") && !p.peek(1).is("*") {
 		p.advance()
 		if len(name.Parts) == 1 && p.accept(".") {
@@ -312,6 +312,7 @@ func (p *parser) name(what string, maxParts int) Name {
 func (p *parser) tableName() Name { return p.name("a table name", 3) }
 
 func (p *parser) stringLiteral() string {
+	p.substituteLiteral()
 	if p.token.kind != stringToken {
 		p.expected("a string in single quotes")
 	}

@@ -1,0 +1,80 @@
+package engine
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"freshet/internal/catalog"
+	"freshet/internal/sql"
+)
+
+func (c *call) comment(s *sql.Comment) error {
+	var altered catalog.Object
+	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
+		object, err := c.findCommented(s)
+		if err != nil {
+			return err
+		}
+		if len(object.Path) == 3 {
+			claim.change(object)
+		} else { // claiming only a part of it avoids waiting for whatever works inside it
+			claim.changes = append(claim.changes, append(slices.Clip(object.Path), "properties"))
+		}
+		altered = *object
+		return setComments(&altered, s)
+	})
+	if err != nil {
+		return c.forgiveAbsence(s.IfExists, err)
+	}
+	defer release()
+	return c.put(&altered)
+}
+
+// findCommented is find, but TABLE also stands for a dynamic table.
+func (c *call) findCommented(s *sql.Comment) (*catalog.Object, error) {
+	object, err := findIn(c.catalog.View(), c.session.scope, cmp.Or(s.Kind, sql.Table), s.Name)
+	if err == nil && s.Kind != "" && object.Kind != s.Kind && (s.Kind != sql.Table || object.Kind != sql.DynamicTable) {
+		return nil, wrongKind(s.Name.Pos, object, s.Kind)
+	}
+	return object, err
+}
+
+func setComments(object *catalog.Object, s *sql.Comment) error {
+	if s.Columns == nil {
+		object.Comment = s.Text
+	}
+	object.Columns = slices.Clone(object.Columns)
+	for _, column := range s.Columns {
+		at, err := findColumn(object, sql.Ident{Pos: column.Pos, Name: column.Name})
+		if err != nil {
+			return err
+		}
+		object.Columns[at].Comment = column.Comment
+	}
+	return nil
+}
+
+// commentTag returns COMMENT, or the tag of the ALTER that s was written as.
+func commentTag(s *sql.Comment) string {
+	return choose(strings.EqualFold(s.Source().Text[:len("ALTER")], "ALTER"), "ALTER "+string(s.Kind), "COMMENT")
+}
+
+// put commits a change to an object that concerns nothing but the catalog.
+func (c *call) put(object *catalog.Object) error {
+	txn := c.state.Begin()
+	defer txn.Abort()
+	return c.commit(txn, catalog.Change{Put: []*catalog.Object{object}})
+}
+
+// findColumn returns the position of a column that must exist.
+func findColumn(object *catalog.Object, name sql.Ident) (int, error) {
+	if at := columnIndex(object, name.Name); at >= 0 {
+		return at, nil
+	}
+	var known []string
+	for _, column := range object.Columns {
+		known = append(known, column.Name)
+	}
+	return 0, errorAt(name.Pos, codeNoColumn, "%s has no column %s", object, sql.Quote(name.Name)).WithHint(sql.DidYouMean(name.Name, known))
+}

@@ -1,0 +1,71 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"regexp"
+
+	"freshet/internal/script"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// BlockColumn names the value that a block returns. Describe gives it as VARCHAR,
+// whatever type it turns out to have.
+const BlockColumn = script.ResultColumn
+
+// scriptHost runs the statements of a script in a session. It implements script.Host.
+type scriptHost struct {
+	session    *Session
+	ctx        context.Context
+	parameters []Parameter
+}
+
+func (s *Session) runner(ctx context.Context, parameters []Parameter) *script.Runner {
+	return script.NewRunner(ctx, scriptHost{s, ctx, parameters}, &s.variables, s.engine.memory)
+}
+
+// interpret runs a statement for which script.Needed holds.
+func (s *Session) interpret(ctx context.Context, statement sql.Statement, parameters []Parameter, out Output) (tag string, err error) {
+	err = s.run(ctx, parameters, out, func(*call) error {
+		tag, err = s.runner(ctx, parameters).Execute(statement, out)
+		return err
+	})
+	return tag, err
+}
+
+func (h scriptHost) Execute(statement sql.Statement, out script.Output) (string, error) {
+	return h.session.Execute(h.ctx, statement, h.parameters, out)
+}
+
+func (h scriptHost) Evaluate(query *sql.Query, out script.Output) error {
+	return h.session.run(h.ctx, h.parameters, out, func(c *call) error {
+		_, err := c.query(&sql.Select{Span: sql.Span{Pos: query.Pos}, Query: query})
+		return err
+	})
+}
+
+func (h scriptHost) Describe(statement sql.Statement) ([]types.Column, error) {
+	return h.session.Describe(statement, h.parameters)
+}
+
+func (h scriptHost) Parameter(n int) (sql.Value, error) {
+	if n > len(h.parameters) {
+		return sql.Value{}, errors.New("this parameter has no value")
+	}
+	value := sql.TextValue(h.parameters[n-1].Text)
+	value.Null = h.parameters[n-1].Null
+	return value, nil
+}
+
+func (scriptHost) Code(err error) string { return Code(err) }
+
+func (c *call) showVariables(pattern *regexp.Regexp) *listing {
+	l := newListing("session_id:int created_on:time updated_on:time name value type comment")
+	for _, v := range c.session.variables.All() {
+		if text, known := v.Text(); pattern.MatchString(v.Name) {
+			l.add(int64(c.session.id), v.Created, v.Updated, v.Name, choose[any](known, text, nil), v.Value.Type, nil)
+		}
+	}
+	return l
+}
