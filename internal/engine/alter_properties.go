@@ -10,6 +10,9 @@ import (
 
 // alterProperties sets or unsets properties of a table, a schema or a database.
 func (c *call) alterProperties(s *sql.AlterProperties) error {
+	if c.namesSourceOptions(s) {
+		return c.alterSourceOptions(&sql.AlterSource{Control: s.Control})
+	}
 	var altered *catalog.Object
 	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
 		object, err := c.find(c.catalog.View(), s.Kind, s.Name)

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"fmt"
+	"slices"
 
 	"freshet/internal/catalog"
 	"freshet/internal/plan"
@@ -30,6 +31,17 @@ func freeze(p *plan.Plan, object *catalog.Object, o plan.Options) error {
 
 func lostKeyNotice(object *catalog.Object) string {
 	return fmt.Sprintf("%s has no derived key, because its %s reads other columns: a frozen row and a later one could share the key", object, sql.ImmutableWhere)
+}
+
+// keepFrozenKey takes away a key that a dynamic table would gain while it has frozen rows
+// from before, which need not obey it.
+func keepFrozenKey(was, is *catalog.Object) {
+	implied := was.HasKey && !slices.ContainsFunc(was.Key, func(i int) bool {
+		return !slices.Contains(is.Key, columnIndex(is, was.Columns[i].Name))
+	})
+	if was.Dynamic.ImmutableWhere != "" && !implied {
+		is.Key, is.HasKey = nil, false
+	}
 }
 
 // checkFrozenColumns fails if following a change of columns would blank out values of

@@ -113,6 +113,12 @@ func (c *call) resetOffsets(places []sql.Place, object *catalog.Object, l *listi
 	return err
 }
 
+// namesSourceOptions reports whether an ALTER TABLE ... SET or UNSET is meant for the table's source.
+func (c *call) namesSourceOptions(s *sql.AlterProperties) bool {
+	_, err := c.findSource(c.catalog.View(), s.Name)
+	return s.Kind == sql.Table && err == nil && tableProperties()[s.Properties[0].Name] == nil
+}
+
 func (c *call) alterSourceOptions(s *sql.AlterSource) error {
 	var old *catalog.Object
 	release, err := c.claims.acquire(c.ctx, func(claim *claim) (err error) {
