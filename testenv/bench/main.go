@@ -79,6 +79,7 @@ func workloads() []workload {
 		workload{"growth/commits", (*bench).growthInCommits},
 		workload{"memory", (*bench).memory},
 		workload{"tpch", (*bench).tpch},
+		workload{"clustering", (*bench).clustering},
 	)
 }
 
