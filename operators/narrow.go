@@ -22,7 +22,7 @@ type Demand struct {
 
 // Limit is the demand of a reader that may need only some rows.
 type Limit struct {
-	// Order is nil if any rows will do, and the reader stops the stream itself.
+	// Order is nil if any rows will do, and the reader may stop the stream itself.
 	Order *changelog.Field
 	// Enough may be called once all the rows up to some value in that order have been
 	// emitted, and none beyond it. If it reports true, the stream may end.
@@ -150,17 +150,18 @@ func (l *Limit) below(n *plan.Project) *Limit {
 	return &Limit{Order: &order, Enough: l.Enough}
 }
 
-// limited returns the rows of a sort's input, or enough of them to fill its limit.
-func limited(n *plan.Sort, in Input) changelog.Stream {
+// leading returns an input's rows or, for a reader that is limited to some number of
+// them in an order, at least those and their peers.
+func (r *run) leading(in Input, limited bool, order []changelog.Field, rows int64) changelog.Stream {
 	switch {
-	case n.Limit < 0 || in.Narrow == nil:
+	case !limited || r.State != nil || in.Narrow == nil:
 		return in.Rows
-	case len(n.OrderBy) == 0:
+	case len(order) == 0:
 		return in.Narrow(Demand{Limit: &Limit{}}).Rows
 	}
 	var seen count
-	enough := func() bool { return seen.net.Load() >= lastRank(n.Offset, n.Limit) }
-	return seen.observe(in.Narrow(Demand{Limit: &Limit{Order: &n.OrderBy[0], Enough: enough}}).Rows)
+	enough := func() bool { return seen.net.Load() >= rows }
+	return seen.observe(in.Narrow(Demand{Limit: &Limit{Order: &order[0], Enough: enough}}).Rows)
 }
 
 // mostListed is how many different join keys are passed on as a list. Of more, only

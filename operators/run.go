@@ -161,13 +161,13 @@ func (r *run) operate(n plan.Node, number int, inputs []Input) Input {
 			out.Size = 1
 		}
 	case *plan.Dedup:
-		out.Rows = r.dedup(n, number, inputs[0].Rows)
+		out.Rows = r.dedup(n, number, r.leading(inputs[0], len(n.PartitionBy) == 0, n.OrderBy, 1))
 	case *plan.TopN:
-		out.Rows = r.topN(n, number, inputs[0].Rows)
+		out.Rows = r.topN(n, number, r.leading(inputs[0], len(n.PartitionBy) == 0 && n.Rank != plan.DenseRank, n.OrderBy, lastRank(n.Offset, n.Limit)))
 	case *plan.Window:
 		out.Rows = r.window(n, number, inputs[0].Rows)
 	case *plan.Sort:
-		out.Rows = r.sort(n, limited(n, inputs[0]))
+		out.Rows = r.sort(n, r.leading(inputs[0], n.Limit >= 0, n.OrderBy, lastRank(n.Offset, max(n.Limit, 0))))
 	default:
 		return Input{Rows: func(changelog.Emit) error { return fmt.Errorf("no operator runs %T", n) }, Size: 1}
 	}
