@@ -187,7 +187,12 @@ func pack(dst []byte, values []int64) []byte {
 // unpack fills values, and returns what follows them.
 func unpack(body []byte, values []int64) []byte {
 	lowest, width := int64(little.Uint64(body)), uint(body[8])
-	body = body[9:]
+	if body = body[9:]; width == 0 { // as for most weights
+		for i := range values {
+			values[i] = lowest
+		}
+		return body[packedSize(len(values), 0):]
+	}
 	mask, bit := uint64(1)<<width-1, uint(0)
 	for i := range values {
 		values[i] = lowest + int64(little.Uint64(body[bit>>3:])>>(bit&7)&mask)

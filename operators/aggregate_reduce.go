@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"math/bits"
 	"slices"
 
 	"freshet/changelog"
@@ -12,7 +13,7 @@ import (
 // key, and the values for each list.
 func (a *aggregate) reduce(b *changelog.Batch, sorter *changelog.Sorter) error {
 	groupBy := changelog.Ascending(a.node.GroupBy...)
-	groups := changelog.GroupRows(b.Select(a.node.GroupBy).Columns, b.Len())
+	groups := changelog.GroupFew(b.Select(a.node.GroupBy).Columns, b.Len())
 	entries := partialTotals(b, groupBy, groups, a.calls)
 	var key []byte
 	for _, list := range a.lists {
@@ -48,7 +49,9 @@ func partialTotals(b *changelog.Batch, groupBy changelog.Layout, groups *changel
 	}
 	for i := range calls {
 		if g := &calls[i]; g.method != byRows && g.additive() && !g.Distinct {
-			accumulate(g.method, b.Columns[g.Arg], b.Weights, groups.Of, sums[i:], width)
+			if g.method != bySum || !sumSmall(b.Columns[g.Arg], b.Weights, groups.Of, rows, sums[i:], width) {
+				accumulate(g.method, b.Columns[g.Arg], b.Weights, groups.Of, sums[i:], width)
+			}
 		}
 	}
 	entries := changelog.NewEntries(len(rows), 0)
@@ -60,6 +63,29 @@ func partialTotals(b *changelog.Batch, groupBy changelog.Layout, groups *changel
 		entries.Append(key, nil, 1)
 	}
 	return entries
+}
+
+// sumSmall is accumulate for large groups of NUMBERs that have no NULL and whose sums fit
+// an int64. It takes each group's weight, and reports false if it has added nothing.
+func sumSmall(v *changelog.Vector, weights []int64, groupOf []int32, rows []int64, totals []callTotal, stride int) bool {
+	if v.Type.Kind != types.Number || v.Wide != nil || v.HasNulls() || 4*len(rows) > len(weights) {
+		return false
+	}
+	sums, values, groupOf := make([]int64, len(rows)), v.Ints[:len(weights)], groupOf[:len(weights)]
+	var valueBits, weightBits int64
+	for row, weight := range weights {
+		x := values[row]
+		sums[groupOf[row]] += x * weight
+		valueBits, weightBits = valueBits|(x^x>>63), weightBits|(weight^weight>>63)
+	}
+	if bits.Len64(uint64(valueBits))+bits.Len64(uint64(weightBits))+bits.Len(uint(len(weights))) > 62 {
+		return false
+	}
+	for group, sum := range sums {
+		totals[group*stride].count += rows[group]
+		totals[group*stride].sum.addInt(sum, 1)
+	}
+	return true
 }
 
 // accumulate adds each row's value to totals[group*stride].

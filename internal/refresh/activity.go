@@ -20,7 +20,7 @@ type Activity struct {
 	// DataTimestamp is what it brings the table to, and Elapsed counts from its request.
 	DataTimestamp time.Time
 	Elapsed       time.Duration
-	// Read counts the input rows so far, out of about Expected. An input may be read twice.
+	// Read counts the input rows so far, out of about Expected. An input may be read twice, or pruned.
 	Read, Expected int64
 	Written        int64 // output rows so far
 }
@@ -34,15 +34,22 @@ type meter struct {
 // newMeter makes options count the rows that are read.
 func newMeter(p *plan.Plan, options *operators.Options) *meter {
 	m, input := &meter{}, options.Input
+	inputs := map[*plan.Scan]operators.Input{}
 	for _, scan := range scans(p) {
-		m.expected += input(scan).Size
+		inputs[scan] = m.watch(input(scan))
+		m.expected += inputs[scan].Size
 	}
-	options.Input = func(scan *plan.Scan) operators.Input {
-		in := input(scan)
-		in.Rows = counted(in.Rows, &m.read)
-		return in
-	}
+	options.Input = func(scan *plan.Scan) operators.Input { return inputs[scan] }
 	return m
+}
+
+// watch counts an input's rows, however it is narrowed.
+func (m *meter) watch(in operators.Input) operators.Input {
+	if narrow := in.Narrow; narrow != nil {
+		in.Narrow = func(d operators.Demand) operators.Input { return m.watch(narrow(d)) }
+	}
+	in.Rows = counted(in.Rows, &m.read)
+	return in
 }
 
 func counted(rows changelog.Stream, count *atomic.Int64) changelog.Stream {
