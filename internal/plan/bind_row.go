@@ -8,7 +8,11 @@ import (
 // BindRow binds an expression over all the columns of a table, whose value must
 // depend on the row alone. Errors say that it stands in clause.
 func BindRow(clause string, e sql.Expr, table *Relation) (expr.Expr, error) {
-	k, err := newBinder(Options{}).matchingRows(sql.Name{Parts: []string{table.Name}}, sql.Ident{}, table, nil)
+	name, err := sql.ParseName(table.Name)
+	if err != nil {
+		return nil, err
+	}
+	k, err := newBinder(Options{}).matchingRows(name, sql.Ident{}, table, nil)
 	if err != nil {
 		return nil, err
 	}
