@@ -11,6 +11,7 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"freshet/changelog"
+	"freshet/internal/engine"
 	"freshet/internal/pgcatalog"
 	"freshet/internal/types"
 )
@@ -40,10 +41,10 @@ func (r *result) Columns(columns []types.Column) error {
 	} else if codes = r.portal.formats; r.portal.promised != nil {
 		expected = r.portal.promised
 	}
-	// A parameter's value may settle a type that Describe had to guess; such a
+	// A parameter's value, or a block's, may settle a type that Describe had to guess; such a
 	// column is converted. Any other difference means that a table was replaced.
 	agree := func(a, b types.Column) bool {
-		return a.Name == b.Name && (pgcatalog.TypeOID(a.Type) == pgcatalog.TypeOID(b.Type) || len(r.portal.parameters) > 0)
+		return a.Name == b.Name && (pgcatalog.TypeOID(a.Type) == pgcatalog.TypeOID(b.Type) || len(r.portal.parameters) > 0 || a.Name == engine.BlockColumn)
 	}
 	if !slices.EqualFunc(columns, expected, agree) {
 		return refuse(notSupported, "the statement's columns changed after it was prepared; prepare it again")
