@@ -69,7 +69,7 @@ func (v *partitionLister) wanted(row *changelog.Batch, columns int) bool {
 
 func (v *partitionLister) list(view *catalog.View, o *catalog.Object) error {
 	names := newListing(microPartitionsHeading)
-	if names.add(o.Path[1], o.Path[2]); !v.wanted(names.rows, namingColumns) {
+	if names.add(o.Path[1], o.Path.Name()); !v.wanted(names.rows, namingColumns) {
 		return nil
 	}
 	pins, ok := v.pin(view, []uint64{o.ID})
@@ -83,7 +83,7 @@ func (v *partitionLister) list(view *catalog.View, o *catalog.Object) error {
 			return err
 		}
 		l := newListing(microPartitionsHeading)
-		l.add(o.Path[1], o.Path[2], int64(p.ID), p.Weight, p.Bytes)
+		l.add(o.Path[1], o.Path.Name(), int64(p.ID), p.Weight, p.Bytes)
 		// add appends an object with an entry for each of the table's columns.
 		add := func(at int, entry func(column int) (expr.Expr, error)) error {
 			var pairs []expr.Expr
