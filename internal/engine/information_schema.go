@@ -63,12 +63,12 @@ func (r *resolver) tablesView(database catalog.Path) (*listing, error) {
 	l := newListing("TABLE_CATALOG TABLE_SCHEMA TABLE_NAME TABLE_TYPE IS_DYNAMIC ROW_COUNT:int BYTES:int CREATED:time COMMENT CLUSTERING_KEY AUTO_CLUSTERING_ON")
 	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable, sql.View) {
 		if o.Kind == sql.View {
-			l.add(o.Path[0], o.Path[1], o.Path[2], "VIEW", "NO", nil, nil, o.Created, orNull(o.Comment), nil, "NO")
+			l.add(o.Path[0], o.Path[1], o.Path.Name(), "VIEW", "NO", nil, nil, o.Created, orNull(o.Comment), nil, "NO")
 			continue
 		}
 		rows, bytes := r.engine.size(o)
 		key, automatic := clusteringColumns(o)
-		l.add(o.Path[0], o.Path[1], o.Path[2], "BASE TABLE", choose(o.Dynamic != nil, "YES", "NO"), rows, bytes, o.Created, orNull(o.Comment),
+		l.add(o.Path[0], o.Path[1], o.Path.Name(), "BASE TABLE", choose(o.Dynamic != nil, "YES", "NO"), rows, bytes, o.Created, orNull(o.Comment),
 			key, choose(automatic == "ON", "YES", "NO"))
 	}
 	return l, nil
@@ -77,7 +77,7 @@ func (r *resolver) tablesView(database catalog.Path) (*listing, error) {
 func (r *resolver) viewsView(database catalog.Path) (*listing, error) {
 	l := newListing("TABLE_CATALOG TABLE_SCHEMA TABLE_NAME VIEW_DEFINITION CREATED:time COMMENT")
 	for _, o := range r.view.Within(database, sql.View) {
-		l.add(o.Path[0], o.Path[1], o.Path[2], o.Text, o.Created, orNull(o.Comment))
+		l.add(o.Path[0], o.Path[1], o.Path.Name(), o.Text, o.Created, orNull(o.Comment))
 	}
 	return l, nil
 }
@@ -89,7 +89,7 @@ func (r *resolver) columnsView(database catalog.Path) (*listing, error) {
 		for i, column := range o.Columns {
 			t := column.Type
 			name, _, _ := strings.Cut(t.String(), "(")
-			l.add(o.Path[0], o.Path[1], o.Path[2], column.Name, i+1, orNull(column.Default), choose(column.NotNull, "NO", "YES"),
+			l.add(o.Path[0], o.Path[1], o.Path.Name(), column.Name, i+1, orNull(column.Default), choose(column.NotNull, "NO", "YES"),
 				choose(t.Kind == types.Varchar, "TEXT", name), orNull(t.Length), orNull(t.Precision),
 				choose[any](t.Kind == types.Number, t.Scale, nil), orNull(column.Comment))
 		}
@@ -118,7 +118,7 @@ func (r *resolver) sourcesView(database catalog.Path) (*listing, error) {
 	l := newListing("TABLE_NAME TOPIC FORMAT STATE ERROR LAG_RECORDS:int LAG_SECONDS:float RECORDS:int REJECTED:int TABLE_SCHEMA")
 	return l, r.eachSource(database, func(o *catalog.Object, options ingest.Options) error {
 		if s, found := r.engine.sources.Status(o.ID); found {
-			l.add(o.Path[2], options.Topic, options.Format, s.State, orNull(s.Error), s.LagRecords, s.Lag, s.Records, s.Rejected, o.Path[1])
+			l.add(o.Path.Name(), options.Topic, options.Format, s.State, orNull(s.Error), s.LagRecords, s.Lag, s.Records, s.Rejected, o.Path[1])
 		}
 		return nil
 	})
@@ -128,7 +128,7 @@ func (r *resolver) rejectionsView(database catalog.Path) (*listing, error) {
 	l := newListing("TABLE_NAME TOPIC KAFKA_PARTITION:int KAFKA_OFFSET:int REASON RECORD_KEY RECORD_VALUE REJECTED_AT:time TABLE_SCHEMA")
 	return l, r.eachSource(database, func(o *catalog.Object, options ingest.Options) error {
 		return r.engine.sources.Rejections(o.ID, func(record ingest.Rejection) error {
-			l.add(o.Path[2], options.Topic, record.Partition, record.Offset, record.Reason, record.Key, record.Value, record.At, o.Path[1])
+			l.add(o.Path.Name(), options.Topic, record.Partition, record.Offset, record.Reason, record.Key, record.Value, record.At, o.Path[1])
 			return nil
 		})
 	})
@@ -139,7 +139,7 @@ func (r *resolver) unknownFieldsView(database catalog.Path) (*listing, error) {
 	return l, r.eachSource(database, func(o *catalog.Object, _ ingest.Options) error {
 		counts := r.engine.sources.UnknownFields(o.ID)
 		for _, name := range slices.Sorted(maps.Keys(counts)) {
-			l.add(o.Path[2], name, counts[name], o.Path[1])
+			l.add(o.Path.Name(), name, counts[name], o.Path[1])
 		}
 		return nil
 	})
@@ -151,7 +151,7 @@ func (r *resolver) snapshotsView(database catalog.Path) (*listing, error) {
 	return l, r.eachSource(database, func(o *catalog.Object, _ ingest.Options) error {
 		snapshots, err := r.engine.sources.Snapshots(o.ID)
 		for _, s := range snapshots {
-			l.add(o.Path[2], s.ID, s.State, orNull(s.Reason), choose[any](s.Expected < 0, nil, s.Expected), s.Received,
+			l.add(o.Path.Name(), s.ID, s.State, orNull(s.Reason), choose[any](s.Expected < 0, nil, s.Expected), s.Received,
 				s.Inserted, s.Deleted, s.Started, s.Finished, o.Path[1])
 		}
 		return err
