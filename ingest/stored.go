@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"slices"
 
+	"freshet/changelog"
 	"freshet/internal/table"
 	"freshet/internal/types"
 	"freshet/state"
@@ -114,7 +115,7 @@ func loadSnapshots(store *state.Store, id uint64) ([]storedSnapshot, error) {
 func (d Definition) stagingSpec() table.Spec {
 	ids := d.ColumnIDs
 	if ids == nil {
-		ids = table.AllColumns(len(d.Columns))
+		ids = changelog.AllColumns(len(d.Columns))
 	}
 	position := types.Column{Name: "position", Type: types.Integer()}
 	return table.Spec{Columns: append(slices.Clip(d.Columns), position), IDs: append(slices.Clip(ids), -1)}

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"freshet/changelog"
 	"freshet/internal/catalog"
 	"freshet/internal/plan"
 	"freshet/internal/sql"
@@ -171,7 +172,7 @@ func (k *cloning) pin(n *creation) (map[uint64]*table.Pin, error) {
 		past := plan.Past{Pos: k.At.Pos, Table: id, At: k.at}
 		pin, err := n.pinPast(n.view, past)
 		if err == nil {
-			pins[id], err = pin, n.checkPastColumns(n.view, past, table.AllColumns(len(n.view.ByID(id).Columns)))
+			pins[id], err = pin, n.checkPastColumns(n.view, past, changelog.AllColumns(len(n.view.ByID(id).Columns)))
 		}
 		if err != nil {
 			return pins, choose[error](errors.Is(err, errMoved), changed, err)

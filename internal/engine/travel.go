@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"freshet/changelog"
 	"freshet/internal/catalog"
 	"freshet/internal/plan"
 	"freshet/internal/sql"
@@ -130,7 +131,7 @@ func (c *call) checkPastColumns(view *catalog.View, past plan.Past, columns []in
 		return nil
 	}
 	if past.Changes { // any column can make a row differ
-		columns = table.AllColumns(len(object.Columns))
+		columns = changelog.AllColumns(len(object.Columns))
 	}
 	then := rows.ShapeAt(past.At.Time()).IDs()
 	for _, i := range columns {

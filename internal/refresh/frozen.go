@@ -7,7 +7,6 @@ import (
 	"freshet/internal/expr"
 	"freshet/internal/plan"
 	"freshet/internal/sql"
-	"freshet/internal/table"
 	"freshet/operators"
 )
 
@@ -92,7 +91,7 @@ func (r *run) respectFrozen(output changelog.Stream, incremental bool) changelog
 		}
 		pin := r.m.options.Tables.Pin(from)[0]
 		defer pin.Release()
-		return pin.Scan(table.AllColumns(len(from.Columns())))(emit)
+		return pin.Scan(changelog.AllColumns(len(from.Columns())))(emit)
 	}))
 }
 

@@ -32,7 +32,7 @@ func (t *Table) PinChanges(ctx context.Context, q ChangeQuery) (*Pin, error) {
 	// A row is sorted with a last column that tells commits apart, if they count singly.
 	width, key := len(t.schema), q.Key
 	if !q.HasKey {
-		key = AllColumns(width)
+		key = changelog.AllColumns(width)
 	}
 	identity := changelog.Ascending(append([]int{width}, key...)...)
 	layout := identity.Whole(width + 1)
@@ -56,7 +56,7 @@ func (t *Table) PinChanges(ctx context.Context, q ChangeQuery) (*Pin, error) {
 	defer out.discard()
 	err = out.drain(func(emit changelog.Emit) error {
 		schema := slices.Insert(types.OfColumns(q.Columns), width, types.Integer())
-		shown := slices.Delete(AllColumns(len(schema)), width, width+1)
+		shown := slices.Delete(changelog.AllColumns(len(schema)), width, width+1)
 		rows := changelog.NewDecoder(layout.Whole(len(schema)), schema, func(b *changelog.Batch) error { return emit(b.Select(shown)) })
 		l := newLabeller(identity, q, rows)
 		err := sorter.Drain(func(entries *changelog.Entries) error {

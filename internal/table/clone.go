@@ -64,7 +64,7 @@ func (p *Pin) Check(ctx context.Context, key []int) error {
 	t := p.table
 	sorter := changelog.NewSorter(t.store.memory)
 	defer sorter.Close()
-	err := p.Scan(AllColumns(len(t.schema))).Until(ctx)(func(b *changelog.Batch) error {
+	err := p.Scan(changelog.AllColumns(len(t.schema))).Until(ctx)(func(b *changelog.Batch) error {
 		for i, column := range t.Columns() {
 			for row := 0; column.NotNull && b.Columns[i].HasNulls() && row < b.Len(); row++ {
 				if b.Columns[i].IsNull(row) {

@@ -38,7 +38,7 @@ func (s span) constant() bool { return s.low == s.high }
 
 // spanOf takes at least one row of a key's values.
 func spanOf(values *changelog.Batch) span {
-	keys := changelog.Ascending(AllColumns(len(values.Columns))...).Encode(values)
+	keys := changelog.Ascending(changelog.AllColumns(len(values.Columns))...).Encode(values)
 	low, high := keys.Key(0), keys.Key(0)
 	for i := range keys.Len() {
 		if key := keys.Key(i); bytes.Compare(key, low) < 0 {
@@ -68,7 +68,7 @@ func (k *ClusterKey) readSpan(p *partition) (span, error) {
 // have the columns of shape, which is no later than the key's own.
 func (k *ClusterKey) sorted(shape *Table, rows changelog.Stream) changelog.Stream {
 	schema := slices.Concat(shape.schema, k.Types)
-	order := changelog.Ascending(AllColumns(len(schema))[len(shape.schema):]...)
+	order := changelog.Ascending(changelog.AllColumns(len(schema))[len(shape.schema):]...)
 	return changelog.Sort(shape.store.memory, schema, order, func(emit changelog.Emit) error {
 		return rows(func(b *changelog.Batch) error {
 			read, err := k.Table.adapt(shape, k.Columns, func(stored []int) (*changelog.Batch, error) { return b.Select(stored), nil })
@@ -96,7 +96,7 @@ func (c *cutter) add(b *changelog.Batch) error {
 	if b == nil {
 		return nil
 	}
-	c.held, c.rows, c.bytes = append(c.held, b), c.rows+b.Len(), c.bytes+b.Select(AllColumns(c.width)).Size()
+	c.held, c.rows, c.bytes = append(c.held, b), c.rows+b.Len(), c.bytes+b.Select(changelog.AllColumns(c.width)).Size()
 	if c.rows < 3*changelog.BatchRows && c.bytes < 3*changelog.BatchBytes {
 		return nil
 	}
@@ -108,7 +108,7 @@ func (c *cutter) cut(last bool) error {
 	if len(c.held) == 0 {
 		return nil
 	}
-	b, columns := changelog.Concat(c.held), AllColumns(len(c.held[0].Columns))
+	b, columns := changelog.Concat(c.held), changelog.AllColumns(len(c.held[0].Columns))
 	c.held, c.rows, c.bytes = nil, 0, 0
 	full, from := b.Select(columns[:c.width]).RowsPerBatch(), 0
 	for from < b.Len() && (last || b.Len()-from >= 2*full) {
@@ -133,7 +133,7 @@ func cutPoint(keys *changelog.Batch, from, full int) int {
 		return n
 	}
 	to := min(from+full, n-least)
-	layout := changelog.Ascending(AllColumns(len(keys.Columns))...)
+	layout := changelog.Ascending(changelog.AllColumns(len(keys.Columns))...)
 	key := layout.Append(nil, keys.Columns, to)
 	compare := func(row int) int { return bytes.Compare(layout.Append(nil, keys.Columns, row), key) }
 	if first := sort.Search(to, func(row int) bool { return compare(row) >= 0 }); first >= from+least {

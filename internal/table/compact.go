@@ -222,7 +222,7 @@ func (t *Table) rewrite(ctx context.Context, c compaction, key *ClusterKey, out 
 		}
 		return rows.Until(ctx)
 	}
-	rows := pace(t.sum(c.inputs, nil, AllColumns(len(t.schema))))
+	rows := pace(t.sum(c.inputs, nil, changelog.AllColumns(len(t.schema))))
 	if key == nil {
 		return nil, out.drain(rows)
 	}

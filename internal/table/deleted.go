@@ -97,7 +97,7 @@ func (l *deleteLog) scan(t *Table, visit func(chunk) error) error {
 
 // read returns a chunk's rows with the columns that the table has now.
 func (c chunk) read(t *Table) (*changelog.Batch, error) {
-	return t.adapt(c.shape, AllColumns(len(t.schema)), func(stored []int) (*changelog.Batch, error) {
+	return t.adapt(c.shape, changelog.AllColumns(len(t.schema)), func(stored []int) (*changelog.Batch, error) {
 		return changelog.Unmarshal(bytes.NewReader(c.batch), c.shape.schema, stored)
 	})
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sort"
 	"time"
+
+	"freshet/changelog"
 )
 
 const (
@@ -186,7 +188,7 @@ func (t *Table) thin(ctx context.Context) error {
 	shaped := t.At(old.version)
 	out := newAppender(shaped)
 	defer out.discard()
-	if err := out.drain(shaped.sum(change, nil, AllColumns(len(shaped.schema))).Until(ctx)); err != nil {
+	if err := out.drain(shaped.sum(change, nil, changelog.AllColumns(len(shaped.schema))).Until(ctx)); err != nil {
 		return err
 	}
 	// Whole tables are shared with the rebuilds before and after, and a difference is not.

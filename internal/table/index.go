@@ -46,7 +46,7 @@ func (w *Write) rebuildIndex() error {
 	identity := t.identity()
 	sorter := changelog.NewSorter(t.store.memory)
 	defer sorter.Close()
-	rows := w.before.Scan(AllColumns(len(t.schema))).Until(w.ctx)
+	rows := w.before.Scan(changelog.AllColumns(len(t.schema))).Until(w.ctx)
 	if err := sorter.AddAll(rows, identity.Whole(len(t.schema))); err != nil {
 		return err
 	}

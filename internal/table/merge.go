@@ -94,7 +94,7 @@ func (t *Table) inserts(events changelog.Stream, count *atomic.Int64) changelog.
 				return errors.New("a table with no index cannot take a delete")
 			}
 			count.Add(int64(b.Len()))
-			return emit(b.Select(AllColumns(len(t.schema))))
+			return emit(b.Select(changelog.AllColumns(len(t.schema))))
 		})
 	}
 }

@@ -242,7 +242,7 @@ func (x *trial) snapshot() {
 func (x *trial) compare() {
 	pin := x.store.Pin(x.table)[0]
 	defer pin.Release()
-	batches, err := changelog.Collect(pin.Scan(AllColumns(len(recordColumns))))
+	batches, err := changelog.Collect(pin.Scan(changelog.AllColumns(len(recordColumns))))
 	check(x.T, err)
 	var got []record
 	for _, b := range batches {

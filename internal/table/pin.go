@@ -120,9 +120,6 @@ func (p *Pin) Changes(from *Pin, columns []int) changelog.Stream {
 	return p.SelectChanges(from, Selection{Columns: columns})
 }
 
-// AllColumns returns the numbers of a table's first n columns.
-func AllColumns(n int) []int { return changelog.AllColumns(n) }
-
 // sum returns the net of some partitions less some others.
 func (t *Table) sum(plus, minus []*partition, columns []int) changelog.Stream {
 	return t.selectSum(plus, minus, Selection{Columns: columns}, changelog.Batches())

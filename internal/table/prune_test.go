@@ -32,9 +32,9 @@ func TestStatisticsAreExact(t *testing.T) {
 		}
 		p, err := table.writePartition(b)
 		check(t, err)
-		for i, s := range table.stats(p, AllColumns(len(list))) {
+		for i, s := range table.stats(p, changelog.AllColumns(len(list))) {
 			v := b.Columns[i]
-			rows := slices.DeleteFunc(AllColumns(b.Len()), v.IsNull)
+			rows := slices.DeleteFunc(changelog.AllColumns(b.Len()), v.IsNull)
 			slices.SortFunc(rows, func(x, y int) int { return v.Compare(x, v, y) })
 			if s.Nulls != b.Len()-len(rows) || s.Bounds.IsNull(0) != (len(rows) == 0) ||
 				len(rows) > 0 && (v.Compare(rows[0], s.Bounds, 0) != 0 || v.Compare(rows[len(rows)-1], s.Bounds, 1) != 0) {

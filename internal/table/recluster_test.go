@@ -104,7 +104,7 @@ func TestReclusteringConvergesAndStops(t *testing.T) {
 				f.scatter(r, 20_000, values)
 			}
 			pin := f.store.Pin(f.table)[0]
-			want := digest(t, pin.Scan(AllColumns(2)))
+			want := digest(t, pin.Scan(changelog.AllColumns(2)))
 			f.table.Watch(func() { t.Error("reclustering counts as a change") })
 			f.table.Cluster(f.byValue(), true)
 			if f.drive(idleSpell); f.table.ClusteringStatus().Jobs > 0 {
@@ -112,7 +112,7 @@ func TestReclusteringConvergesAndStops(t *testing.T) {
 			}
 			f.table.Cluster(f.byValue(), false)
 			f.drive(idleSpell)
-			if o := f.overlap(); o.Constant < len(o.Depths) && o.AverageDepth() > 2 || digest(t, pin.Scan(AllColumns(2))) != want {
+			if o := f.overlap(); o.Constant < len(o.Depths) && o.AverageDepth() > 2 || digest(t, pin.Scan(changelog.AllColumns(2))) != want {
 				t.Fatalf("the rows have changed, or the overlap is %+v", o)
 			}
 			jobs, err := f.table.Reclusterings()
@@ -124,7 +124,7 @@ func TestReclusteringConvergesAndStops(t *testing.T) {
 			f.table.Cluster(f.byValue(), false)
 			f.drive(idleSpell)
 			after, err := f.table.Reclusterings()
-			if check(t, err); len(after) != len(jobs) || digest(t, f.store.Pin(f.table)[0].Scan(AllColumns(2))) != want {
+			if check(t, err); len(after) != len(jobs) || digest(t, f.store.Pin(f.table)[0].Scan(changelog.AllColumns(2))) != want {
 				t.Errorf("after a crash the rows differ, or there are %d jobs rather than %d", len(after), len(jobs))
 			}
 		})
@@ -161,7 +161,7 @@ func TestStalePinsDoNotStopReclustering(t *testing.T) {
 		t.Helper()
 		last := len(pins) - 1
 		for i, pin := range pins {
-			if digest(t, pin.Scan(AllColumns(2))) != want[i] || digest(t, pins[last].Changes(pin, AllColumns(2))) != want[last]-want[i] {
+			if digest(t, pin.Scan(changelog.AllColumns(2))) != want[i] || digest(t, pins[last].Changes(pin, changelog.AllColumns(2))) != want[last]-want[i] {
 				t.Fatalf("version %d, or the change since, is wrong", pin.Version())
 			}
 			if d := pins[last].Delta(pin); d.Rebuilt || d.Inserted != int64(last-i)*30_000 {
@@ -172,7 +172,7 @@ func TestStalePinsDoNotStopReclustering(t *testing.T) {
 	for range 5 {
 		f.scatter(r, 30_000, 1<<40)
 		pins = append(pins, f.store.Pin(f.table)[0])
-		want = append(want, digest(t, pins[len(pins)-1].Scan(AllColumns(2))))
+		want = append(want, digest(t, pins[len(pins)-1].Scan(changelog.AllColumns(2))))
 		f.drive(idleSpell)
 		verify()
 	}
@@ -222,7 +222,7 @@ func TestReclusteringAgreesWithAModel(t *testing.T) {
 		}
 		latest := f.store.Pin(f.table)[0]
 		for _, pin := range slices.SortedFunc(maps.Keys(pinned), func(a, b *Pin) int { return int(a.version) - int(b.version) }) {
-			if want := pinned[pin]; !maps.Equal(read(t, pin.Scan(AllColumns(2))), want) || !maps.Equal(read(t, latest.Changes(pin, AllColumns(2))), now.plus(want, -1)) {
+			if want := pinned[pin]; !maps.Equal(read(t, pin.Scan(changelog.AllColumns(2))), want) || !maps.Equal(read(t, latest.Changes(pin, changelog.AllColumns(2))), now.plus(want, -1)) {
 				t.Fatalf("step %d: version %d, or the change since, is wrong", step, pin.Version())
 			}
 			if r.IntN(10) == 0 {
@@ -245,7 +245,7 @@ func TestCompactionKeepsTheOrder(t *testing.T) {
 		f.scatter(r, 60_000, 1<<40)
 	}
 	f.table.Cluster(f.byValue(), true)
-	gone := f.table.sum(f.table.partitions[:2], nil, AllColumns(2))
+	gone := f.table.sum(f.table.partitions[:2], nil, changelog.AllColumns(2))
 	check(t, f.write(func(w *Write) error { return w.Apply(gone.Negated()) }))
 	f.drive(idleSpell)
 	if o := f.overlap(); o.AverageDepth() != 1 || len(o.Depths) != 2 || f.table.Rows() != 120_000 {

@@ -32,7 +32,7 @@ func shapesKey(id uint64) []byte { return state.TableKey(id, state.AreaHeader, [
 
 func (s Spec) ids() []int {
 	if s.IDs == nil {
-		return AllColumns(len(s.Columns))
+		return changelog.AllColumns(len(s.Columns))
 	}
 	return s.IDs
 }

@@ -42,7 +42,7 @@ func TestOldPinsOutliveChangedColumnsAndCompaction(t *testing.T) {
 		return store.Commit(st.Begin(), w)
 	}
 	sums := func(pin *Pin) string {
-		batches, err := changelog.Collect(pin.Scan(AllColumns(3)))
+		batches, err := changelog.Collect(pin.Scan(changelog.AllColumns(3)))
 		check(err)
 		var totals [3]int64
 		for _, b := range batches {

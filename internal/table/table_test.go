@@ -117,7 +117,7 @@ func (f *fixture) write(change func(*Write) error) error {
 func (f *fixture) contents() bag {
 	pin := f.store.Pin(f.table)[0]
 	defer pin.Release()
-	return read(f.T, pin.Scan(AllColumns(2)))
+	return read(f.T, pin.Scan(changelog.AllColumns(2)))
 }
 
 func (f *fixture) files() int {
@@ -165,10 +165,10 @@ func TestVersionsAgreeWithAModel(t *testing.T) {
 				}
 				latest := f.store.Pin(f.table)[0]
 				for pin, want := range pinned {
-					if !maps.Equal(read(t, pin.Scan(AllColumns(2))), want) {
+					if !maps.Equal(read(t, pin.Scan(changelog.AllColumns(2))), want) {
 						t.Fatalf("step %d: version %d has changed", step, pin.Version())
 					}
-					if !maps.Equal(read(t, latest.Changes(pin, AllColumns(2))), now.plus(want, -1)) {
+					if !maps.Equal(read(t, latest.Changes(pin, changelog.AllColumns(2))), now.plus(want, -1)) {
 						t.Fatalf("step %d: the changes since version %d are wrong", step, pin.Version())
 					}
 					if r.IntN(4) == 0 {
@@ -286,7 +286,7 @@ func TestWithheldCommitsAndDrops(t *testing.T) {
 	txn := f.store.state.Begin()
 	f.store.Drop(txn, f.table)
 	check(t, txn.Commit())
-	if !maps.Equal(read(t, pin.Scan(AllColumns(2))), large) || f.files() == 0 {
+	if !maps.Equal(read(t, pin.Scan(changelog.AllColumns(2))), large) || f.files() == 0 {
 		t.Error("a pin of a dropped table lost its rows")
 	}
 	if pin.Release(); f.files() != 0 {

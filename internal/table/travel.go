@@ -138,7 +138,7 @@ func (sum partitionSum) add(partitions []*partition) (rest []*partition) {
 
 func (t *Table) readEach(partitions []*partition, emit changelog.Emit) error {
 	for _, p := range partitions {
-		b, err := t.read(p, AllColumns(len(t.schema)))
+		b, err := t.read(p, changelog.AllColumns(len(t.schema)))
 		if err == nil {
 			err = emit(b)
 		}

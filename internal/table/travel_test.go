@@ -91,14 +91,14 @@ func (l *timeline) checkPast(t *Table, from, to moment) {
 	}
 	check(l.T, err)
 	defer pin.Release()
-	if !maps.Equal(read(l.T, pin.Scan(AllColumns(2))), from.rows) {
+	if !maps.Equal(read(l.T, pin.Scan(changelog.AllColumns(2))), from.rows) {
 		l.Fatalf("table %d is wrong at %s", t.id, from.at)
 	}
 	described := append(slices.Clone(columns), types.Column{Type: types.Of(types.Varchar)}, types.Column{Type: types.Of(types.Boolean)}, types.Column{Type: types.Of(types.Varchar)})
 	changes, err := t.PinChanges(l.Context(), ChangeQuery{From: from.at, To: to.at, Key: l.spec.Key, HasKey: l.spec.Key != nil, Columns: described})
 	check(l.T, err)
 	defer changes.Release()
-	batches, err := changelog.Collect(changes.Scan(AllColumns(3)))
+	batches, err := changelog.Collect(changes.Scan(changelog.AllColumns(3)))
 	check(l.T, err)
 	got := bag{}
 	for _, b := range batches {

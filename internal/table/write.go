@@ -74,7 +74,7 @@ func (w *Write) Overwrite(rows changelog.Stream) error {
 	case w.before.Rows() == 0:
 		return w.append(rows)
 	}
-	return w.Apply(changelog.Chain(rows, w.before.Scan(AllColumns(len(t.schema))).Negated()))
+	return w.Apply(changelog.Chain(rows, w.before.Scan(changelog.AllColumns(len(t.schema))).Negated()))
 }
 
 // Replace makes rows the table's contents without comparing them to the old
