@@ -160,7 +160,8 @@ linters:
           files: ["**/internal/service/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/registry, freshet/internal/kafka, freshet/internal/engine, freshet/internal/server]
+          allow: [freshet/internal/load, freshet/internal/transfer,
+            freshet/internal/registry, freshet/internal/kafka, freshet/internal/engine, freshet/internal/server]
         client:
           files: ["**/internal/client/*.go", "!$test"]
           list-mode: lax

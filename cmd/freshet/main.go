@@ -32,7 +32,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), serveCommand(), sqlCommand(), loadCommand(), discoverCommand())
+	root.AddCommand(demoCommand(), serveCommand(), sqlCommand(), applyCommand(), loadCommand(), discoverCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -29,19 +29,25 @@ func (v *View) Bindings(reader *Object) []Binding {
 // Bound returns the object that a path stands for under some bindings, or nil.
 func (v *View) Bound(bindings []Binding, path Path) *Object {
 	at := slices.IndexFunc(bindings, func(b Binding) bool { return slices.Equal(b.Path.OwnedBy(0), path.OwnedBy(0)) })
-	if object := cmp.Or(v.At(path.OwnedBy(v.session)), v.At(path)); object != nil || at < 0 {
-		return object
+	if at >= 0 && v.byID[bindings[at].ID] != nil {
+		return v.byID[bindings[at].ID]
 	}
-	return v.byID[bindings[at].ID]
+	return cmp.Or(v.At(path.OwnedBy(v.session)), v.At(path))
 }
 
-// Relink returns a copy of reader whose inputs are what the bindings, which it
-// had in an earlier view, stand for in v. Each must stand for something.
-func (v *View) Relink(reader *Object, bindings []Binding) *Object {
+// Relink returns a copy of reader with the bindings that it had in an earlier view,
+// except that each of some paths stands for what has it in v, if anything does.
+func (v *View) Relink(reader *Object, bindings []Binding, paths []Path) *Object {
 	linked, renamed := *reader, false
 	linked.Inputs, linked.Bindings = nil, nil
 	for _, b := range bindings {
-		input := v.For(reader.Path.Owner()).Bound(bindings, b.Path)
+		input := v.byID[b.ID]
+		if input == nil || b.Path.among(paths) {
+			input = cmp.Or(v.At(b.Path), input)
+		}
+		if input == nil { // it was dropped with its schema, so the reader will not bind
+			continue
+		}
 		if !slices.Contains(linked.Inputs, input.ID) {
 			linked.Inputs = append(linked.Inputs, input.ID)
 		}
@@ -54,16 +60,17 @@ func (v *View) Relink(reader *Object, bindings []Binding) *Object {
 	return &linked
 }
 
+func (p Path) among(paths []Path) bool {
+	return slices.ContainsFunc(paths, func(other Path) bool { return slices.Equal(p, other) })
+}
+
 // Readers returns the objects that read what is at some paths, or name one of those
 // paths, and all that is downstream of them. Each comes after its inputs.
 func (v *View) Readers(paths ...Path) []*Object {
-	among := func(path Path) bool {
-		return slices.ContainsFunc(paths, func(p Path) bool { return slices.Equal(p, path) })
-	}
 	reached := map[uint64]bool{}
 	var readers []*Object
 	for _, object := range v.Upstream(v.Within(nil)...) {
-		if slices.ContainsFunc(v.Bindings(object), func(b Binding) bool { return reached[b.ID] || among(b.Path) || among(v.byID[b.ID].Path) }) {
+		if slices.ContainsFunc(v.Bindings(object), func(b Binding) bool { return reached[b.ID] || b.Path.among(paths) || v.byID[b.ID].Path.among(paths) }) {
 			reached[object.ID] = true
 			readers = append(readers, object)
 		}

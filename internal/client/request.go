@@ -25,6 +25,12 @@ func (c *Conn) Discover(ctx context.Context, d transfer.Discover) (statements st
 	return statements, err
 }
 
+// Apply makes the catalog match some files. A refusal is in the answer, not an error.
+func (c *Conn) Apply(ctx context.Context, a transfer.Apply) (applied transfer.Applied, err error) {
+	err = c.ask(ctx, transfer.Request{Apply: &a}, &applied)
+	return applied, err
+}
+
 func (c *Conn) ask(ctx context.Context, request transfer.Request, answer any) error {
 	query, err := request.Query()
 	if err != nil {

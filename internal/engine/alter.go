@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -26,8 +27,8 @@ type alteration struct {
 
 func (c *call) alterTable(s *sql.AlterTable) error {
 	var object *catalog.Object
-	release, err := c.claims.acquire(c.ctx, func(claim *claim) (err error) {
-		view := c.catalog.View()
+	release, err := c.claimUnlessRehearsing(func(claim *claim) (err error) {
+		view := c.view()
 		if object, err = c.find(view, sql.Table, s.Name); err == nil {
 			claim.change(object)
 			claim.change(view.Downstream(object)...)
@@ -46,14 +47,54 @@ func (c *call) alterTable(s *sql.AlterTable) error {
 	if err != nil {
 		return err
 	}
-	if !object.FedByKafka() {
-		return r.apply()
+	if applying := c.session.applying; applying != nil {
+		applying.record(object, altered, "")
+		c.reportFollowers(r)
+	}
+	if c.rehearse(r.whole()) {
+		return nil
+	}
+	return a.commit(r)
+}
+
+func (e *Engine) rowCount(object *catalog.Object) int64 {
+	rows, _ := e.size(object)
+	return rows
+}
+
+// follow fails if a reader cannot follow the alteration. It changes nothing.
+func (a *alteration) follow() (*rebinding, error) {
+	is, was := a.object, a.old
+	r, err := a.rebind(a.pos, "changing the columns of "+was.String(), a.view(), catalog.Change{Put: []*catalog.Object{is}})
+	if err == nil && !(slices.Equal(is.Schema(), was.Schema()) && slices.Equal(is.IDs(), was.IDs()) && slices.Equal(is.Key, was.Key)) {
+		r.reshapings = append(r.reshapings, reshaping{is, table.Reshaping{Fills: a.fills}})
+	}
+	return r, err
+}
+
+// commit makes the alteration, and holds the table's source still meanwhile.
+func (a *alteration) commit(r *rebinding) error {
+	if !a.object.FedByKafka() {
+		return a.store(r)
 	}
 	source, err := sourceOf(a.object)
+	was, unreadable := sourceOf(a.old)
+	if err = cmp.Or(err, unreadable); err == nil {
+		err = a.sources.PrepareOptions(a.ctx, was, source)
+	}
 	if err != nil {
+		return sql.At(a.pos, err)
+	}
+	return a.sources.Alter(source, func() error { return a.store(r) })
+}
+
+// store makes the alteration. Nothing may be writing to the table.
+func (a *alteration) store(r *rebinding) error {
+	if err := r.commit(a.state.Begin()); err != nil {
 		return err
 	}
-	return c.sources.Alter(source, r.apply)
+	a.log.Info("altered", "table", a.object.Path.String(), "columns", len(a.object.Columns), "rebuilds", len(r.rebuilt))
+	return nil
 }
 
 // alter works out what some edits make of a table, and changes nothing.
@@ -67,20 +108,22 @@ func (c *call) alter(pos sql.Pos, old *catalog.Object, edits []sql.ColumnEdit) (
 			return nil, err
 		}
 	}
-	if err := checkClusterKey(pos, &object); err != nil {
-		return nil, err
+	return a, a.check()
+}
+
+// check fails if the table's other settings do not suit its new columns.
+func (a *alteration) check() error {
+	if err := checkClusterKey(a.pos, a.object); err != nil || !a.object.FedByKafka() {
+		return err
 	}
-	if !object.FedByKafka() {
-		return a, nil
-	}
-	source, err := sourceOf(&object)
+	source, err := sourceOf(a.object)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := source.Check(); err != nil {
-		return nil, errorAt(pos, codeInUse, "this change would break the options of %s: %w", old, err)
+		return errorAt(a.pos, codeInUse, "this change would break the options of %s: %w", a.old, err)
 	}
-	return a, nil
+	return nil
 }
 
 func (a *alteration) edit(e sql.ColumnEdit) error {
@@ -144,7 +187,7 @@ func (a *alteration) add(column sql.ColumnDef) error {
 		return err
 	}
 	// A source may commit rows at any moment, so only another table is known to be empty.
-	empty := !o.FedByKafka() && a.storage(o.ID).Rows() == 0
+	empty := !o.FedByKafka() && a.rowCount(o) == 0
 	switch {
 	case column.NotNull && fill.IsNull(0) && !empty:
 		return errorAt(column.Pos, codeNotNull, "the new column %s cannot be NOT NULL, because the rows of %s have no value for it", sql.Quote(column.Name), a.old).

@@ -128,6 +128,9 @@ func (c *call) retune(pos sql.Pos, old, altered *catalog.Object) error {
 func (n *creation) startRefreshing(p *plan.Plan) error {
 	d := n.dynamicTableOf(n.object, p)
 	d.Deferred = n.object.Dynamic.OnSchedule && n.old == nil
+	if n.inherits() {
+		d.HeirOf = n.storage(n.old.ID)
+	}
 	if err := n.refreshes.Create(n.ctx, d); err != nil {
 		return err
 	}

@@ -28,7 +28,9 @@ const (
 )
 
 func (c *call) systemFunctions() map[string]plan.SystemFunction {
-	return map[string]plan.SystemFunction{clusteringInformationFunction: c.clusteringInformation, clusteringDepthFunction: c.clusteringDepth}
+	return map[string]plan.SystemFunction{
+		clusteringInformationFunction: c.clusteringInformation, clusteringDepthFunction: c.clusteringDepth, "GET_DDL": c.getDDL,
+	}
 }
 
 // clusteringReport is the result of SYSTEM$CLUSTERING_INFORMATION.

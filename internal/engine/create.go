@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"freshet/ingest"
 	"freshet/internal/catalog"
 	"freshet/internal/plan"
+	"freshet/internal/refresh"
 	"freshet/internal/sql"
 	"freshet/internal/types"
 )
@@ -20,14 +22,15 @@ func (c *call) createContainer(kind sql.Kind, span sql.Span, s sql.Create) error
 	if err := applyProperties(object, s.Properties, containerProperties()); err != nil {
 		return err
 	}
-	var r recipe
+	r := recipe{amend: (*creation).amendProperties}
 	if kind == sql.Database {
 		r.build = func(n *creation) (err error) {
 			public := &catalog.Object{Kind: sql.Schema, Path: catalog.Path{object.Path.Name(), defaultSchema}, Created: c.now}
-			public.ID, err = c.catalog.NewID()
+			public.ID, err = c.newID()
 			n.change.Put = append(n.change.Put, public)
 			return err
 		}
+		r.outline = r.build
 	}
 	if err := c.create(s, object, r); err != nil {
 		return err
@@ -41,7 +44,7 @@ func (c *call) createWarehouse(s *sql.CreateWarehouse) error {
 	if err := applyProperties(object, s.Properties, warehouseProperties()); err != nil {
 		return err
 	}
-	return c.create(s.Create, object, recipe{})
+	return c.create(s.Create, object, recipe{amend: (*creation).amendProperties})
 }
 
 func (c *call) alterWarehouse(s *sql.AlterWarehouse) error {
@@ -89,7 +92,11 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 			return err
 		}
 	}
-	return c.create(s.Create, object, recipe{build: func(n *creation) error {
+	r := recipe{
+		amend:   func(n *creation) (bool, error) { return n.amendTable(s) },
+		outline: func(n *creation) error { return n.outlineTable(s) },
+	}
+	r.build = func(n *creation) error {
 		if s.Query != nil {
 			return n.fill(s)
 		}
@@ -104,7 +111,23 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 		}
 		_, err := c.openStorage(object)
 		return err
-	}})
+	}
+	return c.create(s.Create, object, r)
+}
+
+func (n *creation) outlineTable(s *sql.CreateTable) error {
+	if n.object.FedByKafka() {
+		source, err := sourceOf(n.object)
+		return cmp.Or(err, source.Check())
+	}
+	if s.Query == nil {
+		return nil
+	}
+	p, err := plan.BindTable(s.Query, s.Columns, n.options(n.view))
+	if err == nil {
+		n.object.Columns = plannedColumns(p.Root.Columns(), s.Columns)
+	}
+	return err
 }
 
 // checkColumn checks the default and the options of a table's column.
@@ -143,12 +166,13 @@ func (n *creation) subscribe() error {
 		return err
 	}
 	evolver := n.newEvolver(n.object)
-	if source.Evolver = evolver; n.old == nil || !n.old.FedByKafka() && len(n.view.Downstream(n.old)) == 0 {
+	old := cmp.Or(n.old, &catalog.Object{})
+	if source.Evolver = evolver; !old.FedByKafka() && len(n.view.Readers(n.object.Path)) == 0 {
 		return n.sources.Add(source)
 	}
 	evolver.setHidden(n.object)
 	if err = n.sources.Add(source); err == nil {
-		n.undo, err = n.sources.TakeOver(n.ctx, source.ID, n.old.ID)
+		n.undo, err = n.sources.TakeOver(n.ctx, source.ID, old.ID)
 	}
 	if evolver.setHidden(nil); err != nil || !source.Options.Evolves() {
 		return notReady(err)
@@ -215,11 +239,20 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 			if err := n.claimWarehouses(s.Properties, claim); err != nil {
 				return err
 			}
-			p, object.Inputs, err = c.bindQuery(plan.Options{}, n.view, object, s.Query, s.Columns)
+			if p, object.Inputs, err = c.bindQuery(plan.Options{}, n.view, object, s.Query, s.Columns); err == nil {
+				object.Columns, object.Key, object.HasKey = plannedColumns(p.Root.Columns(), s.Columns), p.Key, p.HasKey
+			}
+			if err == nil && n.old != nil {
+				renumber(object, n.old)
+			}
+			return err
+		},
+		amend: func(n *creation) (bool, error) { return n.amendDynamicTable(p) },
+		outline: func(*creation) error {
+			_, _, err := refresh.Mode(d.RefreshMode).Resolve(p)
 			return err
 		},
 		build: func(n *creation) error {
-			object.Columns, object.Key, object.HasKey = plannedColumns(p.Root.Columns(), s.Columns), p.Key, p.HasKey
 			if err := checkClusterKey(n.pos, object); err != nil {
 				return err
 			}
@@ -264,7 +297,7 @@ func (c *call) createView(s *sql.CreateView) error {
 			}
 			return err
 		},
-		build: (*creation).rebind,
+		amend: (*creation).amendView,
 	})
 }
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"freshet/internal/catalog"
-	"freshet/internal/plan"
+	"freshet/internal/refresh"
 	"freshet/internal/sql"
 	"freshet/state"
 )
@@ -15,23 +15,26 @@ import (
 // on what the object reads, and on whatever reads the object that it replaces.
 type creation struct {
 	*call
-	pos    sql.Pos
-	object *catalog.Object
-	old    *catalog.Object // the one being replaced, or nil
-	view   *catalog.View   // as it was when the claim was granted
-	txn    *state.Txn      // commits with the catalog
-	change catalog.Change  // it puts the object first
-	// rebound holds the new plan of each dynamic table in change.Put that reads
-	// the object, directly or not.
-	rebound map[uint64]*plan.Plan
-	undo    func() // unless nil, lets the old object go on if the statement fails
+	pos     sql.Pos
+	object  *catalog.Object
+	old     *catalog.Object // the one being replaced, or nil
+	view    *catalog.View   // as it was when the claim was granted
+	txn     *state.Txn      // commits with the catalog
+	change  catalog.Change  // it puts the object first
+	moves   *rebinding      // of the readers; nil until rebind
+	orAlter bool            // an old object is amended if it can be, and never loses data
+	undo    func()          // unless nil, lets the old object go on if the statement fails
 }
 
-// recipe is what differs between the kinds of CREATE. Either step may be nil.
+// recipe is what differs between the kinds of CREATE. Any step may be nil.
 type recipe struct {
 	// depend sets the object's Inputs and claims whatever else it needs. It may
 	// run several times, and must be quick.
 	depend func(*creation, *claim) error
+	// amend brings the old object to the new definition in place, if it can.
+	amend func(*creation) (done bool, err error)
+	// outline stands in for build in a rehearsal: it completes the object, and no data.
+	outline func(*creation) error
 	// build completes the object and its data, out of sight. It may take long.
 	build func(*creation) error
 }
@@ -45,14 +48,14 @@ func (c *call) create(s sql.Create, object *catalog.Object, r recipe) (err error
 	if s.Temporary {
 		object.Path = object.Path.OwnedBy(c.session.id)
 	}
-	if object.ID, err = c.catalog.NewID(); err != nil {
+	if object.ID, err = c.newID(); err != nil {
 		return err
 	}
 	object.Created = c.now
-	n := &creation{call: c, pos: s.Name.Pos, object: object}
+	n := &creation{call: c, pos: s.Name.Pos, object: object, orAlter: s.OrAlter || c.session.applying != nil}
 	var keep bool
-	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
-		n.view = c.catalog.View()
+	release, err := c.claimUnlessRehearsing(func(claim *claim) error {
+		n.view = c.view()
 		n.old = n.view.At(object.Path)
 		if keep = s.IfNotExists && n.old != nil && n.old.Kind == object.Kind; keep {
 			return nil
@@ -75,21 +78,39 @@ func (c *call) create(s sql.Create, object *catalog.Object, r recipe) (err error
 	}
 	defer release()
 	if keep {
-		c.out.Notice(fmt.Sprintf("%s already exists, and is left as it is", n.old))
+		if n.report(unchanged, ""); c.session.applying == nil {
+			c.out.Notice(fmt.Sprintf("%s already exists, and is left as it is", n.old))
+		}
 		return nil
+	}
+	if n.old != nil && r.amend != nil {
+		if done, err := r.amend(n); done || err != nil {
+			return err
+		}
+	}
+	if c.rehearsing() {
+		return n.outline(r)
 	}
 	return n.complete(r)
 }
 
+// checkPlace fails if an object cannot lie where its path says.
+func checkPlace(view *catalog.View, pos sql.Pos, object *catalog.Object) error {
+	path, kind := object.Path, object.Kind
+	if len(path) == 1 || kind == sql.Warehouse {
+		return nil
+	}
+	if path[1] == informationSchema || path[1] == postgresCatalog {
+		return errorAt(pos, codeReservedName, "the schema %s is the system's own", path[1])
+	}
+	_, err := view.Find(choose(kind == sql.Schema, sql.Database, sql.Schema), path.Parent())
+	return notFoundAt(pos, err)
+}
+
 func (n *creation) checkName(orReplace bool) error {
 	path, kind := n.object.Path, n.object.Kind
-	if len(path) > 1 && kind != sql.Warehouse {
-		if path[1] == informationSchema || path[1] == postgresCatalog {
-			return errorAt(n.pos, codeReservedName, "the schema %s is the system's own", path[1])
-		}
-		if _, err := n.view.Find(choose(kind == sql.Schema, sql.Database, sql.Schema), path.Parent()); err != nil {
-			return notFoundAt(n.pos, err)
-		}
+	if err := checkPlace(n.view, n.pos, n.object); err != nil {
+		return err
 	}
 	code := choose(len(path) == 3, codeDuplicateTable, codeDuplicateObject)
 	switch {
@@ -97,7 +118,9 @@ func (n *creation) checkName(orReplace bool) error {
 		return nil
 	case n.old.Kind != kind:
 		return errorAt(n.pos, code, "%s already exists", n.old).WithHint("drop it first, or choose another name")
-	case !orReplace:
+	case n.orAlter && len(path) < 3:
+		return nil
+	case !orReplace && !n.orAlter:
 		return errorAt(n.pos, code, "%s already exists", n.old).WithHint("add OR REPLACE or IF NOT EXISTS")
 	case kind != sql.Warehouse:
 		return checkRemovable(n.pos, n.old)
@@ -117,17 +140,54 @@ func (n *creation) stake(claim *claim) error {
 		}
 		claim.use(upstream...)
 	}
+	claim.change(n.view.Readers(n.object.Path)...)
 	if n.old == nil {
 		return nil
 	}
 	n.change.Drop = n.view.Within(n.old.Path)
-	readers := n.view.Downstream(n.change.Drop...)
-	if len(readers) > 0 && len(n.old.Path) < 3 {
+	if readers := n.view.Downstream(n.change.Drop...); len(readers) > 0 && len(n.old.Path) < 3 && !n.orAlter {
 		return errorAt(n.pos, codeInUse, "%s cannot be replaced, because it holds inputs of %s", n.old, names(readers)).
 			WithHint("drop those first")
 	}
-	claim.change(readers...)
 	return nil
+}
+
+// rebind works out how the readers of the object's name move over to it, or why they
+// cannot. Its columns and key must be set. A build calls it before anything that takes long.
+func (n *creation) rebind() (err error) {
+	doing := choose(n.old == nil, "creating ", "replacing ") + n.object.String()
+	if n.moves, err = n.call.rebind(n.pos, doing, n.view, n.change); err == nil && n.old != nil && n.old.Kind == sql.DynamicTable {
+		n.moves.succession = refresh.Succession{Old: n.old.ID, New: n.object.ID}
+	}
+	return err
+}
+
+// outline is complete for a rehearsal.
+func (n *creation) outline(r recipe) error {
+	if r.outline != nil {
+		if err := r.outline(n); err != nil {
+			return err
+		}
+	}
+	if err := cmp.Or(checkClusterKey(n.pos, n.object), n.rebind()); err != nil {
+		return err
+	}
+	if err := checkLoop(n.moves.after, n.pos, n.object); err != nil {
+		return err
+	}
+	n.rehearse(n.moves.whole())
+	n.reportOutcome()
+	return nil
+}
+
+func (n *creation) reportOutcome() {
+	if n.old == nil {
+		n.report(created, "")
+		n.moves.noteBindings()
+	} else {
+		n.report(choose(n.object.Kind == sql.DynamicTable, rebuilt, replaced), "")
+	}
+	n.reportFollowers(n.moves)
 }
 
 func (n *creation) complete(r recipe) error {
@@ -141,10 +201,8 @@ func (n *creation) complete(r recipe) error {
 			n.undo()
 		}
 	}()
-	if n.object.Kind != sql.Sink { // which may keep the one that it replaces
-		n.dropSinks(n.txn, n.change.Drop)
-	}
-	if err := n.checkLoop(n.view); err != nil {
+	n.dropSinks(n.txn, n.change.Drop)
+	if err := checkLoop(n.view.With(n.change), n.pos, n.object); err != nil {
 		return err
 	}
 	if r.build != nil {
@@ -152,38 +210,24 @@ func (n *creation) complete(r recipe) error {
 			return err
 		}
 	}
-	if err := n.checkMovedSinks(); err != nil {
-		return err
+	if n.moves == nil {
+		if err := n.rebind(); err != nil {
+			return err
+		}
 	}
-	if err := n.publish(); err != nil {
+	if err := n.moves.publish(n.txn); err != nil {
 		return err
 	}
 	n.log.Info("created", "kind", catalog.Noun(n.object.Kind), "name", n.object.Path.String(), "replaced", n.old != nil)
 
 	// The readers move over before their old input goes, so none sees it missing.
-	var failure error
-	for _, object := range n.change.Put[1:] {
-		if p := n.rebound[object.ID]; p != nil {
-			failure = cmp.Or(failure, n.refreshes.Redefine(n.dynamicTableOf(object, p)))
-		} else if object.Kind == sql.Sink {
-			n.sinks.Move(object.ID, n.storage(n.object.ID))
-			failure = cmp.Or(failure, n.activate(object))
-		}
+	failure := cmp.Or(n.moves.moveSinks(), n.activate(n.object))
+	if succession := n.moves.succession; succession.Old != 0 {
+		n.refreshes.CarryOver(n.ctx, succession)
 	}
 	n.discardAll(n.view, n.change.Drop)
-	if failure = cmp.Or(failure, n.activate(n.object)); failure != nil {
+	if n.reportOutcome(); failure != nil {
 		return fmt.Errorf("%s was created, but needs a restart of the server: %w", n.object, failure)
 	}
 	return nil
-}
-
-// publish commits the change. Claims do not reach through topics, so it looks once
-// more for a loop that another statement has helped to close.
-func (n *creation) publish() error {
-	n.creating.Lock()
-	defer n.creating.Unlock()
-	if err := n.checkLoop(n.catalog.View()); err != nil {
-		return err
-	}
-	return n.commit(n.txn, n.change)
 }

@@ -58,7 +58,7 @@ func checkDrop(view *catalog.View, s *sql.Drop, doomed, readers []*catalog.Objec
 	}
 	if object.Kind == sql.Warehouse {
 		users := slices.DeleteFunc(view.Within(nil, sql.DynamicTable), func(user *catalog.Object) bool {
-			return user.Dynamic.Warehouse != object.Path.Name() && user.Dynamic.InitializationWarehouse != object.Path.Name()
+			return !usesWarehouse(user, object)
 		})
 		if len(users) > 0 {
 			return errorAt(pos, codeInUse, "%s refreshes %s", object, names(users)).WithHint("drop or replace those first")

@@ -14,6 +14,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -159,7 +160,9 @@ func (e *Engine) resume() (err error) {
 		return err
 	}
 	view := e.catalog.View()
-	for _, object := range view.Upstream(view.Within(nil)...) {
+	// Sinks come last: one may have to load a table that has since been given another name.
+	others := slices.DeleteFunc(view.Within(nil), func(o *catalog.Object) bool { return o.Kind == sql.Sink })
+	for _, object := range view.Upstream(append(others, view.Within(nil, sql.Sink)...)...) {
 		if err := e.resumeObject(view, object); err != nil {
 			return fmt.Errorf("resume %s: %w", object, err)
 		}
@@ -197,10 +200,14 @@ func (e *Engine) createDefaults() (err error) {
 
 // commit makes a change of the catalog durable, together with the rest of txn.
 func (e *Engine) commit(txn *state.Txn, change catalog.Change) error {
-	if err := errors.Join(e.stageDropped(txn, change), e.catalog.Stage(txn, change)); err != nil {
+	if err := e.stageChange(txn, change); err != nil {
 		return err
 	}
 	return txn.Commit()
+}
+
+func (e *Engine) stageChange(txn *state.Txn, change catalog.Change) error {
+	return errors.Join(e.stageDropped(txn, change), e.catalog.Stage(txn, change))
 }
 
 // storage returns the rows of a table, or nil if it has been dropped.

@@ -9,6 +9,7 @@ import (
 	"freshet/ingest"
 	"freshet/internal/catalog"
 	"freshet/internal/sql"
+	"freshet/internal/table"
 )
 
 // evolver changes the columns of one table as its records ask, under ON_SCHEMA_CHANGE.
@@ -56,7 +57,7 @@ func (v *evolver) evolveHidden(c *call, edits []sql.ColumnEdit) (d ingest.Defini
 	}
 	a, err := c.alter(sql.Pos{}, v.hidden, edits)
 	if err == nil {
-		err = a.reshape(c.state.Begin(), []*catalog.Object{a.object})
+		err = c.reshape(c.state.Begin(), reshaping{a.object, table.Reshaping{Fills: a.fills}})
 	}
 	if err != nil {
 		return d, true, err
@@ -72,10 +73,12 @@ func (c *call) evolve(id uint64, path catalog.Path, edits []sql.ColumnEdit) (ing
 	var object *catalog.Object
 	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
 		view := c.catalog.View()
-		claim.changes = append(claim.changes, path) // which waits for a CREATE that has yet to commit
-		if object = view.ByID(id); object != nil {
-			claim.change(view.Downstream(object)...)
+		if object = view.ByID(id); object == nil {
+			claim.changes = append(claim.changes, path) // which waits for a CREATE that has yet to commit
+			return nil
 		}
+		claim.change(object)
+		claim.change(view.Downstream(object)...)
 		return nil
 	})
 	if err != nil {
@@ -91,7 +94,7 @@ func (c *call) evolve(id uint64, path catalog.Path, edits []sql.ColumnEdit) (ing
 	}
 	r, err := a.follow()
 	if err == nil {
-		err = r.apply()
+		err = a.store(r)
 	}
 	if err != nil {
 		return ingest.Definition{}, err

@@ -11,6 +11,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
+
+	"freshet/internal/transfer"
 )
 
 const appending = "(id INT PRIMARY KEY) WITH (TOPIC = 'in', ON_SCHEMA_CHANGE = 'append_new_columns')"
@@ -72,11 +74,11 @@ func TestColumnsArriveInsideASnapshotAcrossACrash(t *testing.T) {
 
 func TestAPipelineKeepsColumnsThatWereAdded(t *testing.T) {
 	s := newKafkaScript(t, Options{})
-	pipeline := []Script{{Name: "p.sql", Text: "CREATE OR REPLACE TABLE t " + appending + `;
+	pipeline := "CREATE OR REPLACE TABLE t " + appending + `;
 		ALTER TABLE t ADD COLUMN IF NOT EXISTS a VARCHAR;
-		CREATE OR REPLACE DYNAMIC TABLE d TARGET_LAG = DOWNSTREAM AS SELECT * FROM t`}}
+		CREATE OR REPLACE DYNAMIC TABLE d TARGET_LAG = DOWNSTREAM AS SELECT * FROM t`
 	for start := range 2 {
-		if err := s.engine.ApplyPipeline(t.Context(), pipeline); err != nil {
+		if _, err := s.apply(transfer.Apply{}, pipeline); err != nil {
 			t.Fatal(err)
 		}
 		if start == 0 {
@@ -87,7 +89,7 @@ func TestAPipelineKeepsColumnsThatWereAdded(t *testing.T) {
 		s.close()
 		s.open()
 	}
-	if err := s.engine.ApplyPipeline(t.Context(), []Script{{Text: "ALTER TABLE t ADD e INT"}}); err == nil {
+	if _, err := s.apply(transfer.Apply{}, "ALTER TABLE t ADD e INT"); err == nil {
 		t.Error("a pipeline ran a change that cannot be repeated")
 	}
 }

@@ -182,7 +182,7 @@ func (e *Engine) bindStored(o plan.Options, view *catalog.View, object *catalog.
 // bindQuery plans the query of a view or a dynamic table against the catalog, and
 // returns the ids of the objects that it names.
 func (e *Engine) bindQuery(o plan.Options, view *catalog.View, object *catalog.Object, query *sql.Query, declared []sql.ColumnDef) (*plan.Plan, []uint64, error) {
-	names := &resolver{engine: e, view: view, scope: object.Select().Scope}
+	names := &resolver{engine: e, view: view, scope: object.Select().Scope, bindings: object.Bindings}
 	o.Resolver, o.Now, o.Dynamic = names, object.Created, object.Kind == sql.DynamicTable
 	p, err := plan.BindTable(query, declared, o)
 	if err == nil {

@@ -1,113 +1,220 @@
 package engine
 
 import (
-	"cmp"
-	"context"
+	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 
-	"freshet/changelog"
 	"freshet/internal/catalog"
 	"freshet/internal/sql"
-	"freshet/internal/types"
+	"freshet/internal/transfer"
 )
 
-// Script is the text of a file of statements.
-type Script struct{ Name, Text string }
+// step is one statement of the files that Apply was given.
+type step struct {
+	file      string
+	statement sql.Statement
+	// What the statements before it in its file have made current.
+	scope     catalog.Path
+	warehouse string
 
-// ApplyPipeline runs scripts of definitions in such a way that running them again
-// changes nothing: a CREATE is skipped if the very same statement made the object
-// that has its name, and statements that cannot be repeated are refused before
-// any has run. Each script starts in FRESHET.PUBLIC.
-func (e *Engine) ApplyPipeline(ctx context.Context, scripts []Script) error {
-	parsed := make([][]sql.Statement, len(scripts))
-	for i, script := range scripts {
-		statements, err := sql.Parse(script.Text)
-		for _, statement := range statements {
-			err = cmp.Or(err, checkRepeatable(statement))
-		}
+	path     catalog.Path // of what it creates or alters, or nil
+	creates  bool
+	optional bool           // it says IF NOT EXISTS
+	reads    []catalog.Path // the tables and views that it names
+	after    []*step        // those that have to run before it
+}
+
+// planSteps parses some files, each of which starts in FRESHET.PUBLIC, and puts their
+// statements in an order in which whatever one needs comes before it.
+func planSteps(files []transfer.File) ([]*step, error) {
+	var steps []*step
+	for _, file := range files {
+		statements, err := sql.Parse(file.Text)
 		if err != nil {
-			return fmt.Errorf("%s:%w", script.Name, err)
+			return nil, fmt.Errorf("%s:%w", file.Name, err)
 		}
-		parsed[i] = statements
-	}
-	for i, script := range scripts {
-		session := e.NewSession("", defaultDatabase)
-		out := logOutput{e.log.With("pipeline", script.Name)}
-		for _, statement := range parsed[i] {
-			if err := session.apply(ctx, statement, out); err != nil {
-				return fmt.Errorf("%s:%w", script.Name, sql.At(statement.Source().Pos, err))
+		scope, warehouse, first := catalog.Path{defaultDatabase, defaultSchema}, defaultWarehouse, len(steps)
+		for _, statement := range statements {
+			s := &step{file: file.Name, statement: statement, scope: scope, warehouse: warehouse}
+			if scope, warehouse, err = s.study(); err != nil {
+				return nil, s.locate(err)
 			}
-		}
-	}
-	return nil
-}
-
-func checkRepeatable(statement sql.Statement) error {
-	switch s := statement.(type) {
-	case *sql.AlterTable:
-		for _, edit := range s.Edits {
-			if !edit.Optional && edit.Action != sql.SetType && edit.Action != sql.DropNotNull {
-				return sql.Errorf(edit.Column.Pos, "a pipeline is applied at every start, so this change would be made twice").
-					WithHint("write ADD COLUMN IF NOT EXISTS or DROP COLUMN IF EXISTS, or run this once with freshet sql")
+			for _, earlier := range steps[first:] {
+				if _, use := statement.(*sql.Use); earlier.fences() || s.path == nil && !use {
+					s.after = append(s.after, earlier)
+				}
 			}
-		}
-	case *sql.Insert, *sql.Update, *sql.Delete, *sql.Merge, *sql.Truncate, *sql.Drop:
-		return sql.Errorf(statement.Source().Pos, "a pipeline is applied at every start, so it cannot change rows or drop objects").
-			WithHint("fill a table with CREATE TABLE AS, or run this once with freshet sql")
-	}
-	return nil
-}
-
-func (s *Session) apply(ctx context.Context, statement sql.Statement, out Output) error {
-	var existing *catalog.Object
-	kind, create := creates(statement)
-	if kind != "" {
-		existing, _ = findIn(s.engine.catalog.View(), s.scope, kind, create.Name) // Execute reports a bad name
-	}
-	if existing != nil && existing.Kind == kind {
-		container := kind == sql.Database || kind == sql.Schema
-		unchanged := existing.Text == statement.Source().Text && (existing.Select() == nil || slices.Equal(existing.Select().Scope, s.scope))
-		switch {
-		case container:
-			s.enter(existing) // never replaced: that would drop all that it holds
-			return nil
-		case unchanged:
-			return nil
-		case !create.OrReplace && !create.IfNotExists:
-			return errorAt(create.Name.Pos, codeDuplicateObject, "%s already exists with another definition", existing).
-				WithHint("write OR REPLACE to replace it, or IF NOT EXISTS to keep it")
+			steps = append(steps, s)
 		}
 	}
-	_, err := s.Execute(ctx, statement, nil, out)
-	return err
+	for i, s := range steps {
+		if err := s.link(steps, i); err != nil {
+			return nil, s.locate(err)
+		}
+	}
+	return sortSteps(steps)
 }
 
-// creates returns what a statement creates. The kind is empty if it is no CREATE.
-func creates(statement sql.Statement) (sql.Kind, sql.Create) {
-	switch s := statement.(type) {
+// locate puts the file, and a position in it, before an error.
+func (s *step) locate(err error) error {
+	err = sql.At(s.statement.Source().Pos, err)
+	if placed, ok := errors.AsType[*sql.Error](err); ok && s.creates && len(s.reads) > 0 && Code(err) == codeBadStatement {
+		err = sql.Errorf(placed.Pos, "in %s: %s", s.path, placed.Message).WithHint(placed.Hint)
+	}
+	return fmt.Errorf("%s:%w", s.file, err)
+}
+
+// study fills in what a step defines and reads, and returns what it leaves current.
+// It refuses a statement that cannot be repeated.
+func (s *step) study() (scope catalog.Path, warehouse string, err error) {
+	var kind sql.Kind
+	var name sql.Name
+	var reads []sql.Name
+	create := func(k sql.Kind, c sql.Create, query *sql.Query) {
+		kind, name, s.creates, s.optional = k, c.Name, true, c.IfNotExists
+		for _, table := range sql.Tables(query) {
+			reads = append(reads, table.Name)
+		}
+	}
+	switch t := s.statement.(type) {
 	case *sql.CreateDatabase:
-		return sql.Database, s.Create
+		create(sql.Database, t.Create, nil)
 	case *sql.CreateSchema:
-		return sql.Schema, s.Create
+		create(sql.Schema, t.Create, nil)
 	case *sql.CreateWarehouse:
-		return sql.Warehouse, s.Create
+		create(sql.Warehouse, t.Create, nil)
 	case *sql.CreateTable:
-		return sql.Table, s.Create
+		if create(sql.Table, t.Create, t.Query); t.Like != nil {
+			reads = append(reads, *t.Like)
+		}
 	case *sql.CreateDynamicTable:
-		return sql.DynamicTable, s.Create
+		create(sql.DynamicTable, t.Create, t.Query)
 	case *sql.CreateView:
-		return sql.View, s.Create
+		create(sql.View, t.Create, t.Query)
 	case *sql.CreateSink:
-		return sql.Sink, s.Create
+		create(sql.Sink, t.Create, nil)
+		reads = append(reads, t.From)
+	case *sql.Clone:
+		create(t.Kind, t.Create, nil)
+		if !t.IfNotExists {
+			err = sql.Errorf(t.Name.Pos, "files are applied again and again, so a clone needs IF NOT EXISTS")
+		}
+		if path, unnamed := qualify(s.scope, t.Kind, t.From); unnamed == nil {
+			s.reads = append(s.reads, path)
+		}
+	case *sql.AlterTable:
+		kind, name, err = sql.Table, t.Name, checkRepeatable(t)
+	case *sql.Use:
+		kind, name = choose(t.Kind == sql.Role, "", t.Kind), t.Name
+	case *sql.Set, *sql.Select, *sql.Show, *sql.Flush, *sql.Refresh, *sql.AlterWarehouse:
+	default:
+		err = sql.Errorf(t.Source().Pos, "files are applied again and again, so they hold definitions and cannot change rows or objects").
+			WithHint("say it in a CREATE, or run this once with freshet sql")
 	}
-	return "", sql.Create{}
+	if err != nil || kind == "" {
+		return s.scope, s.warehouse, err
+	}
+	for _, read := range reads {
+		path, _ := qualify(s.scope, sql.Table, read) // the parser allows no more than three parts
+		s.reads = append(s.reads, path)
+	}
+	path, err := qualify(s.scope, kind, name)
+	if err != nil {
+		return nil, "", err
+	}
+	current := Session{scope: s.scope, warehouse: s.warehouse}
+	if _, use := s.statement.(*sql.Use); use {
+		s.reads = append(s.reads, path)
+	} else if s.path = path; kind == sql.Warehouse {
+		return s.scope, s.warehouse, nil
+	}
+	current.enter(&catalog.Object{Kind: kind, Path: path})
+	return current.scope, current.warehouse, nil
 }
 
-// logOutput logs notices and drops rows.
-type logOutput struct{ log *slog.Logger }
+func checkRepeatable(s *sql.AlterTable) error {
+	for _, edit := range s.Edits {
+		if !edit.Optional && edit.Action != sql.SetType && edit.Action != sql.DropNotNull {
+			return sql.Errorf(edit.Column.Pos, "files are applied again and again, so this change would be made twice").
+				WithHint("write ADD COLUMN IF NOT EXISTS or DROP COLUMN IF EXISTS, or run this once with freshet sql")
+		}
+	}
+	return nil
+}
 
-func (logOutput) Columns([]types.Column) error { return nil }
-func (logOutput) Rows(*changelog.Batch) error  { return nil }
-func (o logOutput) Notice(text string)         { o.log.Info(text) }
+// fences reports whether the rest of the step's file has to wait for it.
+func (s *step) fences() bool {
+	_, set := s.statement.(*sql.Set)
+	return set || s.opaque()
+}
+
+// opaque reports whether only running the step can tell what it creates.
+func (s *step) opaque() bool {
+	_, clone := s.statement.(*sql.Clone)
+	return clone
+}
+
+// rehearsable reports whether a rehearsal runs the step, rather than passing over it.
+func (s *step) rehearsable() bool {
+	switch s.statement.(type) {
+	case *sql.Use, *sql.Set:
+		return true
+	}
+	return s.path != nil
+}
+
+func (s *step) readsFrom(path catalog.Path) bool { return slices.ContainsFunc(s.reads, path.Contains) }
+
+// link makes step i wait for those that define what it reads, what it alters, what
+// holds its object, and the warehouses if it could use one.
+func (s *step) link(steps []*step, i int) error {
+	_, dynamic := s.statement.(*sql.CreateDynamicTable)
+	for j, other := range steps {
+		if other == s || other.path == nil {
+			continue
+		}
+		needs := s.readsFrom(other.path) || other.path.Contains(s.path) || dynamic && other.path[0] == ""
+		if slices.Equal(s.path, other.path) {
+			if s.creates && other.creates && j < i && len(s.path) == 3 {
+				at := other.statement.Source().Pos
+				return errorAt(s.statement.Source().Pos, codeDuplicateObject, "%s is also defined at %s:%d:%d", s.path, other.file, at.Line, at.Column)
+			}
+			needs = other.creates && !s.creates || other.creates == s.creates && j < i
+		}
+		if needs {
+			s.after = append(s.after, other)
+		}
+	}
+	return nil
+}
+
+// sortSteps keeps the order of the files wherever it can.
+func sortSteps(steps []*step) (sorted []*step, err error) {
+	done := map[*step]bool{} // false while its own needs are being met
+	var visit func(s *step) error
+	visit = func(s *step) error {
+		done[s] = false
+		for _, other := range s.after {
+			finished, begun := done[other]
+			if begun && !finished {
+				at := other.statement.Source().Pos
+				return s.locate(errorAt(s.statement.Source().Pos, codeCycle,
+					"this statement and the one at %s:%d:%d each need the other first", other.file, at.Line, at.Column))
+			}
+			if !begun {
+				if err := visit(other); err != nil {
+					return err
+				}
+			}
+		}
+		done[s], sorted = true, append(sorted, s)
+		return nil
+	}
+	for _, s := range steps {
+		if !done[s] && err == nil {
+			err = visit(s)
+		}
+	}
+	return sorted, err
+}

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -8,111 +9,222 @@ import (
 	"freshet/internal/plan"
 	"freshet/internal/refresh"
 	"freshet/internal/sql"
-	"freshet/internal/types"
+	"freshet/internal/table"
+	"freshet/state"
 )
 
-// rebind moves the readers of the table or view being replaced over to the new
-// one, whose columns and key must be set.
-func (n *creation) rebind() error {
-	if n.old == nil {
-		return nil
-	}
-	n.rebound = map[uint64]*plan.Plan{}
-	view := n.view.With(n.change)
-	for _, reader := range n.view.Downstream(n.old) {
-		moved := *reader
-		obstacle := choose(reader.Kind == sql.Sink, n.moveSink, n.moveQuery)(view, &moved)
-		if obstacle != "" {
-			return n.refuse(reader, obstacle)
-		}
-		if reader.Kind != sql.Sink || reader.Inputs[0] == n.old.ID {
-			n.change.Put = append(n.change.Put, &moved)
-			view = view.With(catalog.Change{Put: []*catalog.Object{&moved}})
-		}
-	}
-	return nil
+// rebinding is a change to some tables or views, be it of their columns, of their
+// names or of the objects behind those names, together with what it does to their
+// readers.
+//
+// Each reader is bound again. A dynamic table whose plan comes out the same is not
+// disturbed. One whose columns differ gets them at once, in the same commit, and
+// is rebuilt at its next refresh; until then it is behind, and no query reads it.
+type rebinding struct {
+	*call
+	pos           sql.Pos
+	doing         string // the change, for a refusal: "replacing table T"
+	before, after *catalog.View
+	change        catalog.Change // the statement's own, and then the readers
+	succession    refresh.Succession
+
+	followers  []*catalog.Object // the readers and whatever is renamed, as they become
+	reshapings []reshaping
+	plans      map[uint64]*plan.Plan // of the dynamic tables among the followers
+	broken     map[uint64]error      // the followers that are left with no plan; see mendsLater
+	rebuilt    []*catalog.Object     // the followers whose plan changes
 }
 
-func (n *creation) refuse(reader *catalog.Object, obstacle string) error {
-	hint := "drop that " + catalog.Noun(reader.Kind) + " first"
-	if reader.Kind == sql.Sink {
-		hint += ", and publish to a new topic afterwards"
+// rebind fails if a reader cannot follow a change to the catalog. It changes nothing.
+func (c *call) rebind(pos sql.Pos, doing string, before *catalog.View, change catalog.Change) (*rebinding, error) {
+	r := &rebinding{
+		call: c, pos: pos, doing: doing, before: before, after: before.With(change), change: change,
+		plans: map[uint64]*plan.Plan{}, broken: map[uint64]error{},
 	}
-	return errorAt(n.pos, codeInUse, "replacing %s would break %s: %s", n.old, reader, obstacle).WithHint(hint)
-}
-
-// moveQuery plans a view or a dynamic table again, or says why it cannot. A view
-// takes whatever columns it now has. A dynamic table keeps its columns, and keeps
-// its key only if that still holds: its rows stay as they are until it is next
-// refreshed, so it cannot be given a new one.
-func (n *creation) moveQuery(view *catalog.View, reader *catalog.Object) (obstacle string) {
-	p, inputs, err := n.bindStored(choose(reader.Kind == sql.View, n.viewOptions(), plan.Options{}), view, reader)
-	if err != nil {
-		return plainly(err)
-	}
-	if reader.Inputs = inputs; reader.Kind == sql.View {
-		reader.Columns = plannedColumns(p.Root.Columns(), columnDefinitions(reader.View.Declared))
-		return ""
-	}
-	if _, _, err := refresh.Mode(reader.Dynamic.RefreshMode).Resolve(p); err != nil {
-		return err.Error()
-	}
-	keepKey(reader, p)
-	n.rebound[reader.ID] = p
-	return compareColumns(reader, p.Root.Columns())
-}
-
-// keepKey takes away a dynamic table's key, unless its new plan vouches for it.
-func keepKey(reader *catalog.Object, p *plan.Plan) {
-	if !p.HasKey || slices.ContainsFunc(p.Key, func(i int) bool { return !slices.Contains(reader.Key, i) }) {
-		reader.Key, reader.HasKey = nil, false
-	}
-}
-
-// moveSink points a sink at what its table has become, or says why it cannot.
-func (n *creation) moveSink(view *catalog.View, reader *catalog.Object) (obstacle string) {
-	if reader.Inputs[0] == n.old.ID {
-		reader.Inputs = []uint64{n.object.ID}
-		if difference := compareColumns(n.old, n.object.Schema()); difference != "" {
-			return difference
+	var paths []catalog.Path
+	var renamed []*catalog.Object
+	for _, object := range change.Put {
+		paths = append(paths, object.Path)
+		if was := before.ByID(object.ID); was != nil && !slices.Equal(was.Path, object.Path) {
+			paths, renamed = append(paths, was.Path), append(renamed, was)
 		}
 	}
-	d, err := n.sinkOf(view, reader)
-	if err != nil {
-		return err.Error()
+	var linked []*catalog.Object
+	for _, was := range slices.Concat(renamed, before.Readers(paths...)) {
+		if is := r.after.ByID(was.ID); is != nil && len(is.Inputs) > 0 && !slices.Contains(idsOf(linked), is.ID) {
+			linked = append(linked, r.after.Relink(is, before.Bindings(was), paths))
+		}
 	}
-	if from := view.ByID(reader.Inputs[0]); !d.Config.KeyHolds(from.Schema(), from.Keys()) {
-		return from.Path.String() + " would lose its key"
+	r.after = r.after.With(catalog.Change{Put: linked})
+	for _, reader := range linked {
+		for _, id := range reader.Inputs {
+			if input := r.after.ByID(id); slices.Contains(r.after.Upstream(input), reader) {
+				return nil, errorAt(pos, codeCycle, "%s would make %s read itself, through %s", doing, before.ByID(reader.ID), input.Path)
+			}
+		}
 	}
-	return ""
-}
-
-// checkMovedSinks holds a replacement's rows to the keys that its sinks declared.
-func (n *creation) checkMovedSinks() error {
-	for _, reader := range n.change.Put[1:] {
-		if reader.Kind != sql.Sink {
+	for _, reader := range r.after.Upstream(linked...) {
+		if !slices.Contains(linked, reader) {
 			continue
 		}
-		d, err := n.sinkOf(n.view.With(n.change), reader)
-		if err == nil {
-			err = n.sinks.CheckKey(n.ctx, d)
+		if err := choose(reader.Kind == sql.Sink, r.followSink, r.followQuery)(reader); err != nil {
+			return nil, r.refuse(reader, err)
+		}
+		r.followers = append(r.followers, reader)
+	}
+	return r, nil
+}
+
+func (r *rebinding) refuse(reader *catalog.Object, obstacle error) error {
+	return errorAt(r.pos, codeInUse, "%s would break %s: %s", r.doing, r.before.ByID(reader.ID), plainly(obstacle)).
+		WithHint(choose(reader.Kind == sql.Sink, "drop that sink first", "replace or drop that "+catalog.Noun(reader.Kind)+" first"))
+}
+
+// moves reports whether a follower reads other objects than it did.
+func (r *rebinding) moves(reader *catalog.Object) bool {
+	return !slices.Equal(reader.Inputs, r.before.ByID(reader.ID).Inputs)
+}
+
+// checkSinkKeys holds the tables that sinks move to, which must have their rows by
+// now, to the keys that the sinks declared.
+func (r *rebinding) checkSinkKeys() error {
+	for _, reader := range r.followers {
+		if reader.Kind != sql.Sink || !r.moves(reader) {
+			continue
+		}
+		err := r.rebuildBehind(reader.Inputs)
+		d, unreadable := r.sinkOf(r.after, reader)
+		if err = cmp.Or(err, unreadable); err == nil {
+			err = r.sinks.CheckKey(r.ctx, d)
 		}
 		if err != nil {
-			return n.refuse(reader, err.Error())
+			return r.refuse(reader, err)
 		}
 	}
 	return nil
 }
 
-// compareColumns says how some columns differ from a table's, if they do.
-func compareColumns(object *catalog.Object, columns []types.Column) string {
-	if len(columns) != len(object.Columns) {
-		return fmt.Sprintf("its column count would be %d, not %d", len(columns), len(object.Columns))
+// whole returns the statement's change and that of its followers as one.
+func (r *rebinding) whole() catalog.Change {
+	return catalog.Change{Drop: r.change.Drop, Put: slices.Concat(r.change.Put, r.followers)}
+}
+
+// publish commits a change that may move readers. Claims do not reach through topics,
+// so it looks for a loop that another statement has helped to close.
+func (r *rebinding) publish(txn *state.Txn) error {
+	defer txn.Abort()
+	if err := r.checkSinkKeys(); err != nil {
+		return err
 	}
-	for i, was := range object.Columns {
-		if now := columns[i]; now.Name != was.Name || now.Type != was.Type {
-			return fmt.Sprintf("its column %s %s would become %s %s", sql.Quote(was.Name), was.Type, sql.Quote(now.Name), now.Type)
+	r.creating.Lock()
+	defer r.creating.Unlock()
+	view := r.catalog.View().With(r.whole())
+	for _, object := range r.change.Put {
+		if err := checkLoop(view, r.pos, view.ByID(object.ID)); err != nil {
+			return err
 		}
 	}
-	return ""
+	return r.commit(txn)
+}
+
+// commit makes the change durable together with txn, and redefines the dynamic
+// tables. Nothing may be writing to a table that is reshaped. The caller then calls
+// moveSinks.
+func (r *rebinding) commit(txn *state.Txn) error {
+	defer txn.Abort()
+	if err := r.stageChange(txn, r.whole()); err != nil {
+		return err
+	}
+	if len(r.followers) == 0 && len(r.reshapings) == 0 {
+		return txn.Commit()
+	}
+	return r.refreshes.RedefineAll(func() (definitions []refresh.Definition, err error) {
+		if err := r.reshape(txn, r.reshapings...); err != nil {
+			return nil, err
+		}
+		for _, object := range r.followers {
+			if object.Kind == sql.DynamicTable {
+				d := r.dynamicTableOf(object, r.plans[object.ID])
+				if d.Broken = r.broken[object.ID]; slices.Contains(idsOfTables(d.Inputs), r.succession.New) {
+					d.Succession = r.succession
+				}
+				definitions = append(definitions, d)
+			}
+		}
+		return definitions, nil
+	})
+}
+
+func idsOfTables(tables []*table.Table) (ids []uint64) {
+	for _, t := range tables {
+		ids = append(ids, t.ID())
+	}
+	return ids
+}
+
+// moveSinks tells the sinks what they and their tables have become.
+func (r *rebinding) moveSinks() error {
+	for _, object := range r.followers {
+		if object.Kind != sql.Sink {
+			continue
+		}
+		d, err := r.sinkOf(r.after, object)
+		if err != nil {
+			return err
+		}
+		if r.sinks.Rename(d); r.moves(object) {
+			r.sinks.Move(object.ID, d.Table)
+			if err := r.activate(object); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// reshaping gives a stored table the columns of an object.
+type reshaping struct {
+	object *catalog.Object
+	table.Reshaping
+}
+
+// reshape commits txn together with the new columns of some stored tables.
+func (e *Engine) reshape(txn *state.Txn, reshapings ...reshaping) (err error) {
+	defer txn.Abort()
+	if len(reshapings) == 0 {
+		return txn.Commit()
+	}
+	e.mu.Lock() // so that no query finds the catalog ahead of the tables
+	defer e.mu.Unlock()
+	changes := make([]table.Reshaping, len(reshapings))
+	for i, r := range reshapings {
+		r.Table = e.stored[r.object.ID]
+		if r.Spec, err = specOf(r.object); err != nil {
+			return err
+		}
+		changes[i] = r.Reshaping
+	}
+	tables, err := e.tables.Reshape(txn, changes...)
+	if err != nil {
+		return err
+	}
+	for _, t := range tables {
+		e.stored[t.ID()] = t
+	}
+	return nil
+}
+
+// rebuildBehind refreshes those of some tables that have no rows in their present
+// columns yet.
+func (c *call) rebuildBehind(ids []uint64) error {
+	for _, id := range ids {
+		if t := c.storage(id); t == nil || !t.Behind() {
+			continue
+		}
+		// A table that was dropped meanwhile is no failure: the query binds again.
+		if err := c.refreshes.Refresh(c.ctx, false, id); err != nil && c.catalog.View().ByID(id) != nil {
+			return notReady(fmt.Errorf("a table's columns have changed, and it cannot be read until it is rebuilt: %w", err))
+		}
+	}
+	return nil
 }

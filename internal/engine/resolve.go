@@ -71,6 +71,7 @@ type resolver struct {
 	view     *catalog.View
 	scope    catalog.Path
 	postgres *pgcatalog.Catalog // nil outside a session's query
+	bindings []catalog.Binding  // of a stored query
 	read     []*catalog.Object  // each table and view that the query names, once
 }
 
@@ -85,6 +86,9 @@ func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
 	if r.inPostgresCatalog(name, path) {
 		return r.postgresRelation(name)
 	}
+	if input := r.view.Bound(r.bindings, path); input != nil && r.bindings != nil {
+		name.Parts = input.Path.OwnedBy(0)
+	}
 	object, err := findTableIn(r.view, r.scope, name)
 	if err != nil {
 		return nil, err
@@ -98,7 +102,7 @@ func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
 		if err != nil {
 			return nil, errorAt(name.Pos, codeBadStatement, "in %s: %s", object, plainly(err))
 		}
-		names := &resolver{engine: r.engine, view: r.view.For(object.Path.Owner()), scope: stored.Scope, postgres: r.postgres}
+		names := &resolver{engine: r.engine, view: r.view.For(object.Path.Owner()), scope: stored.Scope, bindings: object.Bindings, postgres: r.postgres}
 		relation.View = &plan.View{Query: query, Columns: columnDefinitions(stored.Declared), Resolver: names}
 	}
 	return relation, nil

@@ -33,6 +33,7 @@ type Session struct {
 	user      string
 	scope     catalog.Path // a database and a schema, which may have been dropped
 	warehouse string
+	applying  *application // nil unless Apply runs the session
 	variables script.Variables
 	settings  sessionSettings
 
@@ -158,6 +159,8 @@ func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 		return "CREATE VIEW", c.createView(s)
 	case *sql.CreateSink:
 		return "CREATE SINK", c.createSink(s)
+	case *sql.Rename:
+		return "ALTER " + string(s.Kind), c.rename(s)
 	case *sql.Drop:
 		return "DROP " + string(s.Kind), c.drop(s)
 	case *sql.Clone:
@@ -252,7 +255,7 @@ func (c *call) use(s *sql.Use) error {
 		c.out.Notice("roles are not enforced: every session may do everything")
 		return nil
 	}
-	object, err := c.find(c.catalog.View(), s.Kind, s.Name)
+	object, err := c.find(c.view(), s.Kind, s.Name)
 	if err != nil {
 		return err
 	}

@@ -32,12 +32,11 @@ func (c *call) createSink(s *sql.CreateSink) error {
 			}
 			return n.claimTopic(config.Topic, claim)
 		},
+		amend: (*creation).amendSink,
 		build: func(n *creation) error { return sql.At(s.Name.Pos, n.buildSink()) },
 	})
 }
 
-// buildSink starts a new sink. If it asks for the very records of the one that it
-// replaces, that one runs on under the new definition instead.
 func (n *creation) buildSink() error {
 	if err := n.rebuildBehind(n.object.Inputs); err != nil {
 		return err
@@ -45,17 +44,6 @@ func (n *creation) buildSink() error {
 	d, err := n.sinkOf(n.view, n.object)
 	if err != nil {
 		return err
-	}
-	if n.old != nil {
-		old, err := n.sinkOf(n.view, n.old)
-		if err != nil {
-			return err
-		}
-		if d.Table == old.Table && d.Config.Continues(old.Config) {
-			n.object.ID, n.object.With, n.change.Drop = n.old.ID, n.old.With, nil
-			return n.sinks.CheckKey(n.ctx, d)
-		}
-		n.sinks.Drop(n.txn, n.old.ID)
 	}
 	return n.sinks.Create(n.ctx, n.txn, d)
 }
@@ -75,21 +63,16 @@ func (n *creation) claimTopic(topic string, claim *claim) error {
 
 // checkLoop refuses an object whose rows would come back to it through topics, by
 // way of however many sinks: they would go round for ever.
-func (n *creation) checkLoop(view *catalog.View) error {
+func checkLoop(view *catalog.View, pos sql.Pos, start *catalog.Object) error {
 	writers := map[string]*catalog.Object{}
 	for _, other := range view.Within(nil, sql.Sink) {
-		if other != n.old {
-			writers[topicOf(other)] = other
-		}
-	}
-	if n.object.Kind == sql.Sink {
-		writers[topicOf(n.object)] = n.object
+		writers[topicOf(other)] = other
 	}
 	seen := map[*catalog.Object]bool{}
 	// The walk goes upstream. Through is the last table on its way that reads a topic.
 	var walk func(object, through *catalog.Object) *catalog.Object
 	walk = func(object, through *catalog.Object) *catalog.Object {
-		if through != nil && object != nil && (object == n.object || object == n.old) {
+		if through != nil && object == start {
 			return through
 		}
 		if object == nil || seen[object] {
@@ -105,12 +88,12 @@ func (n *creation) checkLoop(view *catalog.View) error {
 		}
 		return nil
 	}
-	reader := walk(n.object, nil)
+	reader := walk(start, nil)
 	if reader == nil {
 		return nil
 	}
 	topic := topicOf(reader)
-	return errorAt(n.pos, codeCycle, "%s would feed itself, because %s reads the topic %s", writers[topic], reader, sql.QuoteString(topic))
+	return errorAt(pos, codeCycle, "%s would feed itself, because %s reads the topic %s", writers[topic], reader, sql.QuoteString(topic))
 }
 
 // topicOf returns the topic of a sink, or of a table fed by Kafka.

@@ -69,7 +69,7 @@ func (c *call) spellOutLike(s *sql.CreateTable) (*sql.CreateTable, error) {
 	if s.Like == nil {
 		return s, nil
 	}
-	model, err := findTableIn(c.catalog.View(), c.session.scope, *s.Like)
+	model, err := findTableIn(c.view(), c.session.scope, *s.Like)
 	if err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"freshet/internal/catalog"
 	"freshet/internal/plan"
 	"freshet/internal/sql"
+	"freshet/internal/types"
 )
 
 // arrival is a set of objects that enter the catalog together, with data that exists
@@ -44,13 +45,16 @@ func (c *call) bindArrival(a *arrival, object *catalog.Object) error {
 		return errors.New("its schema is gone")
 	}
 	if object.FedByKafka() {
-		return (&creation{call: c, object: object}).checkLoop(a.view)
+		return checkLoop(a.view, sql.Pos{}, object)
 	}
 	if object.Select() == nil {
 		return nil
 	}
 	p, inputs, err := c.bindStored(choose(object.Kind == sql.View, c.viewOptions(), plan.Options{}), a.view, object)
 	if err != nil {
+		return err
+	}
+	if err := spellOutBindings(a.view, object); err != nil {
 		return err
 	}
 	if object.Inputs = inputs; object.Kind == sql.View {
@@ -233,4 +237,36 @@ func (c *call) showRetained(s *sql.Show, objects []*catalog.Object, list func([]
 	}
 	l.columns, l.rows.Columns = append(l.columns, more.columns[:n]...), append(l.rows.Columns, more.rows.Columns[:n]...)
 	return l, nil
+}
+
+// spellOutBindings makes the query of a view or a dynamic table name its inputs as they
+// are now called, if one has been renamed.
+func spellOutBindings(view *catalog.View, object *catalog.Object) error {
+	if object.Bindings == nil {
+		return nil
+	}
+	query, err := qualifiedQuery(view, object)
+	if err != nil {
+		return err
+	}
+	if object.Dynamic != nil {
+		object.Dynamic = new(*object.Dynamic)
+	} else {
+		object.View = new(*object.View)
+	}
+	object.Select().Query, object.Bindings = query, nil
+	return nil
+}
+
+// compareColumns says how some columns differ from a table's, if they do.
+func compareColumns(object *catalog.Object, columns []types.Column) string {
+	if len(columns) != len(object.Columns) {
+		return fmt.Sprintf("its column count would be %d, not %d", len(columns), len(object.Columns))
+	}
+	for i, was := range object.Columns {
+		if now := columns[i]; now.Name != was.Name || now.Type != was.Type {
+			return fmt.Sprintf("its column %s %s would become %s %s", sql.Quote(was.Name), was.Type, sql.Quote(now.Name), now.Type)
+		}
+	}
+	return ""
 }

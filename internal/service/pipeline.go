@@ -1,38 +1,27 @@
 package service
 
 import (
-	"fmt"
-	"os"
-	"path/filepath"
+	"context"
+	"log/slog"
 
 	"freshet/internal/engine"
+	"freshet/internal/load"
+	"freshet/internal/transfer"
 )
 
-// readPipeline reads a file, or the .sql files of a directory in the order of
-// their names. An empty path is no pipeline.
-func readPipeline(path string) ([]engine.Script, error) {
+// readPipeline reads a file or a folder of SQL. An empty path is no pipeline.
+func readPipeline(path string, log *slog.Logger) ([]transfer.File, error) {
 	if path == "" {
 		return nil, nil
 	}
-	files := []string{path}
-	if entries, err := os.ReadDir(path); err == nil {
-		files = nil
-		for _, entry := range entries {
-			if filepath.Ext(entry.Name()) == ".sql" && !entry.IsDir() {
-				files = append(files, filepath.Join(path, entry.Name()))
-			}
-		}
-		if len(files) == 0 {
-			return nil, fmt.Errorf("%s holds no .sql file", path)
-		}
+	return load.Scripts(path, func(notice string) { log.Warn(notice) })
+}
+
+// applyPipeline makes the catalog match some files, and drops nothing.
+func applyPipeline(ctx context.Context, e *engine.Engine, files []transfer.File, log *slog.Logger) error {
+	applied, err := e.Apply(ctx, transfer.Apply{Files: files})
+	for _, notice := range applied.Notices {
+		log.Info("pipeline", "notice", notice)
 	}
-	scripts := make([]engine.Script, len(files))
-	for i, file := range files {
-		text, err := os.ReadFile(file)
-		if err != nil {
-			return nil, err
-		}
-		scripts[i] = engine.Script{Name: file, Text: string(text)}
-	}
-	return scripts, nil
+	return err
 }

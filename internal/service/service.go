@@ -67,7 +67,7 @@ func StartContext(ctx context.Context, o Options) (*Service, error) {
 
 // start takes all that another process might hold before it changes anything.
 func (s *Service) start(ctx context.Context, o Options) error {
-	pipeline, err := readPipeline(o.Pipeline)
+	pipeline, err := readPipeline(o.Pipeline, o.Logger)
 	if err != nil {
 		return fmt.Errorf("read the pipeline: %w", err)
 	}
@@ -109,7 +109,7 @@ func (s *Service) start(ctx context.Context, o Options) error {
 	s.onStop(e.Close)
 	engineMetrics.set(true)
 	s.onStop(func() error { engineMetrics.set(false); return nil })
-	if err := e.ApplyPipeline(ctx, pipeline); err != nil {
+	if err := applyPipeline(ctx, e, pipeline, o.Logger); err != nil {
 		return err
 	}
 	s.onStop(server.ServePostgres(sqlListener, e, o.Logger).Close)

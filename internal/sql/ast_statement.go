@@ -57,11 +57,12 @@ const (
 	ConditionValue                  // of ImmutableWhere
 )
 
-// Create is the part that every CREATE statement has. OrReplace and
-// IfNotExists are never both set.
+// Create is the part that every CREATE statement has. At most one of
+// OrReplace, OrAlter and IfNotExists is set.
 type Create struct {
 	Name        Name
 	OrReplace   bool
+	OrAlter     bool
 	IfNotExists bool
 	Temporary   bool       // only of a table or a view
 	Properties  []Property // those outside WITH (...)

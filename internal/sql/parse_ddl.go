@@ -38,15 +38,19 @@ func (p *parser) objectName(kind Kind) Name {
 
 func (p *parser) create() Statement {
 	var c Create
-	if c.OrReplace = p.accept("OR"); c.OrReplace {
-		p.refuse("CREATE OR ALTER", "ALTER")
-		p.expect("REPLACE")
+	if p.accept("OR") {
+		if c.OrAlter = p.accept("ALTER"); !c.OrAlter {
+			p.expect("REPLACE")
+			c.OrReplace = true
+		}
 	}
 	kind := p.lifetimeAndKind(&c)
 	if pos := p.token.Pos; p.accept("IF") {
 		p.expect("NOT", "EXISTS")
 		if c.IfNotExists = true; c.OrReplace {
 			p.fail(Errorf(pos, "OR REPLACE and IF NOT EXISTS cannot be combined"))
+		} else if c.OrAlter {
+			p.fail(Errorf(pos, "OR ALTER and IF NOT EXISTS cannot be combined"))
 		}
 	}
 	c.Name = p.objectName(kind)
@@ -175,6 +179,9 @@ func (p *parser) alter() Statement {
 	}
 	kind := p.kind("ALTER")
 	ifExists := p.accept("IF", "EXISTS")
+	if s := p.rename(kind, ifExists); s != nil {
+		return s
+	}
 	if s := p.annotation(kind, ifExists); s != nil {
 		return s
 	}

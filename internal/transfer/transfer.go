@@ -1,5 +1,5 @@
 // Package transfer owns what Freshet's own client and server say to each other
-// besides SQL: the requests behind `freshet load` and `freshet discover`, and the
+// besides SQL: the requests behind `freshet load`, `discover` and `apply`, and the
 // frames that carry a load's rows.
 //
 // A request is a simple query: a comment that names the protocol's version, and
@@ -34,6 +34,7 @@ type Request struct {
 	Describe string    `json:"describe,omitempty"` // a table's name; the answer is a Target
 	Load     *Load     `json:"load,omitempty"`     // the answer is a Loaded
 	Discover *Discover `json:"discover,omitempty"` // the answer is SQL text
+	Apply    *Apply    `json:"apply,omitempty"`    // the answer is an Applied
 }
 
 // Target is a table that rows can be loaded into.

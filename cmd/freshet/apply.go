@@ -1,0 +1,82 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"freshet/internal/load"
+	"freshet/internal/transfer"
+)
+
+func applyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply PATH",
+		Short: "Make the catalog match SQL files",
+		Long: `Make the catalog match a SQL file, or the .sql files in and below a folder, in
+dependency order. What already matches is left alone, and tables keep their rows.
+Nothing changes if a statement does not bind, or would be refused.`,
+		Args: cobra.ExactArgs(1),
+	}
+	var request transfer.Apply
+	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only show what would change")
+	cmd.Flags().BoolVar(&request.Prune, "prune", false, "drop whatever else is in the files' schemas, tables and their rows too")
+	server := serverFlag(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
+		notice := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", text) }
+		if request.Files, err = load.Scripts(args[0], notice); err != nil {
+			return err
+		}
+		conn, err := connect(cmd, *server)
+		if err != nil {
+			return err
+		}
+		defer conn.Close()
+		ctx, stop := untilSignal(cmd.Context())
+		defer stop()
+		applied, err := conn.Apply(ctx, request)
+		if err != nil {
+			return err
+		}
+		for _, text := range applied.Notices {
+			notice(text)
+		}
+		fmt.Fprint(cmd.OutOrStdout(), describeApplied(applied, request.DryRun))
+		if applied.Failure != "" {
+			return errors.New(applied.Failure)
+		}
+		return nil
+	}
+	return cmd
+}
+
+// describeApplied returns a line for each change and, unless it failed, a total.
+func describeApplied(applied transfer.Applied, dryRun bool) string {
+	var out strings.Builder
+	var would string
+	if dryRun {
+		would = "would be "
+	}
+	changed := 0
+	for _, change := range applied.Changes {
+		if change.Action == transfer.Unchanged {
+			continue
+		}
+		if fmt.Fprintf(&out, "%s%-8s %s", would, change.Action, change.Object); change.Detail != "" {
+			out.WriteString(", " + change.Detail)
+		}
+		out.WriteString("\n")
+		changed++
+	}
+	switch same := len(applied.Changes) - changed; {
+	case applied.Failure != "":
+	case changed == 0:
+		fmt.Fprintf(&out, "nothing to do: %d unchanged\n", same)
+	default:
+		fmt.Fprintf(&out, "%d %schanged, %d unchanged\n", changed, would, same)
+	}
+	return out.String()
+}

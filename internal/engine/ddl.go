@@ -1,0 +1,187 @@
+package engine
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"freshet/internal/catalog"
+	"freshet/internal/expr"
+	"freshet/internal/plan"
+	"freshet/internal/sql"
+	"freshet/internal/types"
+)
+
+// getDDL is the function GET_DDL(kind, name [, qualified]). Its statements are made
+// from the catalog, with every name in full, and do no harm where the objects exist.
+func (c *call) getDDL(given []plan.Argument) (expr.Expr, error) {
+	if len(given) != 2 && len(given) != 3 {
+		return nil, errors.New("GET_DDL takes a kind of object and a name, such as GET_DDL('TABLE', 'orders')")
+	}
+	var args [2]string
+	for i := range args {
+		if given[i].Value.IsNull(0) { // as a parameter is while its statement is described
+			return expr.Cast(expr.Null(), types.Of(types.Varchar))
+		}
+		args[i] = string(expr.AppendText(nil, given[i].Value, 0))
+	}
+	view, pos := c.catalog.View(), given[0].Pos
+	kind := sql.Kind(strings.ToUpper(strings.ReplaceAll(args[0], "_", " ")))
+	kinds := []string{"DATABASE", "SCHEMA", "WAREHOUSE", "TABLE", "DYNAMIC TABLE", "VIEW", "SINK"}
+	if !slices.Contains(kinds, string(kind)) {
+		return nil, errorAt(pos, codeBadOption, "GET_DDL knows no kind of object %s", sql.QuoteString(args[0])).WithHint(oneOf(string(kind), kinds))
+	}
+	pos = given[1].Pos
+	name, err := sql.ParseName(args[1])
+	if err != nil {
+		return nil, sql.Errorf(pos, "%s is not a name: %s", sql.QuoteString(args[1]), plainly(err))
+	}
+	name.Pos = pos
+	object, err := c.findAlterable(view, choose(kind == sql.View, sql.Table, kind), name)
+	if err != nil {
+		return nil, err
+	}
+	statements, err := c.definitionsWithin(view, object)
+	return expr.String(strings.Join(statements, ";\n\n") + ";\n"), err
+}
+
+// definitionsWithin returns the statements that make an object and all that it holds,
+// inputs first. For a database or a schema they begin with what those need around them.
+func (e *Engine) definitionsWithin(view *catalog.View, object *catalog.Object) (statements []string, err error) {
+	if object.Kind != sql.Database && object.Kind != sql.Schema {
+		statement, err := e.definitionOf(view, object)
+		return []string{statement}, err
+	}
+	view = view.For(0)
+	var needed []*catalog.Object
+	for _, warehouse := range view.Within(nil, sql.Warehouse) {
+		uses := func(user *catalog.Object) bool { return usesWarehouse(user, warehouse) }
+		if warehouse.Path.Name() != defaultWarehouse && slices.ContainsFunc(view.Within(object.Path, sql.DynamicTable), uses) {
+			needed = append(needed, warehouse)
+		}
+	}
+	if object.Kind == sql.Schema {
+		needed = append(needed, view.At(object.Path.Parent()))
+	}
+	for _, other := range needed {
+		statements = append(statements, fmt.Sprintf("CREATE %s IF NOT EXISTS %s%s", other.Kind, other.Path, propertiesOf(other)))
+	}
+	for _, other := range view.Upstream(slices.Concat(view.Within(object.Path, sql.Database, sql.Schema), view.Within(object.Path))...) {
+		if !object.Path.Contains(other.Path) {
+			continue
+		}
+		statement, err := e.definitionOf(view, other)
+		if err != nil {
+			return nil, err
+		}
+		statements = append(statements, statement)
+	}
+	return statements, nil
+}
+
+func usesWarehouse(user, warehouse *catalog.Object) bool {
+	return user.Dynamic.Warehouse == warehouse.Path.Name() || user.Dynamic.InitializationWarehouse == warehouse.Path.Name()
+}
+
+// definitionOf returns the statement that makes one object as it now is.
+func (e *Engine) definitionOf(view *catalog.View, object *catalog.Object) (string, error) {
+	// OR REPLACE would empty a table, a schema or a database.
+	verb := choose(len(object.Inputs) > 0 || object.Select() != nil, "REPLACE", "ALTER")
+	head := fmt.Sprintf("CREATE OR %s %s%s %s", verb, choose(object.Temporary(), "TEMPORARY ", ""), object.Kind, object.Path)
+	switch object.Kind {
+	case sql.Table:
+		head += columnList(object.Columns, keyNames(object)) + propertiesOf(object)
+		if !object.FedByKafka() {
+			return head, nil
+		}
+		source, err := sourceOf(object)
+		return head + "\n" + withClause(source.Options.Clause()), err
+	case sql.DynamicTable, sql.View:
+		query, err := qualifiedQuery(view, object)
+		return head + columnList(object.Select().Declared, nil) + propertiesOf(object) + "\nAS " + query, err
+	case sql.Sink:
+		d, err := e.sinkOf(view, object)
+		return fmt.Sprintf("%s FROM %s\n%s%s", head, view.ByID(object.Inputs[0]).Path, withClause(d.Config.Clause()), propertiesOf(object)), err
+	}
+	return head + propertiesOf(object), nil
+}
+
+func withClause(items []string) string { return "WITH (" + strings.Join(items, ", ") + ")" }
+
+func columnList(columns []catalog.Column, key []string) string {
+	if len(columns) == 0 {
+		return ""
+	}
+	var lines []string
+	for _, column := range columns {
+		words := []string{sql.Quote(column.Name)}
+		if column.Type.Kind != types.Null {
+			words = append(words, column.Type.String())
+		}
+		if column.NotNull {
+			words = append(words, "NOT NULL")
+		}
+		if column.Default != "" {
+			words = append(words, "DEFAULT "+column.Default)
+		}
+		if column.Comment != "" {
+			words = append(words, "COMMENT "+sql.QuoteString(column.Comment))
+		}
+		var options []string
+		for _, option := range column.With {
+			options = append(options, option.Name+" = "+sql.QuoteString(option.Value))
+		}
+		if options != nil {
+			words = append(words, withClause(options))
+		}
+		lines = append(lines, strings.Join(words, " "))
+	}
+	if key != nil {
+		lines = append(lines, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
+	}
+	return " (\n    " + strings.Join(lines, ",\n    ") + "\n)"
+}
+
+// propertiesOf returns an object's properties, each on a line of its own. Whatever a
+// CREATE can say, outside its columns, WITH clause and query, has to be here.
+func propertiesOf(object *catalog.Object) string {
+	var out strings.Builder
+	add := func(present bool, clause, value string) {
+		if present {
+			out.WriteString("\n    " + clause + " " + value)
+		}
+	}
+	if d := object.Dynamic; d != nil {
+		add(true, "TARGET_LAG =", choose(d.TargetLag == 0, d.TargetLagText, sql.QuoteString(d.TargetLagText)))
+		add(true, "REFRESH_MODE =", d.RefreshMode)
+		add(true, "WAREHOUSE =", sql.Quote(d.Warehouse))
+		add(d.InitializationWarehouse != "", "INITIALIZATION_WAREHOUSE =", sql.Quote(d.InitializationWarehouse))
+		add(d.OnSchedule, "INITIALIZE =", "ON_SCHEDULE")
+		add(d.FullRefreshSchedule != "", "FULL_REFRESH_SCHEDULE =", sql.QuoteString(d.FullRefreshSchedule))
+		add(d.ImmutableWhere != "", sql.ImmutableWhere, "("+d.ImmutableWhere+")")
+	}
+	if object.Clustering != nil {
+		add(true, "CLUSTER BY", "("+strings.Join(object.Clustering.Key, ", ")+")")
+	}
+	if days := object.RetentionDays; days != nil {
+		add(true, retentionProperty+" =", strconv.FormatFloat(*days, 'f', -1, 64))
+	}
+	add(object.Size != "", "WAREHOUSE_SIZE =", sql.QuoteString(object.Size))
+	add(object.Comment != "", "COMMENT =", sql.QuoteString(object.Comment))
+	return out.String()
+}
+
+// qualifiedQuery returns the query of a view or a dynamic table with the present,
+// full name of each input, so that it means the same in any schema.
+func qualifiedQuery(view *catalog.View, object *catalog.Object) (string, error) {
+	stored := object.Select()
+	return sql.RenameTables(stored.Query, func(name sql.Name) []string {
+		path, _ := qualify(stored.Scope, sql.Table, name) // the parser allows no more than three parts
+		if input := view.For(object.Path.Owner()).Bound(object.Bindings, path); input != nil {
+			return input.Path.OwnedBy(0)
+		}
+		return path
+	})
+}
