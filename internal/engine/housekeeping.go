@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"strings"
 
+	"freshet/internal/script"
 	"freshet/internal/sql"
 )
 
@@ -105,6 +106,6 @@ func (c *call) discardState(s *sql.Discard) error {
 	if s.What == "TEMP" {
 		return nil
 	}
-	c.session.warehouse = defaultWarehouse
+	c.session.warehouse, c.session.variables = defaultWarehouse, script.Variables{}
 	return c.reset(sql.Ident{})
 }

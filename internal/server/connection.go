@@ -203,7 +203,7 @@ func (c *connection) runScript(ctx context.Context, script string) {
 		c.report(err, "")
 		return
 	}
-	statements, source, err := parse(c.session, script)
+	statements, source, err := parse(c.session, c.keepDecimals(script))
 	if err == nil && len(statements) == 0 {
 		c.send(&pgproto3.EmptyQueryResponse{})
 	}

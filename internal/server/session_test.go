@@ -61,7 +61,9 @@ func TestWhatDriversAndPoolsSend(t *testing.T) {
 		{"CREATE TABLE pg_class AS SELECT 'A' AS relname", "[]"},
 		{"SELECT COUNT(*) FROM pg_class WHERE relname = 'a'", "[[0]]"},
 		{"CREATE TEMPORARY TABLE scratch (n INT); SELECT tablename FROM pg_tables WHERE tablename LIKE 'scr%'", "[[SCRATCH]]"},
+		{"SET v = 1; DISCARD PLANS; SELECT $v", "[[1]]"},
 		{"DISCARD ALL; SELECT current_schema(), current_setting('statement_timeout'), to_regclass('public.scratch') IS NULL", "[[PG_ORDERS 1min t]]"},
+		{"SHOW VARIABLES", "[]"},
 		{"SELECT pg_advisory_unlock_all(); CLOSE ALL; UNLISTEN *; RESET ALL; SHOW TIME ZONE", "[[UTC]]"},
 	} {
 		if got := lastRows(t, conn, step[0]); got != step[1] {

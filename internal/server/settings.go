@@ -105,6 +105,18 @@ func (c *connection) checkQuoting(script string) error {
 	return nil
 }
 
+// pastedDecimal matches a BigDecimal as JDBC's simple query mode writes it.
+var pastedDecimal = regexp.MustCompile(`\('([-+.0-9E]+)'::numeric\)`)
+
+// keepDecimals blanks out the casts around JDBC's decimals, which would round them: a bare
+// NUMERIC has no scale in this dialect.
+func (c *connection) keepDecimals(script string) string {
+	if !c.quoting.jdbc {
+		return script
+	}
+	return pastedDecimal.ReplaceAllString(script, "( ${1}          )")
+}
+
 // reportSettings tells the client of each setting whose value it has not heard.
 func (c *connection) reportSettings() {
 	for _, name := range reportedSettings {
