@@ -129,7 +129,9 @@ func (n *creation) startRefreshing(p *plan.Plan) error {
 	d := n.dynamicTableOf(n.object, p)
 	d.Deferred = n.object.Dynamic.OnSchedule && n.old == nil
 	if n.inherits() {
-		d.HeirOf = n.storage(n.old.ID)
+		if status, _ := n.refreshes.Status(n.old.ID); status.Built {
+			d.HeirOf = n.storage(n.old.ID)
+		}
 	}
 	if err := n.refreshes.Create(n.ctx, d); err != nil {
 		return err

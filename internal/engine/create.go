@@ -243,7 +243,9 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 				object.Columns, object.Key, object.HasKey = plannedColumns(p.Root.Columns(), s.Columns), p.Key, p.HasKey
 			}
 			if err == nil && n.old != nil {
-				renumber(object, n.old)
+				if renumber(object, n.old); n.inherits() {
+					keepFrozenKey(n.old, object)
+				}
 			}
 			return err
 		},

@@ -64,6 +64,7 @@ func (r *rebinding) followQuery(reader *catalog.Object) error {
 		}
 		renumber(reader, old)
 		reader.Key, reader.HasKey = p.Key, p.HasKey
+		keepFrozenKey(old, reader)
 		r.reshapings = append(r.reshapings, reshaping{reader, table.Reshaping{Rebuilt: true}})
 	}
 	if unbound != nil || fingerprint(r.before, was) != fingerprint(r.after, p) || r.restarts(scanned(was), scanned(p)) {
