@@ -17,17 +17,17 @@ import (
 
 const appending = "(id INT PRIMARY KEY) WITH (TOPIC = 'in', ON_SCHEMA_CHANGE = 'append_new_columns')"
 
-func newKafkaScript(t *testing.T, o Options) *script {
+func newKafkaScript(t *testing.T, o Options) *scriptTest {
 	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(broker.Close)
 	o.Cluster = broker.Cluster()
-	return &script{harness: newHarness(t, o), consumed: map[string]int64{}}
+	return &scriptTest{harness: newHarness(t, o), consumed: map[string]int64{}}
 }
 
-func (s *script) send(records ...*kgo.Record) {
+func (s *scriptTest) send(records ...*kgo.Record) {
 	client := s.client(kgo.DefaultProduceTopic("in"), kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	defer client.Close()
 	if err := client.ProduceSync(s.t.Context(), records...).FirstErr(); err != nil {

@@ -49,6 +49,7 @@ func (c *call) rename(s *sql.Rename) error {
 	if err := r.publish(c.state.Begin()); err != nil {
 		return err
 	}
+	c.applyRetention(renamed...) // which may be that of another schema now
 	c.log.Info("renamed", "kind", catalog.Noun(old.Kind), "name", old.Path.String(), "to", renamed[0].Path.String(), "swapped", s.Swap)
 	if err := r.relabel(renamed); err != nil {
 		return fmt.Errorf("%s was renamed, but needs a restart of the server: %w", old, err)

@@ -29,7 +29,7 @@ func TestReplacementsUnderLoadPublishEachRowOnce(t *testing.T) {
 	)
 	broker := startBroker(t, "")
 	t.Cleanup(broker.Close)
-	s := &script{harness: newHarness(t, Options{Cluster: broker.Cluster()}), consumed: map[string]int64{}}
+	s := &scriptTest{harness: newHarness(t, Options{Cluster: broker.Cluster()}), consumed: map[string]int64{}}
 	s.must(table + dynamic + "CREATE SINK a FROM t WITH (TOPIC = 'a'); CREATE SINK b FROM d WITH (TOPIC = 'b')")
 	var producing sync.WaitGroup
 	producing.Go(func() {
@@ -66,7 +66,7 @@ func TestSinkFollowsAReplacementAcrossACrash(t *testing.T) {
 			t.Fatal(err)
 		}
 		broker := startBroker(t, copied)
-		s := &script{harness: newHarness(t, Options{Dir: dir, FS: image, Cluster: broker.Cluster()}), consumed: map[string]int64{}}
+		s := &scriptTest{harness: newHarness(t, Options{Dir: dir, FS: image, Cluster: broker.Cluster()}), consumed: map[string]int64{}}
 		sum := s.must("FLUSH; SELECT SUM(id) FROM t")
 		if seen[sum] = true; !slices.Equal(s.consume("o"), want[sum]) {
 			t.Errorf("crash %d: the topic does not match the table whose ids sum to %s", i+1, sum)

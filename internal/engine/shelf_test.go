@@ -53,7 +53,7 @@ func TestAnOpenSnapshotSurvivesUndrop(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(broker.Close)
-	s := &script{harness: newHarness(t, Options{Cluster: broker.Cluster()})}
+	s := &scriptTest{harness: newHarness(t, Options{Cluster: broker.Cluster()})}
 	client := s.client(kgo.DefaultProduceTopic("t"))
 	defer client.Close()
 	produce := func(header, value string) {
