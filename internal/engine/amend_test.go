@@ -24,7 +24,7 @@ func TestChangesDoOnlyTheWorkThatTheyNeed(t *testing.T) {
 	h.must(fmt.Sprintf(m, "REPLACE", "DOWNSTREAM", "ID,/* the same */V", 50) + fmt.Sprintf(m, "ALTER", "'1 hour' REFRESH_MODE = INCREMENTAL", "t.id, t.v", 50) + "FLUSH")
 	h.expect(fmt.Sprintf(history, "M"), "REINITIALIZE | 50")
 
-	h.must(fmt.Sprintf(m, "REPLACE", "DOWNSTREAM", "'new' AS first, v, id", 53) + "ALTER DYNAMIC TABLE d RENAME TO e; ALTER DYNAMIC TABLE m RENAME TO n; ALTER TABLE t RENAME TO u; FLUSH")
+	h.must(fmt.Sprintf(m, "REPLACE", "DOWNSTREAM", "'new' AS first, id, v", 53) + "ALTER DYNAMIC TABLE d RENAME TO e; ALTER DYNAMIC TABLE m RENAME TO n; ALTER TABLE t RENAME TO u; FLUSH")
 	families, err := registry.Gather()
 	if text := fmt.Sprint(families); err != nil || slices.ContainsFunc([]string{`.T"`, `.M"`, `.D"`}, func(name string) bool { return strings.Contains(text, name) }) {
 		t.Errorf("a metric has an old name: %v %s", err, text)

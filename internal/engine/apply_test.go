@@ -127,7 +127,7 @@ func TestGetDDLRoundTrips(t *testing.T) {
 	if was, is := first.engine.catalog.View().At([]string{"SHOP", "RAW", "ORDERS"}), second.engine.catalog.View().At([]string{"SHOP", "RAW", "ORDERS"}); string(was.With) != string(is.With) {
 		t.Errorf("the options %s became %s", was.With, is.With)
 	}
-	for _, s := range []*script{first, second} {
+	for _, s := range []*scriptTest{first, second} {
 		s.converges(transfer.Apply{Prune: true}, "", text)
 		s.converges(transfer.Apply{}, "", s.must("SELECT GET_DDL('schema', 'shop.raw')"))
 		before := s.engine.catalog.View()

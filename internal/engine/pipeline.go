@@ -56,9 +56,11 @@ func planSteps(files []transfer.File) ([]*step, error) {
 	return sortSteps(steps)
 }
 
+func (s *step) pos() sql.Pos { return s.statement.Source().Pos }
+
 // locate puts the file, and a position in it, before an error.
 func (s *step) locate(err error) error {
-	err = sql.At(s.statement.Source().Pos, err)
+	err = sql.At(s.pos(), err)
 	if placed, ok := errors.AsType[*sql.Error](err); ok && s.creates && len(s.reads) > 0 && Code(err) == codeBadStatement {
 		err = sql.Errorf(placed.Pos, "in %s: %s", s.path, placed.Message).WithHint(placed.Hint)
 	}
@@ -107,9 +109,20 @@ func (s *step) study() (scope catalog.Path, warehouse string, err error) {
 		kind, name, err = sql.Table, t.Name, checkRepeatable(t)
 	case *sql.Use:
 		kind, name = choose(t.Kind == sql.Role, "", t.Kind), t.Name
+	case *sql.Template:
+		outline := step{statement: t.Outline, scope: s.scope}
+		switch t.Outline.(type) {
+		case *sql.Use, *sql.CreateDatabase, *sql.CreateSchema:
+			err = sql.Errorf(t.Pos, "in a file that is applied, the current schema cannot come from a variable")
+		default:
+			if _, _, err = outline.study(); err != nil {
+				err = sql.Errorf(t.Pos, "%s", plainly(err))
+			}
+		}
+	case *sql.SetVariables, *sql.UnsetVariables, *sql.ExecuteImmediate, *sql.Block:
 	case *sql.Set, *sql.Select, *sql.Show, *sql.Flush, *sql.Refresh, *sql.AlterWarehouse:
 	default:
-		err = sql.Errorf(t.Source().Pos, "files are applied again and again, so they hold definitions and cannot change rows or objects").
+		err = sql.Errorf(s.pos(), "files are applied again and again, so they hold definitions and cannot change rows or objects").
 			WithHint("say it in a CREATE, or run this once with freshet sql")
 	}
 	if err != nil || kind == "" {
@@ -145,23 +158,28 @@ func checkRepeatable(s *sql.AlterTable) error {
 
 // fences reports whether the rest of the step's file has to wait for it.
 func (s *step) fences() bool {
-	_, set := s.statement.(*sql.Set)
-	return set || s.opaque()
+	switch s.statement.(type) {
+	case *sql.Set, *sql.SetVariables, *sql.UnsetVariables:
+		return true
+	}
+	return s.opaque()
 }
 
 // opaque reports whether only running the step can tell what it creates.
 func (s *step) opaque() bool {
-	_, clone := s.statement.(*sql.Clone)
-	return clone
+	switch t := s.statement.(type) {
+	case *sql.Clone, *sql.Template, *sql.ExecuteImmediate, *sql.Block:
+		return true
+	case *sql.SetVariables:
+		return len(sql.Tables(t.Query)) > 0
+	}
+	return false
 }
 
 // rehearsable reports whether a rehearsal runs the step, rather than passing over it.
 func (s *step) rehearsable() bool {
-	switch s.statement.(type) {
-	case *sql.Use, *sql.Set:
-		return true
-	}
-	return s.path != nil
+	_, use := s.statement.(*sql.Use)
+	return use || s.fences() || s.path != nil
 }
 
 func (s *step) readsFrom(path catalog.Path) bool { return slices.ContainsFunc(s.reads, path.Contains) }
@@ -177,8 +195,8 @@ func (s *step) link(steps []*step, i int) error {
 		needs := s.readsFrom(other.path) || other.path.Contains(s.path) || dynamic && other.path[0] == ""
 		if slices.Equal(s.path, other.path) {
 			if s.creates && other.creates && j < i && len(s.path) == 3 {
-				at := other.statement.Source().Pos
-				return errorAt(s.statement.Source().Pos, codeDuplicateObject, "%s is also defined at %s:%d:%d", s.path, other.file, at.Line, at.Column)
+				at := other.pos()
+				return errorAt(s.pos(), codeDuplicateObject, "%s is also defined at %s:%d:%d", s.path, other.file, at.Line, at.Column)
 			}
 			needs = other.creates && !s.creates || other.creates == s.creates && j < i
 		}
@@ -198,8 +216,8 @@ func sortSteps(steps []*step) (sorted []*step, err error) {
 		for _, other := range s.after {
 			finished, begun := done[other]
 			if begun && !finished {
-				at := other.statement.Source().Pos
-				return s.locate(errorAt(s.statement.Source().Pos, codeCycle,
+				at := other.pos()
+				return s.locate(errorAt(s.pos(), codeCycle,
 					"this statement and the one at %s:%d:%d each need the other first", other.file, at.Line, at.Column))
 			}
 			if !begun {

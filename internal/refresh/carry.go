@@ -7,7 +7,6 @@ import (
 	"sync/atomic"
 
 	"freshet/changelog"
-	"freshet/internal/plan"
 	"freshet/internal/table"
 )
 
@@ -123,13 +122,4 @@ func (r *run) delta(i int) table.Delta {
 		return *r.carried
 	}
 	return r.pins[i].Delta(r.node.pins[i])
-}
-
-// changes returns the change in what a scan reads.
-func (r *run) changes(scan *plan.Scan) changelog.Stream {
-	i := r.def.input(scan)
-	if r.replaced(i) {
-		return r.pins[i].Since(r.node.pins[i], scan.Select)
-	}
-	return r.pins[i].Changes(r.node.pins[i], scan.Select)
 }

@@ -32,6 +32,9 @@ func (r *run) changedInput(n *plan.Scan) operators.Input {
 	if size == 0 {
 		return operators.Input{Rows: changelog.Batches()}
 	}
+	if r.replaced(i) {
+		return operators.Input{Rows: r.pins[i].Since(r.node.pins[i], n.Select), Size: size}
+	}
 	return operators.Input{Rows: r.pins[i].SelectChanges(r.node.pins[i], table.Selection{Columns: n.Select, Meter: r.meters.add()}), Size: size}
 }
 

@@ -101,9 +101,10 @@ func TestAPipelineCanBeAppliedAgain(t *testing.T) {
 	expect("INSERT INTO t VALUES (4)", "7")
 
 	write("2.sql", "USE shop;\nCREATE DYNAMIC TABLE d TARGET_LAG = DOWNSTREAM AS SELECT MAX(n) AS n FROM t")
-	expectRefusal(t, o, "2.sql:2:22: dynamic table SHOP.PUBLIC.D already exists with another definition")
-	write("2.sql", "INSERT INTO shop.public.t VALUES (8)")
-	expectRefusal(t, o, "2.sql:1:1: a pipeline is applied at every start")
-	write("2.sql", "USE shop; CREATE OR REPLACE DYNAMIC TABLE d TARGET_LAG = DOWNSTREAM AS SELECT MAX(n) AS n FROM t")
 	expect("FLUSH", "4")
+	write("2.sql", "INSERT INTO shop.public.t VALUES (8)")
+	expectRefusal(t, o, "2.sql:1:1: files are applied again and again")
+	write("2.sql", "USE shop; SET name = 'd'; CREATE DYNAMIC TABLE IDENTIFIER($name) TARGET_LAG = DOWNSTREAM AS SELECT MIN(n) AS n FROM t")
+	expect("FLUSH", "1")
+	expect("FLUSH", "1")
 }
