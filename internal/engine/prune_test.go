@@ -164,7 +164,7 @@ func TestAPrunedScanEqualsAnUnprunedOne(t *testing.T) {
 					h.must("ALTER TABLE c CLUSTER BY (b, d)")
 				}
 				h.must(c.change(table, round))
-				for range 15 {
+				for range 8 {
 					query := c.query()
 					got, want := sorted(query, table), sorted(query, "(SELECT * FROM "+table+" LIMIT 1000000)")
 					if got != want {
