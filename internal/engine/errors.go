@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"freshet/internal/catalog"
-	"freshet/internal/script"
+	"freshet/internal/scripting"
 	"freshet/internal/sql"
 	"freshet/operators"
 )
@@ -60,7 +60,7 @@ func Code(err error) string {
 	if coded, ok := errors.AsType[*Error](err); ok {
 		return coded.Code
 	}
-	if failed, ok := errors.AsType[*script.Error](err); ok {
+	if failed, ok := errors.AsType[*scripting.Error](err); ok {
 		return failed.Code
 	}
 	if _, ok := errors.AsType[*operators.ExpressionError](err); ok {

@@ -5,27 +5,27 @@ import (
 	"errors"
 	"regexp"
 
-	"freshet/internal/script"
+	"freshet/internal/scripting"
 	"freshet/internal/sql"
 	"freshet/internal/types"
 )
 
 // BlockColumn names the value that a block returns. Describe gives it as VARCHAR,
 // whatever type it turns out to have.
-const BlockColumn = script.ResultColumn
+const BlockColumn = scripting.ResultColumn
 
-// scriptHost runs the statements of a script in a session. It implements script.Host.
+// scriptHost runs the statements of a script in a session. It implements scripting.Host.
 type scriptHost struct {
 	session    *Session
 	ctx        context.Context
 	parameters []Parameter
 }
 
-func (s *Session) runner(ctx context.Context, parameters []Parameter) *script.Runner {
-	return script.NewRunner(ctx, scriptHost{s, ctx, parameters}, &s.variables, s.engine.memory)
+func (s *Session) runner(ctx context.Context, parameters []Parameter) *scripting.Runner {
+	return scripting.NewRunner(ctx, scriptHost{s, ctx, parameters}, &s.variables, s.engine.memory)
 }
 
-// interpret runs a statement for which script.Needed holds.
+// interpret runs a statement for which scripting.Needed holds.
 func (s *Session) interpret(ctx context.Context, statement sql.Statement, parameters []Parameter, out Output) (tag string, err error) {
 	err = s.run(ctx, parameters, out, func(*call) error {
 		tag, err = s.runner(ctx, parameters).Execute(statement, out)
@@ -34,11 +34,11 @@ func (s *Session) interpret(ctx context.Context, statement sql.Statement, parame
 	return tag, err
 }
 
-func (h scriptHost) Execute(statement sql.Statement, out script.Output) (string, error) {
+func (h scriptHost) Execute(statement sql.Statement, out scripting.Output) (string, error) {
 	return h.session.Execute(h.ctx, statement, h.parameters, out)
 }
 
-func (h scriptHost) Evaluate(query *sql.Query, out script.Output) error {
+func (h scriptHost) Evaluate(query *sql.Query, out scripting.Output) error {
 	return h.session.run(h.ctx, h.parameters, out, func(c *call) error {
 		_, err := c.query(&sql.Select{Span: sql.Span{Pos: query.Pos}, Query: query})
 		return err

@@ -10,7 +10,7 @@ import (
 	"freshet/changelog"
 	"freshet/internal/catalog"
 	"freshet/internal/expr"
-	"freshet/internal/script"
+	"freshet/internal/scripting"
 	"freshet/internal/sql"
 	"freshet/internal/types"
 )
@@ -34,7 +34,7 @@ type Session struct {
 	scope     catalog.Path // a database and a schema, which may have been dropped
 	warehouse string
 	applying  *application // nil unless Apply runs the session
-	variables script.Variables
+	variables scripting.Variables
 	settings  sessionSettings
 
 	transaction *transaction         // nil outside one
@@ -78,7 +78,7 @@ type call struct {
 // Execute runs a statement, which takes effect entirely or not at all, and
 // returns its Postgres command tag. If ctx ends first, the error is its cause.
 func (s *Session) Execute(ctx context.Context, statement sql.Statement, parameters []Parameter, out Output) (tag string, err error) {
-	if script.Needed(statement) {
+	if scripting.Needed(statement) {
 		return s.interpret(ctx, statement, parameters, out)
 	}
 	err = s.run(ctx, parameters, out, func(c *call) error {
@@ -92,7 +92,7 @@ func (s *Session) Execute(ctx context.Context, statement sql.Statement, paramete
 // returns no rows. It changes nothing.
 func (s *Session) Describe(statement sql.Statement, parameters []Parameter) (columns []types.Column, err error) {
 	err = s.run(context.Background(), parameters, nil, func(c *call) error {
-		if script.Needed(statement) {
+		if scripting.Needed(statement) {
 			columns, err = s.runner(c.ctx, parameters).Describe(statement)
 		} else {
 			columns, err = c.resultColumns(statement)

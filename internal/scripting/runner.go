@@ -1,8 +1,8 @@
-// Package script owns session variables, and runs EXECUTE IMMEDIATE and blocks.
+// Package scripting owns session variables, and runs EXECUTE IMMEDIATE and blocks.
 //
 // It has no evaluator of its own. The parser writes the values of variables into
 // each statement and expression, and a Host runs the result as ordinary SQL.
-package script
+package scripting
 
 import (
 	"context"
