@@ -62,6 +62,8 @@ type Object struct {
 	Columns []Column `json:"columns,omitempty"`
 	Key     []int    `json:"key,omitempty"`
 	HasKey  bool     `json:"has_key,omitempty"`
+	// KeyTraits is what was said of a table's primary key.
+	KeyTraits sql.KeyTraits `json:"key_traits,omitzero"`
 	// ColumnIDs holds the id under which each column is stored, and NextColumnID one
 	// that none has had. They are set by the first change of columns; see IDs.
 	ColumnIDs    []int `json:"column_ids,omitempty"`

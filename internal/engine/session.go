@@ -169,6 +169,8 @@ func (c *call) dispatch(statement sql.Statement) (tag string, err error) {
 		return "UNDROP " + string(s.Kind), c.undrop(s)
 	case *sql.AlterProperties:
 		return "ALTER " + string(s.Kind), c.alterProperties(s)
+	case *sql.AlterKey:
+		return "ALTER TABLE", c.alterKey(s)
 	case *sql.Comment:
 		return commentTag(s), c.comment(s)
 	case *sql.Use:

@@ -191,7 +191,7 @@ func showKeys(objects []*catalog.Object) *listing {
 	for _, o := range objects {
 		for i, column := range o.Key {
 			l.add(o.Created, o.Path[0], o.Path[1], o.Path.Name(), o.Columns[column].Name, i+1,
-				choose(o.Dynamic != nil, derivedKeyName, declaredKeyName), "true", nil)
+				keyName(o), choose(o.KeyTraits.NoRely, "false", "true"), nil)
 		}
 	}
 	return l

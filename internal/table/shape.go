@@ -195,7 +195,7 @@ func (t *Table) indexSuits(spec Spec) bool {
 	if len(spec.Columns) < n || len(spec.Columns) > n && len(spec.Key) == 0 || !slices.Equal(spec.ids()[:n], t.IDs()) {
 		return false
 	}
-	return slices.EqualFunc(t.schema, spec.Columns[:n], func(old types.Type, c types.Column) bool { return old.Scale == c.Type.Scale })
+	return slices.Equal(spec.Key, t.spec.Key) && slices.EqualFunc(t.schema, spec.Columns[:n], func(old types.Type, c types.Column) bool { return old.Scale == c.Type.Scale })
 }
 
 // indexFingerprint tells apart the indexes of shapes that cannot share one.
