@@ -216,7 +216,7 @@ func (r *resolver) clusteringHistory(within catalog.Path, from, to time.Time, ke
 		}
 		for _, j := range jobs {
 			if !j.End.Before(from) && (to.IsZero() || !j.Start.After(to)) {
-				l.add(j.Start, j.End, j.Bytes, j.Rows, j.PartitionsRead, j.PartitionsWritten, o.Path[2], o.Path[1], o.Path[0])
+				l.add(j.Start, j.End, j.Bytes, j.Rows, j.PartitionsRead, j.PartitionsWritten, o.Path.Name(), o.Path[1], o.Path[0])
 			}
 		}
 	}
