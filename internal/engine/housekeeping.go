@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"strings"
 
-	"freshet/internal/script"
+	"freshet/internal/scripting"
 	"freshet/internal/sql"
 )
 
@@ -106,6 +106,6 @@ func (c *call) discardState(s *sql.Discard) error {
 	if s.What == "TEMP" {
 		return nil
 	}
-	c.session.warehouse, c.session.variables = defaultWarehouse, script.Variables{}
+	c.session.warehouse, c.session.variables = defaultWarehouse, scripting.Variables{}
 	return c.reset(sql.Ident{})
 }
