@@ -64,6 +64,8 @@ type Object struct {
 	HasKey  bool     `json:"has_key,omitempty"`
 	// KeyTraits is what was said of a table's primary key.
 	KeyTraits sql.KeyTraits `json:"key_traits,omitzero"`
+	// KeyAdded is zero unless the table had rows before it had that key.
+	KeyAdded time.Time `json:"key_added,omitzero"`
 	// ColumnIDs holds the id under which each column is stored, and NextColumnID one
 	// that none has had. They are set by the first change of columns; see IDs.
 	ColumnIDs    []int `json:"column_ids,omitempty"`
