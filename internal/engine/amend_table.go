@@ -26,7 +26,7 @@ func (n *creation) amendTable(s *sql.CreateTable) (done bool, err error) {
 	}
 	amended := a.object
 	declared.Columns, declared.ColumnIDs, declared.NextColumnID, declared.Key = amended.Columns, amended.ColumnIDs, amended.NextColumnID, amended.Key
-	declared.HasKey, a.object = amended.HasKey, declared
+	declared.HasKey, declared.KeyAdded, a.object = amended.HasKey, amended.KeyAdded, declared
 	if n.succeed(); alike(declared, n.old) {
 		return n.amend(nil)
 	}

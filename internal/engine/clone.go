@@ -42,6 +42,14 @@ func (k *cloning) depend(n *creation, claim *claim) error {
 	case k.At != nil && k.at != plan.NoInstant && k.at < instantOf(from.Created):
 		return notYetCreated(k.At.Pos, from, k.at)
 	}
+	for _, source := range n.view.For(from.Path.Owner()).Within(from.Path, sql.Table) {
+		if k.At == nil {
+			break
+		}
+		if err := checkKeyHeld(k.At.Pos, source, k.at); err != nil {
+			return err
+		}
+	}
 	k.sources = map[uint64]*catalog.Object{}
 	var copies []*catalog.Object
 	for _, source := range n.view.For(from.Path.Owner()).Within(from.Path) {
