@@ -76,6 +76,7 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 		return err
 	}
 	object := &catalog.Object{Kind: sql.Table, Text: s.Text, Columns: declaredColumns(s.Columns), Key: s.PrimaryKey, HasKey: len(s.PrimaryKey) > 0}
+	object.KeyTraits = s.KeyTraits
 	if err := applyProperties(object, s.Properties, tableProperties()); err != nil {
 		return err
 	}

@@ -92,7 +92,7 @@ func (e *Engine) definitionOf(view *catalog.View, object *catalog.Object) (strin
 	head := fmt.Sprintf("CREATE OR %s %s%s %s", verb, choose(object.Temporary(), "TEMPORARY ", ""), object.Kind, object.Path)
 	switch object.Kind {
 	case sql.Table:
-		head += columnList(object.Columns, keyNames(object)) + propertiesOf(object)
+		head += columnList(object.Columns, keyClause(object)) + propertiesOf(object)
 		if !object.FedByKafka() {
 			return head, nil
 		}
@@ -100,7 +100,7 @@ func (e *Engine) definitionOf(view *catalog.View, object *catalog.Object) (strin
 		return head + "\n" + withClause(source.Options.Clause()), err
 	case sql.DynamicTable, sql.View:
 		query, err := qualifiedQuery(view, object)
-		return head + columnList(object.Select().Declared, nil) + propertiesOf(object) + "\nAS " + query, err
+		return head + columnList(object.Select().Declared, "") + propertiesOf(object) + "\nAS " + query, err
 	case sql.Sink:
 		d, err := e.sinkOf(view, object)
 		return fmt.Sprintf("%s FROM %s\n%s%s", head, view.ByID(object.Inputs[0]).Path, withClause(d.Config.Clause()), propertiesOf(object)), err
@@ -110,7 +110,17 @@ func (e *Engine) definitionOf(view *catalog.View, object *catalog.Object) (strin
 
 func withClause(items []string) string { return "WITH (" + strings.Join(items, ", ") + ")" }
 
-func columnList(columns []catalog.Column, key []string) string {
+// keyClause returns the declaration of a table's primary key, if it has one.
+func keyClause(object *catalog.Object) string {
+	if !object.HasKey {
+		return ""
+	}
+	traits := object.KeyTraits
+	return choose(traits.Name != "", "CONSTRAINT "+sql.Quote(traits.Name)+" ", "") +
+		"PRIMARY KEY (" + keyColumns(object, object.Key) + ")" + choose(traits.NoRely, " NORELY", "")
+}
+
+func columnList(columns []catalog.Column, key string) string {
 	if len(columns) == 0 {
 		return ""
 	}
@@ -138,8 +148,8 @@ func columnList(columns []catalog.Column, key []string) string {
 		}
 		lines = append(lines, strings.Join(words, " "))
 	}
-	if key != nil {
-		lines = append(lines, "PRIMARY KEY ("+strings.Join(key, ", ")+")")
+	if key != "" {
+		lines = append(lines, key)
 	}
 	return " (\n    " + strings.Join(lines, ",\n    ") + "\n)"
 }

@@ -103,9 +103,10 @@ type CreateTable struct {
 	Create
 	Columns    []ColumnDef // names are distinct; those of the primary key are NotNull
 	PrimaryKey []int       // positions in Columns
-	With       []Property  // nil without WITH (...)
-	Query      *Query      // nil without AS
-	Like       *Name       // nil without LIKE, which stands for Columns and PrimaryKey
+	KeyTraits  KeyTraits
+	With       []Property // nil without WITH (...)
+	Query      *Query     // nil without AS
+	Like       *Name      // nil without LIKE, which stands for Columns and PrimaryKey
 }
 
 // CreateDynamicTable is CREATE DYNAMIC TABLE.

@@ -6,6 +6,7 @@ import "slices"
 type columnList struct {
 	columns    []ColumnDef
 	key        []Ident
+	traits     KeyTraits
 	untyped    *Ident // a column without a type, if there is one
 	constraint *Pos   // a default or a constraint, if there is one
 }
@@ -21,7 +22,7 @@ func (p *parser) columnList() columnList {
 		pos := p.token.Pos
 		if p.token.is("CONSTRAINT") && p.peek(2).is("PRIMARY", "UNIQUE", "FOREIGN", "CHECK") {
 			p.advance()
-			p.word()
+			list.traits.Name = p.word().Name
 		}
 		if p.at("UNIQUE", "(") || p.at("CHECK", "(") || p.at("FOREIGN", "KEY") {
 			p.refuse("a %s constraint", "UNIQUE", "CHECK", "FOREIGN")
@@ -63,7 +64,9 @@ func (p *parser) columnOption(list *columnList, column *ColumnDef) bool {
 	switch {
 	case p.accept("NULL"):
 	case p.accept("CONSTRAINT"):
-		p.word()
+		if name := p.word(); p.at("PRIMARY") {
+			list.traits.Name = name.Name
+		}
 	case p.accept("COMMENT"):
 		column.Comment = p.stringLiteral()
 	case column.With == nil && p.accept("WITH"):
@@ -84,18 +87,13 @@ func (p *parser) columnOption(list *columnList, column *ColumnDef) bool {
 	return true
 }
 
-// declareKey records the primary key and skips the words after it, which change
-// nothing because a key is always enforced.
+// declareKey records the primary key and the words after it.
 func (p *parser) declareKey(list *columnList, pos Pos, key []Ident) {
 	if list.key != nil {
 		p.fail(Errorf(pos, "a table has only one primary key").WithHint("for several columns write PRIMARY KEY (a, b)"))
 	}
 	list.key, list.constraint = key, &pos
-	for p.acceptAny("RELY", "NORELY", "ENFORCED") != "" {
-	}
-	if p.at("NOT", "ENFORCED") {
-		p.fail(Unsupported(p.token.Pos, "NOT ENFORCED").WithHint("a primary key is always enforced"))
-	}
+	list.traits.NoRely = p.keyOptions() == "NORELY"
 }
 
 // primaryKey finds the key's columns and makes them NOT NULL.

@@ -109,7 +109,7 @@ func (p *parser) createTable(c Create) Statement {
 		s.Like = new(p.tableName())
 	} else if p.at("(") {
 		list = p.columnList()
-		s.Columns, s.PrimaryKey = list.columns, p.primaryKey(list)
+		s.Columns, s.PrimaryKey, s.KeyTraits = list.columns, p.primaryKey(list), list.traits
 	}
 	s.Properties = p.properties(s.Properties)
 	if p.accept("WITH") {
