@@ -52,7 +52,27 @@ func setComments(object *catalog.Object, s *sql.Comment) error {
 		}
 		object.Columns[at].Comment = column.Comment
 	}
+	if object.Dynamic != nil {
+		object.Dynamic = new(*object.Dynamic)
+	} else if object.View != nil {
+		object.View = new(*object.View)
+	}
+	if query := object.Select(); query != nil {
+		query.Declared = slices.Clone(query.Declared)
+		for i := range query.Declared {
+			query.Declared[i].Comment = object.Columns[i].Comment
+		}
+	}
 	return nil
+}
+
+// keepComments gives the columns of a query that was planned again their comments back.
+func keepComments(is, was *catalog.Object) {
+	for i, column := range is.Columns {
+		if at := columnIndex(was, column.Name); at >= 0 {
+			is.Columns[i].Comment = was.Columns[at].Comment
+		}
+	}
 }
 
 // commentTag returns COMMENT, or the tag of the ALTER that s was written as.

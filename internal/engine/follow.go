@@ -39,6 +39,7 @@ func (r *rebinding) followQuery(reader *catalog.Object) error {
 		return err
 	}
 	reader.Columns = plannedColumns(p.Root.Columns(), columnDefinitions(reader.Select().Declared))
+	keepComments(reader, old)
 	// A query can lose a column that it used and still bind, as when the name now
 	// means another one. Only a * may pass the loss on.
 	was, _, unbound := r.bindStored(options, r.before, old)
