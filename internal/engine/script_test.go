@@ -36,7 +36,7 @@ func TestScripts(t *testing.T) {
 					t.Fatal(err)
 				}
 				t.Cleanup(broker.Close)
-				s := &script{harness: newHarness(t, Options{Cluster: broker.Cluster()}), consumed: map[string]int64{}}
+				s := &scriptTest{harness: newHarness(t, Options{Cluster: broker.Cluster()}), consumed: map[string]int64{}}
 				datadriven.RunTest(t, path, func(_ *testing.T, d *datadriven.TestData) string {
 					return s.command(d, strings.ReplaceAll(d.Input, "$MODE", mode))
 				})
@@ -48,13 +48,13 @@ func TestScripts(t *testing.T) {
 	}
 }
 
-type script struct {
+type scriptTest struct {
 	*harness
 	consumed map[string]int64 // the next offset, by topic
 	marks    []string         // each name, then its text
 }
 
-func (s *script) command(d *datadriven.TestData, input string) string {
+func (s *scriptTest) command(d *datadriven.TestData, input string) string {
 	var topic string
 	var columns []string
 	d.MaybeScanArgs(s.t, "topic", &topic)
@@ -89,7 +89,7 @@ func (s *script) command(d *datadriven.TestData, input string) string {
 	return ""
 }
 
-func (s *script) run(input string, columns []string) (lines []string) {
+func (s *scriptTest) run(input string, columns []string) (lines []string) {
 	statements, err := sql.Parse(input)
 	if err != nil {
 		return []string{describeError(err)}
@@ -113,7 +113,7 @@ func (s *script) run(input string, columns []string) (lines []string) {
 	return lines
 }
 
-func (s *script) client(options ...kgo.Opt) *kgo.Client {
+func (s *scriptTest) client(options ...kgo.Opt) *kgo.Client {
 	client, err := s.options.Cluster.Client(options...)
 	if err != nil {
 		s.t.Fatal(err)
@@ -121,7 +121,7 @@ func (s *script) client(options ...kgo.Opt) *kgo.Client {
 	return client
 }
 
-func (s *script) produce(topic, input string) {
+func (s *scriptTest) produce(topic, input string) {
 	client := s.client()
 	defer client.Close()
 	var records []*kgo.Record
@@ -138,7 +138,7 @@ func (s *script) produce(topic, input string) {
 }
 
 // consume reads a topic of one partition.
-func (s *script) consume(name string) (lines []string) {
+func (s *scriptTest) consume(name string) (lines []string) {
 	ctx, cancel := context.WithTimeout(s.t.Context(), time.Minute)
 	defer cancel()
 	client := s.client(kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.KeepControlRecords(),

@@ -21,7 +21,7 @@ func TestMartExample(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(broker.Close)
-	s := &script{harness: newHarness(t, Options{Cluster: broker.Cluster()})}
+	s := &scriptTest{harness: newHarness(t, Options{Cluster: broker.Cluster()})}
 	s.must(string(example))
 	s.produce("web.customers", `{"customer_id": 1, "full_name": "Ada", "email": "ada@example.com"}`)
 	s.produce("tokyo.members", `{"会員番号": "12-34", "名前": "山田", "メール": "yamada@example.com"}`)
