@@ -140,6 +140,11 @@ linters:
           list-mode: lax
           deny: *module
           allow: [freshet/internal/sql, freshet/internal/kafka, freshet/internal/registry, freshet/ingest]
+        pgcatalog:
+          files: ["**/internal/pgcatalog/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/internal/types, freshet/internal/sql, freshet/internal/expr, freshet/internal/catalog]
         engine:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: lax
@@ -147,14 +152,14 @@ linters:
           allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators, freshet/internal/scan,
             freshet/internal/kafka, freshet/internal/catalog, freshet/ingest, freshet/sink,
-            freshet/internal/refresh,
+            freshet/internal/refresh, freshet/internal/pgcatalog,
             freshet/internal/transfer, freshet/internal/arrowio, freshet/internal/discover]
         server:
           files: ["**/internal/server/*.go", "!$test"]
           list-mode: lax
           deny: *module
           allow: [freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr,
-            freshet/internal/engine,
+            freshet/internal/engine, freshet/internal/pgcatalog, freshet/internal/arrowio,
             freshet/internal/transfer]
         service:
           files: ["**/internal/service/*.go", "!$test"]
