@@ -111,11 +111,11 @@ func (r *resolver) Table(name sql.Name) (*plan.Relation, error) {
 func (r *resolver) TableFunction(name sql.Name, args []plan.Argument) (*plan.Relation, error) {
 	qualified := len(name.Parts) > 1
 	function := map[string]func([]plan.Argument) (*plan.Relation, error){
-		historyFunction: r.refreshHistory, clusteringHistoryName: r.clusteringHistoryFunction,
+		historyFunction: r.refreshHistory, clusteringHistoryName: r.clusteringHistoryFunction, graphFunction: r.pipelineGraph,
 	}[name.Last()]
 	if function == nil || qualified && name.Parts[len(name.Parts)-2] != informationSchema {
 		return nil, errorAt(name.Pos, codeNotSupported, "the table function %s is not supported", name).
-			WithHint("there are GENERATOR and, in " + informationSchema + ", " + historyFunction + " and " + clusteringHistoryName)
+			WithHint("there are GENERATOR and, in " + informationSchema + ", " + historyFunction + ", " + graphFunction + " and " + clusteringHistoryName)
 	}
 	return function(args)
 }

@@ -13,6 +13,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"freshet/internal/console"
 )
 
 const headerTimeout = 10 * time.Second
@@ -24,7 +26,7 @@ type HTTPOptions struct {
 	Logger  *slog.Logger
 }
 
-// HTTP serves /healthz, /readyz, /metrics and /v1/sql.
+// HTTP serves the console, /healthz, /readyz, /metrics and /v1/sql.
 type HTTP struct {
 	server *http.Server
 	ended  chan error
@@ -43,6 +45,7 @@ func ServeHTTP(listener net.Listener, o HTTPOptions) *HTTP {
 	mux.HandleFunc("GET /readyz", h.serveReadiness)
 	mux.HandleFunc("POST /v1/sql", h.serveSQL)
 	mux.Handle("GET /metrics", promhttp.HandlerFor(o.Metrics, promhttp.HandlerOpts{ErrorLog: errorLog, ErrorHandling: promhttp.ContinueOnError}))
+	console.Register(mux)
 	if o.Pprof {
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)

@@ -105,11 +105,13 @@ func writeFailure(w http.ResponseWriter, f failure) {
 type jsonAnswer struct {
 	body         *responseBody
 	quoteNumbers bool
+	maxRows      uint64 // of each result; 0 for all
 	statements   int
 
 	// Of the running statement:
-	open, hasColumns, hasRows bool
-	notices                   []string
+	open, hasColumns bool
+	sent, omitted    uint64 // rows
+	notices          []string
 }
 
 func (a *jsonAnswer) put(text string) { a.body.pending = append(a.body.pending, text...) }
@@ -120,7 +122,7 @@ func (a *jsonAnswer) begin(bool) {
 	} else {
 		a.put(",{")
 	}
-	a.open, a.hasColumns, a.hasRows, a.notices = true, false, false, nil
+	a.open, a.hasColumns, a.sent, a.omitted, a.notices = true, false, 0, 0, nil
 }
 
 func (a *jsonAnswer) Notice(text string) { a.notices = append(a.notices, text) }
@@ -141,11 +143,15 @@ func (a *jsonAnswer) Columns(columns []types.Column) error {
 
 func (a *jsonAnswer) Rows(b *changelog.Batch) error {
 	for i, weight := range b.Weights {
-		for range weight {
-			if a.hasRows {
+		for ; weight > 0; weight-- {
+			if a.maxRows > 0 && a.sent == a.maxRows {
+				a.omitted += uint64(weight)
+				break
+			}
+			if a.sent++; a.sent > 1 {
 				a.put(",")
 			}
-			a.hasRows, a.body.pending = true, a.appendRow(a.body.pending, b, i)
+			a.body.pending = a.appendRow(a.body.pending, b, i)
 			if err := a.body.flushIfFull(); err != nil {
 				return err
 			}
@@ -178,6 +184,9 @@ func (a *jsonAnswer) end(tag string) error {
 func (a *jsonAnswer) closeResult() {
 	if a.hasColumns {
 		a.put("],")
+	}
+	if a.omitted > 0 {
+		a.body.pending = fmt.Appendf(a.body.pending, `"omitted_rows":%d,`, a.omitted)
 	}
 	a.put(`"notices":[`)
 	for i, notice := range a.notices {

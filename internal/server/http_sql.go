@@ -36,6 +36,7 @@ type sqlRequest struct {
 	Schema           string            `json:"schema"`
 	Timeout          string            `json:"timeout"`
 	NumbersAsStrings bool              `json:"numbers_as_strings"`
+	MaxRows          uint64            `json:"max_rows"`
 }
 
 // answer writes the outcome of a request in one format.
@@ -91,6 +92,11 @@ func (h *HTTP) serveSQL(w http.ResponseWriter, r *http.Request) {
 		writeFailure(w, explain(err))
 		return
 	}
+	wantsArrow := strings.Contains(strings.Join(r.Header.Values("Accept"), ","), arrowio.ContentType)
+	if wantsArrow && request.MaxRows > 0 {
+		writeFailure(w, failure{code: protocolViolation, message: "an Arrow stream cannot say that max_rows cut it short; use LIMIT"})
+		return
+	}
 	endpoint := h.useEndpoint()
 	if endpoint == nil {
 		writeFailure(w, failure{code: cannotConnectNow, message: "SQL is not being served; try again once /readyz answers 200"})
@@ -114,8 +120,8 @@ func (h *HTTP) serveSQL(w http.ResponseWriter, r *http.Request) {
 	})
 
 	body := &responseBody{w: w, contentType: jsonContentType}
-	var out answer = &jsonAnswer{body: body, quoteNumbers: request.NumbersAsStrings}
-	if strings.Contains(strings.Join(r.Header.Values("Accept"), ","), arrowio.ContentType) {
+	var out answer = &jsonAnswer{body: body, quoteNumbers: request.NumbersAsStrings, maxRows: request.MaxRows}
+	if wantsArrow {
 		body.contentType, out = arrowio.ContentType, &arrowAnswer{body: body}
 	}
 	source, err := endpoint.run(ctx, cancel, request, out)
