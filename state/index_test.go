@@ -152,14 +152,3 @@ func TestRetractingNothingFails(t *testing.T) {
 		t.Errorf("got %v", err)
 	}
 }
-
-func TestANewerFormatIsRefused(t *testing.T) {
-	fs := vfs.NewMem()
-	s := must(Open("", Options{FS: fs}))
-	txn := s.Begin()
-	txn.Set(formatKey(), []byte("99"))
-	check(t, errors.Join(txn.Commit(), s.Close()))
-	if _, err := Open("", Options{FS: fs}); err == nil || !strings.Contains(err.Error(), "newer") {
-		t.Errorf("got %v", err)
-	}
-}

@@ -10,7 +10,6 @@ import (
 // The key space. Ids are eight bytes, big-endian.
 //
 //	c suffix           the catalog
-//	f                  the format version
 //	s id suffix        a sink
 //	t id area suffix   a table
 //	v suffix           bounds on the versions and ids handed out so far
@@ -49,8 +48,6 @@ func TableKey(id uint64, area Area, suffix []byte) []byte {
 
 // VersionKey starts the keys of package table's counters.
 func VersionKey() []byte { return []byte{'v'} }
-
-func formatKey() []byte { return []byte{'f'} }
 
 // Tables returns the id of every table that has a key.
 func (s *Store) Tables() ([]uint64, error) {

@@ -12,10 +12,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-const (
-	batchBytes   = 2 << 20 // more than this is written as sstables
-	sstableBytes = 32 << 20
-)
+const sstableBytes = 32 << 20
 
 // pageWriter holds the pages that an editor wrote, in rising order, until they
 // are committed: a few in a batch, or many in sstables. Never both.
@@ -38,7 +35,7 @@ func (w *pageWriter) write(key, page []byte) error {
 	if len(page) == 0 {
 		return w.batch.Delete(key, nil)
 	}
-	if err := w.batch.Set(key, page, nil); err != nil || w.batch.Len() < batchBytes {
+	if err := w.batch.Set(key, page, nil); err != nil || w.batch.Len() < w.store.thresholds.Batch {
 		return err
 	}
 	batch := w.batch

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"strconv"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -14,13 +13,11 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// formatVersion covers everything in a data directory that is not derived.
-const formatVersion = 1
-
 // Options configures a Store. The zero value is usable.
 type Options struct {
 	FS         vfs.FS // nil for the disk
 	CacheBytes int64  // for cached blocks and memtables together
+	Thresholds Thresholds
 	Logger     *slog.Logger
 }
 
@@ -29,6 +26,8 @@ type Store struct {
 	db      *pebble.DB
 	options *pebble.Options
 	staging string // the directory of sstables that are yet to be ingested
+
+	thresholds Thresholds
 }
 
 // Open opens the store in dir, which it creates if need be.
@@ -39,12 +38,12 @@ func Open(dir string, o Options) (*Store, error) {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	cache := max(o.CacheBytes, 8<<20)
+	cache, thresholds := max(o.CacheBytes, 8<<20), o.Thresholds.withDefaults()
 	options := &pebble.Options{
 		FS:                    bufferedFS{o.FS},
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             cache,
-		MemTableSize:          uint64(min(cache/4, 16<<20)),
+		MemTableSize:          uint64(min(cache/4, int64(thresholds.Memtable))),
 		L0StopWritesThreshold: 1000,
 		LBaseMaxBytes:         256 << 20,
 		FlushDelayDeleteRange: 10 * time.Second, // or an idle store keeps what was dropped
@@ -65,8 +64,8 @@ func Open(dir string, o Options) (*Store, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
-	s := &Store{db: db, options: options, staging: o.FS.PathJoin(dir, "staging")}
-	if err := errors.Join(s.checkFormat(), o.FS.RemoveAll(s.staging), o.FS.MkdirAll(s.staging, 0o750)); err != nil {
+	s := &Store{db: db, options: options, staging: o.FS.PathJoin(dir, "staging"), thresholds: thresholds}
+	if err := errors.Join(o.FS.RemoveAll(s.staging), o.FS.MkdirAll(s.staging, 0o750)); err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, errors.Join(err, db.Close()))
 	}
 	return s, nil
@@ -79,20 +78,6 @@ func exactSeparators() *pebble.Comparer {
 	comparer := *pebble.DefaultComparer
 	comparer.Separator = func(dst, last, _ []byte) []byte { return append(dst, last...) }
 	return &comparer
-}
-
-func (s *Store) checkFormat() error {
-	stored, found, err := s.Get(formatKey())
-	want := strconv.Itoa(formatVersion)
-	switch {
-	case err != nil:
-		return err
-	case !found:
-		return s.db.Set(formatKey(), []byte(want), pebble.Sync)
-	case string(stored) != want:
-		return fmt.Errorf("its format is %s, and this build reads format %s; use a newer Freshet", stored, want)
-	}
-	return nil
 }
 
 // Close closes the store. Nothing may be using it.

@@ -56,6 +56,7 @@ type Options struct {
 	Registry    *registry.Client      // nil for no schema registry
 	MemoryBytes int64                 // 0 for 2 GiB
 	FS          vfs.FS                // holds all but spill files; nil is the disk
+	Thresholds  state.Thresholds      // zero for the defaults
 	Registerer  prometheus.Registerer // nil for no metrics
 	Logger      *slog.Logger          // nil for no logging
 }
@@ -97,8 +98,13 @@ func Open(o Options) (*Engine, error) {
 		cluster: o.Cluster, registry: o.Registry,
 		stored: map[uint64]*table.Table{}, demands: map[uint64]func(){},
 	}
-	var err error
-	e.state, err = state.Open(filepath.Join(o.Dir, "state"), state.Options{FS: o.FS, CacheBytes: budget / 100 * cachePercent, Logger: e.log})
+	err := state.StampFormat(cmp.Or(o.FS, vfs.Default), o.Dir)
+	if err != nil {
+		return nil, err
+	}
+	e.state, err = state.Open(filepath.Join(o.Dir, "state"), state.Options{
+		FS: o.FS, CacheBytes: budget / 100 * cachePercent, Thresholds: o.Thresholds, Logger: e.log,
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -122,6 +122,9 @@ func (s *Service) lock(dir string) error {
 	if dir == "" {
 		return errors.New("no data directory was given")
 	}
+	if err := engine.CheckFormat(dir); err != nil {
+		return err
+	}
 	if err := os.MkdirAll(dir, 0o750); err != nil {
 		return fmt.Errorf("create the data directory: %w", err)
 	}

@@ -17,9 +17,6 @@ import (
 	"freshet/state"
 )
 
-// inlineBytes is the most that a partition stored in its own record takes.
-const inlineBytes = 64 << 10
-
 // partition is a micro-partition: a stored batch that only inserts or only
 // retracts.
 //
@@ -102,7 +99,7 @@ func (t *Table) writePartition(b *changelog.Batch) (*partition, error) {
 	for _, weight := range b.Weights {
 		p.weight += weight
 	}
-	if p.bytes <= inlineBytes && p.small() {
+	if len(*buffer) <= s.state.Thresholds().Inline && p.small() {
 		p.inline = bytes.Clone(*buffer)
 		return p, nil
 	}

@@ -1,0 +1,95 @@
+package state
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strconv"
+	"strings"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// FormatVersion covers everything in a data directory that is not derived, the
+// embedded broker's files included.
+const FormatVersion = 1
+
+// FormatFile, at the top of a data directory, holds its format version as one line:
+// formatPrefix and a decimal number. It is not in Pebble, which writes as it opens.
+const (
+	FormatFile   = "FORMAT"
+	formatPrefix = "freshet format "
+)
+
+// CheckFormat returns an error unless this build can use a data directory. It changes
+// nothing, and a directory that has no format yet, or does not exist, passes.
+func CheckFormat(fs vfs.FS, dir string) (stamped bool, err error) {
+	name := fs.PathJoin(dir, FormatFile)
+	file, err := fs.Open(name)
+	if errors.Is(err, os.ErrNotExist) {
+		return false, nil
+	}
+	var text []byte
+	if err == nil {
+		text, err = io.ReadAll(io.LimitReader(file, 1<<10))
+		err = errors.Join(err, file.Close())
+	}
+	if err != nil {
+		return false, fmt.Errorf("read the format of the data directory: %w", err)
+	}
+	line, _, _ := strings.Cut(string(text), "\n")
+	number, prefixed := strings.CutPrefix(line, formatPrefix)
+	switch version, err := strconv.Atoi(number); {
+	case !prefixed || err != nil || version < 1:
+		return false, fmt.Errorf("%s is damaged or is not Freshet's: it starts with %.40q, not a line like %q; restore it from a backup, or choose another directory",
+			name, line, formatPrefix+strconv.Itoa(FormatVersion))
+	case version > FormatVersion:
+		return false, fmt.Errorf("the data directory %s has format %d, and this build reads up to format %d; nothing was changed: run a newer Freshet, or restore a backup from before the upgrade",
+			dir, version, FormatVersion)
+	}
+	return true, nil
+}
+
+// StampFormat is CheckFormat, but durably creates the directory and its FormatFile if
+// they are missing.
+func StampFormat(fs vfs.FS, dir string) error {
+	if stamped, err := CheckFormat(fs, dir); stamped || err != nil {
+		return err
+	}
+	if err := writeFormat(fs, dir); err != nil {
+		return fmt.Errorf("write the format of the data directory: %w", err)
+	}
+	return nil
+}
+
+func writeFormat(fs vfs.FS, dir string) error {
+	if err := fs.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	// Any directory above may be new too. One that cannot be synced was not made for this.
+	for child := dir; fs.PathDir(child) != child; child = fs.PathDir(child) {
+		_ = syncDirectory(fs, fs.PathDir(child))
+	}
+	name := fs.PathJoin(dir, FormatFile)
+	file, err := fs.Create(name+".new", vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(file, "%s%d\n", formatPrefix, FormatVersion)
+	if err = errors.Join(err, file.Sync(), file.Close()); err != nil {
+		return err
+	}
+	if err := fs.Rename(name+".new", name); err != nil {
+		return err
+	}
+	return syncDirectory(fs, dir)
+}
+
+func syncDirectory(fs vfs.FS, name string) error {
+	dir, err := fs.OpenDir(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}
