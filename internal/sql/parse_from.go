@@ -71,6 +71,7 @@ func isLateral(source Source) bool {
 }
 
 func (p *parser) source() Source {
+	p.substituteTable()
 	pos := p.token.Pos
 	lateral := p.accept("LATERAL")
 	switch {
