@@ -145,6 +145,11 @@ linters:
           list-mode: lax
           deny: *module
           allow: [freshet/internal/types, freshet/internal/sql, freshet/internal/expr, freshet/internal/catalog]
+        scripting:
+          files: ["**/internal/scripting/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr]
         engine:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: lax
@@ -152,6 +157,7 @@ linters:
           allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators, freshet/internal/scan,
             freshet/internal/kafka, freshet/internal/catalog, freshet/ingest, freshet/sink,
+            freshet/internal/scripting,
             freshet/internal/refresh, freshet/internal/pgcatalog,
             freshet/internal/transfer, freshet/internal/arrowio, freshet/internal/discover]
         server:
