@@ -1,0 +1,159 @@
+package durability
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+)
+
+// pipeline can be run again after a cut. What is not given a retention has 170 ms, so
+// the past and dropped tables are being deleted all the time.
+const pipeline = `
+CREATE SCHEMA IF NOT EXISTS shop DATA_RETENTION_TIME_IN_DAYS = 0.000002;
+USE SCHEMA shop;
+CREATE TABLE IF NOT EXISTS items (id INT PRIMARY KEY, grp INT, val INT, note VARCHAR) WITH (TOPIC = 'items', FORMAT = 'debezium');
+CREATE TABLE IF NOT EXISTS stock (id INT PRIMARY KEY, grp INT, val INT, note VARCHAR) WITH (TOPIC = 'stock');
+CREATE TABLE IF NOT EXISTS events (grp INT, val INT) WITH (TOPIC = 'events', ON_SCHEMA_CHANGE = 'append_new_columns');
+CREATE TABLE IF NOT EXISTS accounts ` + accountsDefinition + `;
+CREATE TABLE IF NOT EXISTS ledger (id INT, grp INT, val INT, note VARCHAR) CLUSTER BY (val);
+CREATE DYNAMIC TABLE IF NOT EXISTS joined TARGET_LAG = DOWNSTREAM REFRESH_MODE = INCREMENTAL AS
+  SELECT i.id, i.grp, i.val, i.note, s.note AS stocked FROM items i LEFT JOIN stock s ON i.id = s.id;
+CREATE DYNAMIC TABLE IF NOT EXISTS best TARGET_LAG = '10 milliseconds' REFRESH_MODE = ADAPTIVE AS
+  SELECT grp, id FROM joined QUALIFY ROW_NUMBER() OVER (PARTITION BY grp ORDER BY val DESC, id) = 1;
+CREATE DYNAMIC TABLE IF NOT EXISTS totals ` + totalsDefinition + `0 AS edition FROM items GROUP BY grp;
+CREATE DYNAMIC TABLE IF NOT EXISTS mirror TARGET_LAG = '10 milliseconds' REFRESH_MODE = INCREMENTAL AS SELECT * FROM accounts;
+CREATE DYNAMIC TABLE IF NOT EXISTS seen TARGET_LAG = DOWNSTREAM REFRESH_MODE = FULL AS SELECT grp, val FROM events;
+CREATE SINK IF NOT EXISTS totals_out FROM totals WITH (TOPIC = 'totals.out', FORMAT = 'json', PARTITIONS = 2);
+CREATE SINK IF NOT EXISTS joined_out FROM joined WITH (TOPIC = 'joined.out', FORMAT = 'debezium', KEY = (id), PARTITIONS = 2);
+CREATE SINK IF NOT EXISTS seen_out FROM seen WITH (TOPIC = 'seen.out', FORMAT = 'debezium')`
+
+const (
+	accountsDefinition = "(id INT PRIMARY KEY, grp INT, val INT, note VARCHAR) DATA_RETENTION_TIME_IN_DAYS = 1"
+	totalsDefinition   = "TARGET_LAG = DOWNSTREAM REFRESH_MODE = INCREMENTAL AS SELECT grp, COUNT(*) AS n, SUM(val) AS total, "
+)
+
+type row struct {
+	grp, val int
+	note     string
+}
+
+// rows is a table, by id.
+type rows map[int]row
+
+func (r rows) lines(suffix string) (lines []string) {
+	for id, row := range r {
+		lines = append(lines, fmt.Sprintf("%d,%d,%d,%s%s", id, row.grp, row.val, row.note, suffix))
+	}
+	return lines
+}
+
+// written is what statements have made of the database. Its maps are replaced, never changed.
+type written struct {
+	accounts, ledger rows
+	extra            string // a comma and the default of the column that accounts has gained, if any
+	spare, dropped   rows   // a clone, nil if there is none, and what UNDROP would bring back
+	edition          int    // of totals
+
+	then     time.Time // when accounts held pastRows, or zero
+	pastRows rows
+}
+
+// produced is what Kafka has been sent.
+type produced struct {
+	items, stock rows
+	events       []event
+	fields       int // that events has gained
+	rejected     int
+
+	snapshot   rows // the open one, or nil
+	snapshotID int
+
+	// What the last FLUSH acknowledged: so many events, and the first of these.
+	flushedEvents int
+	stocks        []rows
+}
+
+// event has its val in the gained field of that number too, unless that is 0.
+type event struct{ grp, val, field int }
+
+// expected returns the answer to each query, once everything is refreshed.
+func expected(w written, p *produced) map[string][]string {
+	const hasSpare = "SELECT 1 FROM information_schema.tables WHERE table_name = 'SPARE'"
+	answers := map[string][]string{
+		"SELECT * FROM items":    p.items.lines(""),
+		"SELECT * FROM stock":    p.stock.lines(""),
+		"SELECT * FROM events":   p.eventLines(p.fields),
+		"SELECT * FROM accounts": w.accounts.lines(w.extra),
+		"SELECT * FROM ledger":   w.ledger.lines(""),
+		"SELECT * FROM joined":   p.joined(),
+		"SELECT * FROM best":     p.best(),
+		"SELECT * FROM totals":   p.totals(w.edition),
+		"SELECT * FROM mirror":   w.accounts.lines(w.extra),
+		"SELECT * FROM seen":     p.eventLines(0),
+
+		"SELECT COUNT(*) FROM information_schema.rejected_records": {fmt.Sprint(p.rejected)},
+		hasSpare: nil,
+	}
+	if w.spare != nil {
+		answers[hasSpare] = []string{"1"}
+		answers["SELECT id, grp, val, note FROM spare"] = w.spare.lines("")
+	}
+	if !w.then.IsZero() {
+		answers["SELECT id, grp, val, note FROM accounts"+at(w.then)] = w.pastRows.lines("")
+	}
+	return answers
+}
+
+func at(t time.Time) string {
+	return t.UTC().Format(" AT (TIMESTAMP => '2006-01-02 15:04:05.000000'::TIMESTAMP)")
+}
+
+func (p *produced) eventLines(fields int) (lines []string) {
+	for _, e := range p.events {
+		line := fmt.Sprintf("%d,%d", e.grp, e.val)
+		for field := 1; field <= fields; field++ {
+			if field == e.field {
+				line += fmt.Sprint(",", e.val)
+			} else {
+				line += ",NULL"
+			}
+		}
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func (p *produced) joined() (lines []string) {
+	for id, item := range p.items {
+		lines = append(lines, rows{id: item}.lines(","+cmp.Or(p.stock[id].note, "NULL"))...)
+	}
+	return lines
+}
+
+func (p *produced) best() (lines []string) {
+	best := map[int]int{}
+	for _, id := range slices.Sorted(maps.Keys(p.items)) {
+		item := p.items[id]
+		if leader, found := best[item.grp]; !found || item.val > p.items[leader].val {
+			best[item.grp] = id
+		}
+	}
+	for grp, id := range best {
+		lines = append(lines, fmt.Sprintf("%d,%d", grp, id))
+	}
+	return lines
+}
+
+func (p *produced) totals(edition int) (lines []string) {
+	counts, sums := map[int]int{}, map[int]int{}
+	for _, item := range p.items {
+		counts[item.grp]++
+		sums[item.grp] += item.val
+	}
+	for grp, n := range counts {
+		lines = append(lines, fmt.Sprintf("%d,%d,%d,%d", grp, n, sums[grp], edition))
+	}
+	return lines
+}

@@ -1,0 +1,289 @@
+package durability
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// activity is something that the power must fail in.
+type activity struct {
+	name    string
+	frames  []string          // it is under way while one goroutine's stack has all of these
+	syncs   int               // roughly how many it makes
+	provoke func(*simulation) // makes it likely
+	atStart bool              // it comes with a start
+}
+
+var activities = []*activity{
+	{name: "CDC", frames: []string{"ingest.(*source).commit("}, syncs: 2, provoke: (*simulation).changeItems},
+	{name: "keyless append", frames: []string{".appendEvents("}, syncs: 2, provoke: (*simulation).appendEvents},
+	{name: "snapshot staging", frames: []string{"ingest.(*source).stage("}, syncs: 1, provoke: (*simulation).sendSnapshot},
+	{name: "snapshot end", frames: []string{"ingest.(*source).applySnapshot("}, syncs: 1, provoke: (*simulation).sendSnapshot},
+	{name: "DML", frames: []string{".modify("}, syncs: 3, provoke: (*simulation).modify},
+	{name: "transaction", frames: []string{".transfer("}, syncs: 4, provoke: (*simulation).transfer},
+	{name: "incremental refresh", frames: []string{"refresh.(*run).incremental("}, syncs: 4, provoke: (*simulation).changeItems},
+	{name: "step of a refresh", frames: []string{"state.(*Space).ingest(", "freshet/operators."}, syncs: 1, provoke: (*simulation).changeBothSides},
+	{name: "index ingestion", frames: []string{"state.(*Space).ingest("}, syncs: 3, provoke: (*simulation).changeBothSides},
+	{name: "rebuild", frames: []string{"refresh.(*run).rebuild("}, syncs: 4, provoke: (*simulation).rebuild},
+	{name: "OR REPLACE", frames: []string{".replaceTable("}, syncs: 4, provoke: (*simulation).replaceTable},
+	{name: "compaction", frames: []string{"table.(*Table).compact("}, syncs: 1, provoke: (*simulation).churn},
+	{name: "reclustering", frames: []string{"table.(*Table).recluster("}, syncs: 1, provoke: (*simulation).transfer, atStart: true},
+	{name: "retention", frames: []string{"table.(*Table).expire("}, syncs: 1, provoke: (*simulation).shortenRetention},
+	{name: "clone", frames: []string{".cloneTable("}, syncs: 2, provoke: (*simulation).cloneTable},
+	{name: "DROP and UNDROP", frames: []string{".dropOrUndrop("}, syncs: 1, provoke: (*simulation).dropOrUndrop},
+	{name: "ALTER TABLE", frames: []string{".alterColumns("}, syncs: 1, provoke: (*simulation).alterColumns},
+	{name: "new field", frames: []string{"engine.(*evolver).Evolve("}, syncs: 1, provoke: (*simulation).addField},
+	{name: "sink commit", frames: []string{"sink.(*worker).publish("}, syncs: 1, provoke: (*simulation).changeItems},
+	{name: "recovery", frames: []string{"engine.Open("}, syncs: 6, provoke: (*simulation).modify, atStart: true},
+	{name: "sink recovery", frames: []string{"sink.(*worker).connect("}, syncs: 1, provoke: (*simulation).changeItems, atStart: true},
+}
+
+func (a *activity) underWay(stacks []string) bool {
+	return slices.ContainsFunc(stacks, func(stack string) bool {
+		return !slices.ContainsFunc(a.frames, func(frame string) bool { return !strings.Contains(stack, frame) })
+	})
+}
+
+const (
+	keys       = 60
+	groups     = 5
+	mostFields = 6
+)
+
+func (s *simulation) row() row {
+	return row{grp: s.random.IntN(groups), val: s.random.IntN(1000), note: fmt.Sprintf("n%x", s.random.Uint64())}
+}
+
+// some returns a number of rows that may lie on either side of the thresholds.
+func (s *simulation) some() int { return 1 + s.random.IntN([]int{3, keys}[s.random.IntN(2)]) }
+
+func (r row) json(id int) string {
+	return fmt.Sprintf(`{"id":%d,"grp":%d,"val":%d,"note":%q}`, id, r.grp, r.val, r.note)
+}
+
+func (r row) values(id int) string {
+	return fmt.Sprintf("(%d, %d, %d, '%s')", id, r.grp, r.val, r.note)
+}
+
+func record(topic string, partition int, value string, header ...string) *kgo.Record {
+	r := &kgo.Record{Topic: topic, Partition: int32(partition), Value: []byte(value)}
+	if header != nil {
+		r.Headers = []kgo.RecordHeader{{Key: header[0], Value: []byte(header[1])}}
+	}
+	return r
+}
+
+func (s *simulation) itemChanges(n int) (records []*kgo.Record) {
+	for range n {
+		id, next := s.random.IntN(keys), s.row()
+		value := `{"op":"u","before":null,"after":` + next.json(id) + "}"
+		if old, found := s.produced.items[id]; found && len(s.produced.items) > 1 && s.random.IntN(4) == 0 {
+			value = `{"op":"d","before":` + old.json(id) + `,"after":null}`
+			delete(s.produced.items, id)
+		} else {
+			s.produced.items[id] = next
+		}
+		records = append(records, record("items", id%partitions, value))
+	}
+	return records
+}
+
+func (s *simulation) changeItems() { s.send(s.itemChanges(s.some())) }
+
+func (s *simulation) eventRecords(field int) (records []*kgo.Record) {
+	p := &s.produced
+	for range s.some() {
+		e := event{grp: s.random.IntN(groups), val: s.random.IntN(1 << (1 + 19*s.random.IntN(2))), field: field} // many repeat
+		value := fmt.Sprintf(`{"grp":%d,"val":%d}`, e.grp, e.val)
+		if field > 0 {
+			value = fmt.Sprintf(`{"grp":%d,"val":%d,"f%d":%[2]d}`, e.grp, e.val, field)
+		}
+		p.events, records = append(p.events, e), append(records, record("events", s.random.IntN(partitions), value))
+		if s.random.IntN(20) == 0 {
+			p.rejected, records = p.rejected+1, append(records, record("events", 0, `{"grp":"none"}`))
+		}
+	}
+	return records
+}
+
+func (s *simulation) appendEvents() {
+	s.produce(s.eventRecords(0))
+	s.flush()
+}
+
+func (s *simulation) addField() {
+	s.produced.fields = min(s.produced.fields+1, mostFields)
+	s.produce(s.eventRecords(s.produced.fields))
+	s.flush() // or the next field might overtake this one in another partition
+}
+
+// snapshotRecords goes on with the open snapshot of stock, or starts one.
+func (s *simulation) snapshotRecords(n int, end bool) (records []*kgo.Record) {
+	p := &s.produced
+	if p.snapshot == nil {
+		p.snapshot = rows{}
+		p.snapshotID++
+	}
+	name := fmt.Sprint(p.snapshotID)
+	for _, id := range s.random.Perm(keys)[:n] {
+		next, kept := p.stock[id]
+		if _, sent := p.snapshot[id]; sent {
+			continue
+		} else if !kept || s.random.IntN(3) > 0 {
+			next = s.row()
+		}
+		p.snapshot[id], records = next, append(records, record("stock", id%partitions, next.json(id), "freshet-snapshot", name))
+	}
+	if !end {
+		return records
+	}
+	value, stock := fmt.Sprintf(`{"rows":%d}`, len(p.snapshot)), rows{}
+	if s.random.IntN(3) == 0 {
+		value, stock = fmt.Sprintf(`{"rows":%d,"replace_by":[]}`, len(p.snapshot)), maps.Clone(p.stock)
+	}
+	for partition := range partitions {
+		records = append(records, record("stock", partition, value, "freshet-snapshot-end", name))
+	}
+	maps.Copy(stock, p.snapshot)
+	p.stock, p.stocks, p.snapshot = stock, append(p.stocks, stock), nil
+	return records
+}
+
+func (s *simulation) sendSnapshot() { s.send(s.snapshotRecords(s.some(), s.random.IntN(2) == 0)) }
+
+// changeBothSides has one refresh of a join read the pages that it has just written.
+func (s *simulation) changeBothSides() {
+	s.produce(append(s.itemChanges(keys), s.snapshotRecords(keys, true)...))
+	s.flush()
+}
+
+// upsert returns a statement that writes some rows to a keyed table, and what it makes of it.
+func (s *simulation) upsert(table string, old rows) (string, rows) {
+	next := rows{}
+	maps.Copy(next, old)
+	var values []string
+	for _, id := range s.random.Perm(keys)[:s.some()] {
+		next[id] = s.row()
+		values = append(values, next[id].values(id))
+	}
+	return "MERGE INTO " + table + " t USING (SELECT * FROM (VALUES " + strings.Join(values, ", ") + `) AS v (id, grp, val, note)) n ON t.id = n.id
+		WHEN MATCHED THEN UPDATE SET grp = n.grp, val = n.val, note = n.note
+		WHEN NOT MATCHED THEN INSERT (id, grp, val, note) VALUES (n.id, n.grp, n.val, n.note)`, next
+}
+
+// raised returns a table with 1 added to each val.
+func raised(old rows) rows {
+	next := rows{}
+	for id, r := range old {
+		r.val++
+		next[id] = r
+	}
+	return next
+}
+
+func (s *simulation) modify() {
+	next, statement := s.written, ""
+	switch grp := s.random.IntN(groups); s.random.IntN(4) {
+	case 0:
+		statement, next.accounts = fmt.Sprint("DELETE FROM accounts WHERE grp = ", grp), maps.Clone(next.accounts)
+		maps.DeleteFunc(next.accounts, func(_ int, r row) bool { return r.grp == grp })
+	case 1:
+		if next.spare != nil {
+			statement, next.spare = s.upsert("spare", next.spare)
+			break
+		}
+		fallthrough
+	default:
+		statement, next.accounts = s.upsert("accounts", next.accounts)
+	}
+	if s.random.IntN(4) == 0 {
+		next.then, next.pastRows = time.Now(), s.written.accounts
+	}
+	s.write(statement, next)
+}
+
+func (s *simulation) transfer() {
+	next, grp := s.written, s.random.IntN(groups)
+	statement, accounts := s.upsert("accounts", next.accounts)
+	next.accounts, next.ledger = accounts, maps.Clone(next.ledger)
+	maps.DeleteFunc(next.ledger, func(_ int, r row) bool { return r.grp == grp })
+	var values []string
+	for range s.some() {
+		s.entries++
+		next.ledger[s.entries] = s.row()
+		values = append(values, next.ledger[s.entries].values(s.entries))
+	}
+	s.write(fmt.Sprintf("BEGIN; %s; DELETE FROM ledger WHERE grp = %d; INSERT INTO ledger VALUES %s; COMMIT", statement, grp, strings.Join(values, ", ")), next)
+}
+
+// churn retracts enough for a compaction.
+func (s *simulation) churn() {
+	for range 4 {
+		next := s.written
+		next.ledger = raised(next.ledger)
+		s.write("UPDATE ledger SET val = val + 1", next)
+	}
+	s.transfer()
+}
+
+func (s *simulation) rebuild() {
+	s.write("ALTER DYNAMIC TABLE "+[]string{"joined", "best", "totals", "mirror"}[s.random.IntN(4)]+" REFRESH FULL", s.written)
+}
+
+func (s *simulation) replaceTable() {
+	next := s.written
+	if s.random.IntN(2) == 0 || len(next.accounts) == 0 {
+		next.edition++
+		s.write(fmt.Sprintf("CREATE OR REPLACE DYNAMIC TABLE totals %s%d AS edition FROM items GROUP BY grp", totalsDefinition, next.edition), next)
+	} else if s.random.IntN(3) == 0 {
+		s.write("CREATE OR REPLACE TABLE items (id INT PRIMARY KEY, grp INT, val INT, note VARCHAR) WITH (TOPIC = 'items', FORMAT = 'debezium')", next)
+	} else {
+		next.accounts, next.extra, next.then = raised(next.accounts), "", time.Time{}
+		s.write("CREATE OR REPLACE TABLE accounts "+accountsDefinition+" AS SELECT id, grp, val + 1, note FROM accounts", next)
+	}
+}
+
+func (s *simulation) shortenRetention() {
+	s.transfer()
+	s.write("ALTER TABLE ledger SET DATA_RETENTION_TIME_IN_DAYS = 0", s.written)
+	s.write("ALTER TABLE ledger UNSET DATA_RETENTION_TIME_IN_DAYS", s.written)
+}
+
+func (s *simulation) cloneTable() {
+	next, statement := s.written, "CREATE OR REPLACE TABLE spare CLONE accounts"
+	if next.spare = next.accounts; !next.then.IsZero() && s.random.IntN(2) == 0 {
+		next.spare, statement = next.pastRows, statement+at(next.then)
+	}
+	s.write(statement, next)
+}
+
+func (s *simulation) dropOrUndrop() {
+	switch next := s.written; {
+	case next.spare != nil:
+		next.spare, next.dropped = nil, next.spare
+		s.write("DROP TABLE spare", next)
+	case next.dropped != nil:
+		next.spare, next.dropped = next.dropped, nil
+		s.write("UNDROP TABLE spare", next)
+	default:
+		s.cloneTable()
+	}
+}
+
+func (s *simulation) alterColumns() {
+	switch next := s.written; {
+	case len(next.accounts) == 0: // no query would show whether it took effect
+		s.modify()
+	case next.extra == "":
+		next.extra = fmt.Sprint(",", s.random.IntN(100))
+		s.write("ALTER TABLE accounts ADD COLUMN extra INT DEFAULT "+next.extra[1:], next)
+	default:
+		next.extra = ""
+		s.write("ALTER TABLE accounts DROP COLUMN extra", next)
+	}
+}
