@@ -23,7 +23,8 @@ import (
 //	section  encoding u8, NULL bitmap (words u32, then u64s), values, CRC-32C u32
 //	packed   lowest value i64, bit width u8, each value's distance from it, padding to be read as u64s
 //
-// The checksum is seeded with the number of rows.
+// The checksum is seeded with the number of rows, and the header says what it is taken
+// of, so it covers the header too.
 const (
 	encodingInts  = 1 // packed values
 	encodingWide  = 2 // packed high halves, packed low halves
@@ -32,9 +33,11 @@ const (
 
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
-	errDamaged = errors.New("a stored batch is damaged")
 	little     = binary.LittleEndian
 )
+
+// ErrDamaged is wrapped by every error for stored bytes that are not as they were written.
+var ErrDamaged = errors.New("the stored data is damaged")
 
 // Marshal appends the stored form of b to dst.
 func Marshal(dst []byte, b *Batch) []byte {
@@ -54,26 +57,31 @@ func Marshal(dst []byte, b *Batch) []byte {
 func Unmarshal(r io.ReaderAt, schema []types.Type, columns []int) (*Batch, error) {
 	header := make([]byte, 12+4*len(schema))
 	if _, err := r.ReadAt(header, 0); err != nil {
-		return nil, fmt.Errorf("read a stored batch: %w", err)
+		return nil, readError(err)
 	}
 	rows := little.Uint32(header)
 	if little.Uint32(header[4:]) != uint32(1+len(schema)) {
-		return nil, errDamaged
+		return nil, ErrDamaged
 	}
 	little.PutUint32(header[4:], uint32(len(header))) // where section 0 starts
 	var buffer []byte
 	read := func(section int, t types.Type) (*Vector, error) {
 		start, end := int(little.Uint32(header[4+4*section:])), int(little.Uint32(header[8+4*section:]))
 		if end < start+4 {
-			return nil, errDamaged
+			return nil, ErrDamaged
+		}
+		if end-start > 4*BatchBytes { // a damaged end must not cost its size in memory
+			if n, err := r.ReadAt(make([]byte, 1), int64(end-1)); n == 0 {
+				return nil, readError(err)
+			}
 		}
 		buffer = slices.Grow(buffer[:0], end-start)[:end-start]
 		if n, err := r.ReadAt(buffer, int64(start)); n < len(buffer) {
-			return nil, fmt.Errorf("read a stored batch: %w", err)
+			return nil, readError(err)
 		}
 		body, sum := buffer[:len(buffer)-4], little.Uint32(buffer[len(buffer)-4:])
 		if crc32.Update(rows, castagnoli, body) != sum {
-			return nil, errDamaged
+			return nil, ErrDamaged
 		}
 		return unmarshalVector(body, t, int(rows))
 	}
@@ -88,6 +96,33 @@ func Unmarshal(r io.ReaderAt, schema []types.Type, columns []int) (*Batch, error
 		}
 	}
 	return b, nil
+}
+
+func readError(err error) error {
+	if errors.Is(err, io.EOF) {
+		return fmt.Errorf("%w: it ends too soon", ErrDamaged)
+	}
+	return fmt.Errorf("read a stored batch: %w", err)
+}
+
+// Verify checks every byte of a stored batch, whatever its schema.
+func Verify(stored []byte) error {
+	if len(stored) < 8 {
+		return ErrDamaged
+	}
+	rows, sections := little.Uint32(stored), int(little.Uint32(stored[4:]))
+	start := 8 + 4*sections
+	for i := 0; i < sections && start <= len(stored); i++ {
+		end := int(little.Uint32(stored[8+4*i:]))
+		if end < start+4 || end > len(stored) || crc32.Update(rows, castagnoli, stored[start:end-4]) != little.Uint32(stored[end-4:]) {
+			return ErrDamaged
+		}
+		start = end
+	}
+	if start != len(stored) {
+		return ErrDamaged
+	}
+	return nil
 }
 
 func (v *Vector) marshal(dst []byte) []byte {
@@ -132,7 +167,7 @@ func unmarshalVector(body []byte, t types.Type, n int) (*Vector, error) {
 		}
 		var err error
 		if v.Data, err = s2.Decode(nil, body); err != nil {
-			return nil, fmt.Errorf("%w: %w", errDamaged, err)
+			return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
 		}
 	case encoding == encodingWide && t.Kind == types.Number:
 		high, low := make([]int64, n), make([]int64, n)
@@ -145,7 +180,7 @@ func unmarshalVector(body []byte, t types.Type, n int) (*Vector, error) {
 		v.Ints = make([]int64, n)
 		unpack(body, v.Ints)
 	default:
-		return nil, errDamaged
+		return nil, ErrDamaged
 	}
 	return v, nil
 }

@@ -15,12 +15,16 @@ type Memory struct {
 	budget   int64
 	used     atomic.Int64
 	spillDir string
+	room     func() error // nil if the disk is not watched
 }
 
 // NewMemory returns a budget of so many bytes, which spills into spillDir.
 func NewMemory(budget int64, spillDir string) *Memory {
 	return &Memory{budget: budget, spillDir: spillDir}
 }
+
+// GuardSpills has each write to a spill file fail if room does. Call it before any use.
+func (m *Memory) GuardSpills(room func() error) { m.room = room }
 
 // Budget returns the size of the whole budget.
 func (m *Memory) Budget() int64 { return m.budget }
@@ -63,6 +67,11 @@ func (o *overflow) release(n int) {
 
 // write appends data to the file, and returns the way to read it back.
 func (o *overflow) write(data []byte) (*io.SectionReader, error) {
+	if room := o.memory.room; room != nil {
+		if err := room(); err != nil {
+			return nil, fmt.Errorf("spill to disk: %w", err)
+		}
+	}
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if o.file == nil {
@@ -77,11 +86,17 @@ func (o *overflow) write(data []byte) (*io.SectionReader, error) {
 		// Where an open file can be unlinked, a crash leaves nothing behind.
 		_ = os.Remove(file.Name())
 	}
-	if _, err := o.file.Write(data); err != nil {
+	if _, err := o.file.WriteAt(data, o.size); err != nil {
 		return nil, fmt.Errorf("spill to disk: %w", err)
 	}
 	o.size += int64(len(data))
 	return io.NewSectionReader(o.file, o.size-int64(len(data)), int64(len(data))), nil
+}
+
+// spillError names the file in a failure to read back what write returned.
+func spillError(spilled *io.SectionReader, err error) error {
+	file, _, _ := spilled.Outer()
+	return fmt.Errorf("read back the spill file %s: %w", file.(*os.File).Name(), err)
 }
 
 func (o *overflow) close() {

@@ -2,7 +2,7 @@ package changelog
 
 import (
 	"bytes"
-	"fmt"
+	"hash/crc32"
 	"io"
 	"runtime"
 	"slices"
@@ -40,6 +40,7 @@ type block struct {
 	rows    int
 	entries *Entries          // or else
 	spilled *io.SectionReader // its weights, offsets and keys
+	sum     uint32            // the CRC-32C of those
 }
 
 // NewSorter returns an empty sorter, which the caller closes.
@@ -94,11 +95,12 @@ func (o *overflow) cut(run *Entries, mayStay bool) ([]block, error) {
 		b := block{first: run.Key(from), rows: rows, entries: run.Slice(from, from+rows)}
 		if !fits {
 			buffer = append(append(buffer[:0], arrow.GetBytes(b.entries.Weights)...), arrow.GetBytes(b.entries.offsets)...)
-			spilled, err := o.write(append(buffer, run.data[run.offsets[from]:run.offsets[from+rows]]...))
+			buffer = append(buffer, run.data[run.offsets[from]:run.offsets[from+rows]]...)
+			spilled, err := o.write(buffer)
 			if err != nil {
 				return nil, err
 			}
-			b = block{first: slices.Clone(b.first), rows: rows, spilled: spilled}
+			b = block{first: slices.Clone(b.first), rows: rows, spilled: spilled, sum: crc32.Checksum(buffer, castagnoli)}
 		}
 		blocks, from = append(blocks, b), from+rows
 	}
@@ -111,7 +113,10 @@ func (b block) load() (*Entries, error) {
 	}
 	raw := make([]byte, b.spilled.Size())
 	if _, err := b.spilled.ReadAt(raw, 0); err != nil {
-		return nil, fmt.Errorf("read back a sorted run: %w", err)
+		return nil, spillError(b.spilled, err)
+	}
+	if crc32.Checksum(raw, castagnoli) != b.sum {
+		return nil, spillError(b.spilled, ErrDamaged)
 	}
 	e := &Entries{
 		Weights: arrow.GetData[int64](raw[:8*b.rows]),
@@ -142,7 +147,11 @@ func (s *Sorter) Drain(visit func(*Entries) error) error {
 		return err
 	}
 	slices.SortFunc(s.blocks, func(a, b block) int { return bytes.Compare(a.first, b.first) })
-	var sorting []chan *Entries
+	type outcome struct {
+		sorted *Entries
+		err    error
+	}
+	var sorting []chan outcome
 	defer func() {
 		for _, done := range sorting {
 			<-done
@@ -155,14 +164,21 @@ func (s *Sorter) Drain(visit func(*Entries) error) error {
 			if err != nil {
 				return err
 			}
-			done := make(chan *Entries, 1)
+			done := make(chan outcome, 1)
 			sorting = append(sorting, done)
-			go func() { done <- consolidate(concatEntries(slab)) }()
+			go func() {
+				var o outcome
+				o.err = Contain(func() error { o.sorted = consolidate(concatEntries(slab)); return nil })
+				done <- o
+			}()
 			continue
 		}
-		sorted := <-sorting[0]
+		o := <-sorting[0]
 		sorting = sorting[1:]
-		if err := visitAny(sorted); err != nil {
+		if o.err != nil {
+			return o.err
+		}
+		if err := visitAny(o.sorted); err != nil {
 			return err
 		}
 	}

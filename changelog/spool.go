@@ -73,7 +73,7 @@ func (s *Spool) Read(emit Emit) error {
 		}
 		b, err := Unmarshal(s.spilled[i-len(s.held)], s.schema, AllColumns(len(s.schema)))
 		if err != nil {
-			return err
+			return spillError(s.spilled[i-len(s.held)], err)
 		}
 		return emit(b)
 	})

@@ -2,9 +2,7 @@ package changelog
 
 import (
 	"context"
-	"fmt"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -84,7 +82,7 @@ func Parallel(n int, work func(i int) error) error {
 	for range min(n, runtime.GOMAXPROCS(0)) {
 		group.Go(func() error {
 			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
-				if err := contain(func() error { return work(i) }); err != nil {
+				if err := Contain(func() error { return work(i) }); err != nil {
 					next.Store(int64(n))
 					return err
 				}
@@ -93,17 +91,6 @@ func Parallel(n int, work func(i int) error) error {
 		})
 	}
 	return group.Wait()
-}
-
-// contain turns a panic into an error. A goroutine's owner cannot recover for
-// it, and a bug should fail one query or refresh, not the process.
-func contain(task func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return task()
 }
 
 // Workers runs tasks on every core while their producer goes on.
@@ -126,7 +113,7 @@ func (w *Workers) Go(task func() error) error {
 		return w.group.Wait()
 	}
 	w.group.Go(func() error {
-		err := contain(task)
+		err := Contain(task)
 		if err != nil {
 			w.failed.Store(true)
 		}
