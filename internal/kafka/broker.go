@@ -26,12 +26,9 @@ type BrokerOptions struct {
 }
 
 // Broker is a single Kafka broker inside this process, for trying things out
-// and for tests. With a directory, what it has acknowledged survives kill -9,
-// with two limits that a transactional producer must allow for:
-//
-//   - A transaction that is open at a crash gets no abort marker, which hides
-//     later commits under the same transactional id. Use a fresh id at each start.
-//   - Commit markers are written partition by partition, so a commit can tear.
+// and for tests. With a directory, what it has acknowledged survives kill -9, and a
+// transaction that was open then is aborted. Commit markers are written partition by
+// partition, so a transactional producer must allow for a commit that tears.
 type Broker struct {
 	fake   *kfake.Cluster
 	addr   string
@@ -47,7 +44,7 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	if o.Dir != "" {
-		if err := dropUnindexedBatches(o.Dir); err != nil {
+		if err := repairLogs(o.Dir); err != nil {
 			return nil, fmt.Errorf("repair the embedded broker's logs: %w", err)
 		}
 	}

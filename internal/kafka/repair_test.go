@@ -4,6 +4,9 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func TestCrashBetweenABatchAndItsIndexEntry(t *testing.T) {
@@ -19,4 +22,26 @@ func TestCrashBetweenABatchAndItsIndexEntry(t *testing.T) {
 	b = start(t, left)
 	send(t, connect(t, b), "after")
 	wantCommitted(t, b, "before", "after")
+}
+
+func TestTransactionOpenAtACrashIsAbortedForGood(t *testing.T) {
+	dir, left := t.TempDir(), t.TempDir()
+	b := start(t, dir)
+	_, err := b.Cluster().EnsureTopic(t.Context(), TopicSpec{Name: "t"})
+	check(t, err)
+	survivor := connect(t, b, kgo.TransactionalID("same"), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
+	check(t, survivor.BeginTransaction())
+	send(t, survivor, "lost")
+	check(t, os.CopyFS(left, os.DirFS(dir)))
+	b.Close()
+
+	b, err = StartBroker(BrokerOptions{Dir: left, Listen: b.Addr()})
+	check(t, err)
+	t.Cleanup(b.Close)
+	if err := survivor.ProduceSync(t.Context(), kgo.StringRecord("the other half")).FirstErr(); err == nil {
+		t.Error("the producer was not fenced")
+	}
+	check(t, begin(t, b, "same", "later").EndTransaction(t.Context(), kgo.TryCommit))
+	wantCommitted(t, b, "later")
+	wantCommitted(t, crash(t, left), "later")
 }
