@@ -44,6 +44,7 @@ type checkpoint struct {
 	Snapshot bool          `json:"snapshot,omitempty"` // the change after From is the table's first contents
 
 	Suspended bool `json:"suspended,omitempty"`
+	Fenced    bool `json:"fenced,omitempty"`    // by another copy; it stays so across restarts, or the two would take turns
 	Republish bool `json:"republish,omitempty"` // none of the above accounts for the topic; see worker.republish
 }
 
@@ -62,6 +63,33 @@ type cursor struct {
 	Offset  int64 `json:"offset"`
 	Sent    int64 `json:"sent,omitempty"`
 	Sending int64 `json:"sending,omitempty"`
+	Began   int64 `json:"began,omitempty"` // the Offset when Sent was last zero, unless it still is
+}
+
+// advance notes that what was being sent is committed, before an offset.
+func (c *cursor) advance(offset int64) {
+	*c = cursor{Offset: offset, Sent: c.Sent + c.Sending, Began: c.since()}
+}
+
+// since returns the offset before which the partition is the table at From.
+func (c *cursor) since() int64 {
+	if c.Sent == 0 {
+		return c.Offset
+	}
+	return c.Began
+}
+
+// highestLabel returns a version that none of the records accounted for exceeds.
+func (c *checkpoint) highestLabel() table.Version {
+	if c.To == (position{}) {
+		return c.Label
+	}
+	return c.label()
+}
+
+// recreated reports whether a topic is only the namesake of the one that the sink wrote.
+func (c *checkpoint) recreated(topic kafka.Topic) bool {
+	return topic.ID != c.TopicID && topic.ID != [16]byte{} && c.TopicID != [16]byte{}
 }
 
 func (c *checkpoint) transactionalID(cluster kafka.Cluster) string {
@@ -103,7 +131,7 @@ func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Config) (chec
 	point := checkpoint{Format: checkpointFormat, Identity: randomName(), TopicID: topic.ID}
 	if cluster.SASL != nil || cluster.TLS != nil {
 		// Any other failure is for the running sink to retry.
-		if err := fence(ctx, client, point.transactionalID(cluster)); kafka.IsDenied(err) {
+		if _, err := fence(ctx, client, point.transactionalID(cluster)); kafka.IsDenied(err) {
 			return checkpoint{}, err
 		}
 	}
@@ -167,6 +195,6 @@ func (c *checkpoint) finish() {
 	c.From, c.To, c.Label, c.Snapshot = c.To, position{}, c.label(), false
 	c.Republish = false
 	for i := range c.Cursors {
-		c.Cursors[i].Sent = 0
+		c.Cursors[i].Sent, c.Cursors[i].Began = 0, 0
 	}
 }

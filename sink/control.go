@@ -13,16 +13,16 @@ type order struct {
 }
 
 // SetSuspended durably stops a sink's publishing, or lets it go on, even if it was
-// halted. A suspended sink keeps the version that it last published, and Flush does not
+// halted or fenced. A suspended sink keeps the version that it last published, and Flush does not
 // wait for it.
 func (m *Manager) SetSuspended(ctx context.Context, id uint64, suspended bool) error {
-	return m.command(ctx, id, func(point *checkpoint) { point.Suspended = suspended })
+	return m.command(ctx, id, func(point *checkpoint) { point.Suspended, point.Fenced = suspended, point.Fenced && suspended })
 }
 
 // Republish durably has a sink give up accounting for its topic, and publish the whole
 // table after whatever that holds: see worker.republish. It is the way out of a halt.
 func (m *Manager) Republish(ctx context.Context, id uint64) error {
-	return m.command(ctx, id, func(point *checkpoint) { point.Republish = true })
+	return m.command(ctx, id, func(point *checkpoint) { point.Republish, point.Fenced = true, false })
 }
 
 func (m *Manager) command(ctx context.Context, id uint64, change func(*checkpoint)) error {
@@ -66,7 +66,7 @@ func (w *worker) serve(ctx context.Context) {
 
 func (w *worker) obey(o order) error {
 	if w.producer != nil {
-		w.producer.close(true)
+		w.producer.close()
 		w.producer = nil
 	}
 	before := w.point
@@ -74,6 +74,9 @@ func (w *worker) obey(o order) error {
 	if err := w.save(); err != nil {
 		w.point = before
 		return err
+	}
+	if before.Fenced && !w.point.Fenced {
+		w.claim, w.accounted = claim{}, false
 	}
 	w.progress.ordered(w.point.Suspended)
 	return nil

@@ -178,9 +178,14 @@ func (e *encoder) appendValue(dst []byte, c change, s *stamp) []byte {
 	}
 	dst = e.row.append(append(dst, `{"before":`...), c.before)
 	dst = e.row.append(append(dst, `,"after":`...), c.after)
+	return s.endEvent(dst, c.before.present(), c.after.present())
+}
+
+// endEvent appends what follows the rows of a Debezium value, given which are present.
+func (s *stamp) endEvent(dst []byte, before, after bool) []byte {
 	op := byte('d')
-	if c.after.present() {
-		if op = s.insertOp; c.before.present() {
+	if after {
+		if op = s.insertOp; before {
 			op = 'u'
 		}
 	}

@@ -6,6 +6,10 @@
 // Kafka transaction it stores a checkpoint that says what the transaction holds.
 // After a crash, or a commit of unknown outcome, it fences its old producer and
 // reads each partition to learn whether that transaction arrived there.
+//
+// Records of its own that the checkpoint does not explain mean that the store was
+// restored, which nobody has to tell it: it reconciles the topic with the table.
+// Of two live copies, the one that started first is fenced and halts.
 package sink
 
 import (
@@ -43,6 +47,8 @@ type Options struct {
 	Logger     *slog.Logger          // nil for no logging
 	// Kept, unless nil, reports whether a table is wanted even if no sink reads it.
 	Kept func(table uint64) bool
+	// CatchUp, unless nil, brings a sink's table up to the present before it reconciles.
+	CatchUp func(ctx context.Context, sink uint64) error
 }
 
 // Definition describes one sink.

@@ -67,7 +67,7 @@ func newProducer(ctx context.Context, cluster kafka.Cluster, id string, partitio
 	defer p.expectProgress()()
 	if _, _, err := client.ProducerID(p.ctx); err != nil {
 		err = p.explain("start a transactional producer", err)
-		p.close(false)
+		p.close()
 		return nil, err
 	}
 	return p, nil
@@ -141,34 +141,34 @@ func (p *producer) flush() error {
 	return p.explain("send records", p.client.Flush(p.ctx))
 }
 
-// commit commits a flushed transaction. It returns the offset after this
-// producer's last record in each partition, good until the next produce.
-func (p *producer) commit() ([]int64, error) {
+// commit commits a flushed transaction.
+func (p *producer) commit() error {
 	defer p.expectProgress()()
 	if err := p.client.EndTransaction(p.ctx, kgo.TryCommit); err != nil {
-		return nil, p.explain("commit a transaction", err)
+		return p.explain("commit a transaction", err)
 	}
 	p.open = false
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.ends, nil
+	return nil
 }
 
-// close ends the producer. An open transaction is left for the next producer to
-// resolve, unless this is the last.
-func (p *producer) close(last bool) {
+// end returns the offset after this producer's last acknowledged record in a partition, or 0.
+func (p *producer) end(partition int) int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.ends[partition]
+}
+
+// close ends the producer. An open transaction is left for the next to resolve.
+func (p *producer) close() {
 	p.fail(kgo.ErrClientClosed)
 	p.watchdog.Stop()
-	if last && p.open {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(p.ctx), abortTimeout)
-		defer cancel()
-		_ = fence(ctx, p.client, p.id) // otherwise the transaction times out
-	}
 	p.client.Close()
 }
 
-// fence ends the open transaction of whoever uses a transactional id.
-func fence(ctx context.Context, client *kgo.Client, id string) error {
+// fence ends the open transaction of whoever uses a transactional id, and raises its epoch.
+func fence(ctx context.Context, client *kgo.Client, id string) (*kmsg.InitProducerIDResponse, error) {
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+	defer cancel()
 	request := kmsg.NewPtrInitProducerIDRequest()
 	request.TransactionalID, request.TransactionTimeoutMillis = &id, int32(transactionTimeout.Milliseconds())
 	response, err := request.RequestWith(ctx, client)
@@ -176,7 +176,7 @@ func fence(ctx context.Context, client *kgo.Client, id string) error {
 		err = kerr.ErrorForCode(response.ErrorCode)
 	}
 	if err != nil {
-		return fmt.Errorf("fence producer %s: %w", id, kafka.Explain(err, "WRITE on transactional id "+id))
+		return nil, fmt.Errorf("fence producer %s: %w", id, kafka.Explain(err, "WRITE on transactional id "+id))
 	}
-	return nil
+	return response, nil
 }

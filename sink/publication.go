@@ -228,15 +228,20 @@ func (p *publication) commit() error {
 	if err != nil {
 		return err
 	}
-	ends, err := p.producer.commit()
-	if err != nil {
+	for i, at := range p.point.Cursors {
+		// A producer that knows its topic only by name writes on into a namesake.
+		if at.Sending > 0 && p.producer.end(i) <= at.Offset {
+			return fmt.Errorf("the offsets of %s[%d] have gone back", p.Config.Topic, i)
+		}
+	}
+	if err := p.producer.commit(); err != nil {
 		return err
 	}
 	var records int64
 	for i := range p.point.Cursors {
 		if at := &p.point.Cursors[i]; at.Sending > 0 {
 			records += at.Sending
-			*at = cursor{Offset: ends[i], Sent: at.Sent + at.Sending}
+			at.advance(p.producer.end(i))
 		}
 	}
 	p.bytes = 0

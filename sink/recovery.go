@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -24,9 +25,15 @@ func halts(err error) bool {
 	return ok
 }
 
+// surprise is a sign that the sink has gone further than its checkpoint says.
+type surprise struct{ error }
+
 // connect fences the last producer, learns from the topic what became of its
 // last transaction, and starts a new session.
 func (w *worker) connect(ctx context.Context) error {
+	if w.point.Fenced {
+		return errFenced
+	}
 	cluster := w.manager.Cluster
 	client, err := cluster.Client()
 	if err != nil {
@@ -35,59 +42,65 @@ func (w *worker) connect(ctx context.Context) error {
 	defer client.Close()
 	topic, err := kafka.LookupTopic(ctx, client, w.Config.Topic)
 	if errors.Is(err, kafka.ErrNoTopic) {
-		return fmt.Errorf("%w; once it is created again, the sink publishes the whole table to it", err)
+		return fmt.Errorf("%w; create it, then run ALTER SINK %s REPUBLISH", err, w.name())
 	} else if err != nil {
 		return err
 	}
-	if topic.ID != w.point.TopicID && topic.ID != [16]byte{} && w.point.TopicID != [16]byte{} {
-		w.startOver(topic)
+	if w.point.recreated(topic) && !w.point.Republish {
+		return halt("topic %s was deleted and created again, so it lacks what the sink has published", topic.Name)
 	}
 
 	id := w.point.transactionalID(cluster)
-	if cluster.Embedded {
-		// That broker leaves a transaction that was open at a crash with no abort
-		// marker, which would hide later commits under the same id.
-		id += "-" + w.startID
+	if err := w.claim.assert(ctx, client, id+claimSuffix); err != nil {
+		return err
 	}
 	if old := w.point.TransactionID; old != "" && old != id {
 		// An id under an earlier prefix may be out of reach. Its transaction then
 		// times out, and account cannot read past it until it has.
-		if err := fence(ctx, client, old); err != nil && !kafka.IsDenied(err) {
+		if _, err := fence(ctx, client, old); err != nil && !kafka.IsDenied(err) {
 			return err
 		}
 	}
-	producer, err := newProducer(ctx, cluster, id, len(w.point.Cursors), kafka.BatchLimit(ctx, client, topic.Name, bufferedBytes))
-	if err != nil {
+	partitions := max(len(w.point.Cursors), int(topic.Partitions))
+	if w.producer, err = newProducer(ctx, cluster, id, partitions, kafka.BatchLimit(ctx, client, topic.Name, bufferedBytes)); err != nil {
 		return err
 	}
 	session := randomName()
-	if w.point.Republish {
-		w.point.TransactionID, w.point.Session = id, session
-		if err = w.save(); err == nil { // so that the next process can fence this producer
-			err = w.republish(ctx, client, topic, producer)
-		}
-	} else {
-		err = w.account(ctx, client, topic)
-	}
-	if err == nil {
+	if err = w.takeStock(ctx, client, topic, session); err == nil {
 		w.point.TopicID, w.point.TransactionID, w.point.Session = topic.ID, id, session
 		err = w.save()
 	}
 	if err != nil {
-		producer.close(false)
+		w.giveUp(ctx)
 		return err
 	}
-	w.producer = producer
+	w.accounted = true
 	return nil
 }
 
-// startOver forgets a topic that was deleted, in favour of its namesake.
-func (w *worker) startOver(topic kafka.Topic) {
-	w.logger.Warn("the sink's topic was created anew; publishing the whole table again")
-	w.point.TopicID, w.point.Cursors = topic.ID, make([]cursor, topic.Partitions)
-	w.point.From, w.point.To, w.point.Label, w.point.Snapshot = position{}, position{}, 0, true
-	w.progress.reached(position{})
+// takeStock makes the checkpoint true of the topic, which nobody else can now write.
+func (w *worker) takeStock(ctx context.Context, client *kgo.Client, topic kafka.Topic, session string) error {
+	// A copy that made its claim just as this one fenced it will be back.
+	sure, err := w.claim.check(ctx, client)
+	if err != nil {
+		return err
+	}
+	if w.point.Republish {
+		return w.republish(ctx, client, topic, session)
+	}
+	err = w.account(ctx, client, topic)
+	if _, surprised := errors.AsType[surprise](err); !surprised {
+		return err
+	}
+	if w.accounted && !sure {
+		return fmt.Errorf("%w: %w", errFenced, err)
+	}
+	return w.reconcile(ctx, client, topic, session, err)
 }
+
+// expired reports whether a partition has lost records from a cursor's offset on. A
+// cursor may be at the marker of the transaction before, hence the one.
+func expired(p kafka.Log, offset int64) bool { return p.Start > offset+1 }
 
 // account moves each cursor to the end of its partition, and settles what it was
 // sending. Partitions are judged one by one, because a commit can tear.
@@ -99,11 +112,18 @@ func (w *worker) account(ctx context.Context, client *kgo.Client, topic kafka.To
 	if len(logs) < len(w.point.Cursors) {
 		return halt("topic %s has lost partitions", topic.Name)
 	}
-	for i := range w.point.Cursors {
-		if err := w.accountFor(ctx, logs[i], &w.point.Cursors[i]); err != nil {
+	cursors := slices.Clone(w.point.Cursors)
+	for i := range cursors {
+		if err := w.accountFor(ctx, logs[i], &cursors[i]); err != nil {
 			return err
 		}
 	}
+	for i, at := range cursors {
+		if arrived := at.Sent - w.point.Cursors[i].Sent; arrived > 0 {
+			w.progress.committed(arrived)
+		}
+	}
+	w.point.Cursors = cursors
 	if !w.point.begun() {
 		// Nobody has seen any of that version, so a newer one will do.
 		w.point.To = position{}
@@ -123,22 +143,23 @@ func (w *worker) accountFor(ctx context.Context, p kafka.Log, at *cursor) error 
 			return nil
 		}
 		if found++; found > at.Sending || string(session) != w.point.Session || string(header(record, versionHeader)) != version {
-			return halt("%s@%d is a record of this sink (version %s) that this data directory did not send, so the directory "+
-				"was restored from an older copy, or a second copy is running", p, record.Offset, header(record, versionHeader))
+			return surprise{fmt.Errorf("%s@%d is a record of this sink (version %s) that this data directory did not send, so the "+
+				"directory was restored from an older copy, or another copy has run", p, record.Offset, header(record, versionHeader))}
 		}
 		return nil
 	})
 	if err != nil {
 		return err
 	}
-	// One record proves the commit; compaction may have taken the others. With
-	// none, a sink of upserts can safely say the same again. The cursor may be at the
-	// marker of the transaction before, hence the one.
-	if found > 0 {
-		at.Sent += at.Sending
-		w.progress.committed(at.Sending)
-	} else if at.Sending > 0 && p.Start > at.Offset+1 && !w.Config.Format.upserts() {
+	switch {
+	case found > 0: // one record proves the commit; compaction may have taken the others
+		at.advance(p.End)
+		return nil
+	case !expired(p, at.Offset):
+	case at.Sending > 0 && !w.Config.Format.upserts(): // an upsert can safely be said again
 		return halt("%s has expired up to offset %d, so there is no telling whether version %s arrived", p, p.Start, version)
+	case !w.accounted && !w.Config.KeepExisting:
+		return surprise{fmt.Errorf("%s had records from offset %d on that this data directory does not know of", p, at.Offset)}
 	}
 	at.Offset, at.Sending = p.End, 0
 	return nil

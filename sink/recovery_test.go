@@ -131,7 +131,6 @@ func tear(t *testing.T, dir string, partition int) {
 }
 
 func TestCrashAtEachStep(t *testing.T) {
-	keyless := rigOptions{config: Config{Topic: testTopic, Format: Debezium, Partitions: 3}}
 	several := keyed(Debezium, 3)
 	several.transactionBytes = 1
 	arrows := keyed(Arrow, 3)
@@ -145,7 +144,7 @@ func TestCrashAtEachStep(t *testing.T) {
 		{"json", keyed(JSON, 3), 40, 1, 1},
 		{"avro", keyedAvro(t, 3), 40, 1, 1},
 		{"arrow", arrows, 2*roundChanges + 500, 1, 2},
-		{"keyless", keyless, 40, 3, 1},
+		{"keyless", keyless(Debezium, 3), 40, 3, 1},
 		{"several transactions", several, roundChanges + 500, 1, 2},
 	} {
 		t.Run(test.name, func(t *testing.T) {
@@ -252,43 +251,6 @@ func TestFailingSinkReportsAndCatchesUp(t *testing.T) {
 	r.verify()
 }
 
-func TestRestoredStoreHalts(t *testing.T) {
-	o := keyed(JSON, 2)
-	separateCluster(t, &o)
-	r := newRig(t, o)
-	r.apply(items(0, 10, "a", 1)...)
-	r.flush()
-	backup := copyOf(t, r.dir)
-	r.apply(items(10, 20, "a", 1)...)
-	r.flush()
-
-	// The copy also is a twin, which fences the original's producer.
-	restored := openRig(t, backup, o)
-	restored.apply(item{99, "from the copy", 1})
-	wantError(t, restored.sinks.Flush(t.Context()), "out[0]@", "restored from an older copy")
-	if s := restored.sinks.Status(sinkID); s.State != Halted {
-		t.Errorf("status: %+v", s)
-	}
-	r.apply(items(20, 30, "a", 1)...)
-	r.flush()
-	r.verify()
-}
-
-func TestOnlyOneOfTwinsGoesOn(t *testing.T) {
-	o := keyed(Debezium, 1)
-	separateCluster(t, &o)
-	first := newRig(t, o)
-	second := openRig(t, copyOf(t, first.dir), o)
-	second.apply(item{1, "second", 1})
-	second.flush()
-
-	first.apply(item{1, "first", 1})
-	wantError(t, first.sinks.Flush(t.Context()), "a second copy is running")
-	second.apply(item{2, "second", 1})
-	second.flush()
-	second.verify()
-}
-
 func TestOtherProducersAreLeftAlone(t *testing.T) {
 	r := newRig(t, keyed(JSON, 1))
 	check(t, r.client.ProduceSync(t.Context(), &kgo.Record{Topic: testTopic, Key: []byte("k"), Value: []byte("v")}).FirstErr())
@@ -299,15 +261,20 @@ func TestOtherProducersAreLeftAlone(t *testing.T) {
 	wantLines(t, r.lines(), "k v", `{"id":1} {"id":1,"name":"a"}`)
 }
 
-func TestRecreatedTopicGetsTheWholeTable(t *testing.T) {
+func TestRecreatedTopicHaltsTheSinkUntilRepublished(t *testing.T) {
 	r := newRig(t, keyed(Debezium, 1))
 	r.apply(items(0, 10, "a", 1)...)
 	r.flush()
 	must(kadm.NewClient(r.client).DeleteTopic(t.Context(), testTopic))(t)
 	r.apply(items(10, 20, "a", 1)...)
-	wantError(t, r.sinks.Flush(t.Context()), "topic out does not exist")
+	wantError(t, r.sinks.Flush(t.Context()), "topic out does not exist", "ALTER SINK DB.S.OUT REPUBLISH")
 
 	must(kafka.EnsureTopic(t.Context(), r.client, kafka.TopicSpec{Name: testTopic, Partitions: 2}))(t)
+	wantError(t, r.sinks.Flush(t.Context()), "deleted and created again", "ALTER SINK DB.S.OUT REPUBLISH")
+	if s := r.sinks.Status(sinkID); s.State != Halted || len(r.records()) > 0 {
+		t.Errorf("status: %+v", s)
+	}
+	check(t, r.sinks.Republish(t.Context(), sinkID))
 	r.flush()
 	r.close()
 	openRig(t, r.dir, r.rigOptions).verify()

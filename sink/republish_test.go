@@ -14,7 +14,6 @@ func TestRepublishMendsTheTopicOfARestoredStore(t *testing.T) {
 	check(t, r.sinks.SetSuspended(t.Context(), sinkID, true))
 
 	restored := openRig(t, backup, o)
-	wantError(t, restored.sinks.Flush(t.Context()), "ALTER SINK DB.S.OUT REPUBLISH")
 	check(t, restored.sinks.SetSuspended(t.Context(), sinkID, true))
 	check(t, restored.sinks.Republish(t.Context(), sinkID))
 

@@ -1,6 +1,7 @@
 package sink
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -40,6 +41,9 @@ type rig struct {
 	sinks    *Manager
 	registry *prometheus.Registry
 	close    func()
+
+	// reconciled allows a version that is cut short, or in the order of its keys' bytes.
+	reconciled bool
 }
 
 type rigOptions struct {
@@ -51,6 +55,7 @@ type rigOptions struct {
 	cluster          *kafka.Cluster // nil for a broker in the rig's directory
 	kafkaOptions     []kgo.Opt      // for the sink's clients
 	schemas          *registry.Client
+	catchUp          func(context.Context, uint64) error
 }
 
 func keyed(format Format, partitions int32) rigOptions {
@@ -95,7 +100,7 @@ func openRig(t testing.TB, dir string, o rigOptions) *rig {
 	r.state = must(state.Open(filepath.Join(dir, "state"), state.Options{}))(t)
 	r.tables = must(table.Open(r.state, filepath.Join(dir, "tables"), memory, nil))(t)
 	r.table = must(r.tables.Table(max(o.tableID, 1), table.Spec{Columns: r.columns}))(t)
-	r.sinks = NewManager(Options{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registry: o.schemas, Registerer: r.registry})
+	r.sinks = NewManager(Options{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registry: o.schemas, Registerer: r.registry, CatchUp: o.catchUp})
 	if o.transactionBytes > 0 {
 		r.sinks.transactionBytes = o.transactionBytes
 	}
@@ -262,14 +267,17 @@ func (r *rig) verifyOrder(record, next *kgo.Record) {
 	r.t.Helper()
 	version := func(record *kgo.Record) int { return must(strconv.Atoi(string(header(record, versionHeader))))(r.t) }
 	last := next == nil || version(next) > version(record)
-	if marked := header(record, endHeader) != nil; marked != last {
+	if next != nil && version(next) < version(record) {
+		r.t.Fatalf("[%d]@%d: the version goes back", next.Partition, next.Offset)
+	}
+	if marked := header(record, endHeader) != nil; marked != last && (!r.reconciled || marked || next == nil) {
 		r.t.Fatalf("[%d]@%d: marked is %v, and last is %v", record.Partition, record.Offset, marked, last)
 	}
-	if last || record.Key == nil {
+	if last || record.Key == nil || r.reconciled {
 		return
 	}
 	a, b := r.decode(record.Key), r.decode(next.Key)
-	if version(next) < version(record) || a.ID >= b.ID {
+	if a.ID >= b.ID {
 		r.t.Fatalf("[%d]@%d: key %s follows %s", next.Partition, next.Offset, next.Key, record.Key)
 	}
 }

@@ -2,6 +2,7 @@ package sink
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -44,13 +45,15 @@ type worker struct {
 	key     []int
 	encoder *encoder
 	unique  *uniqueKey // nil unless the key has to be checked
-	startID string     // random; new in each process
 
 	point    checkpoint
 	unsaved  bool                   // point is ahead of the stored checkpoint
 	stored   [2]position            // the stored checkpoint's From and To
 	pins     map[position]*contents // the versions that point or stored names
 	producer *producer              // nil until the topic is accounted for
+
+	claim     claim
+	accounted bool // under that claim, the topic has been accounted for before
 }
 
 func newWorker(m *Manager, d Definition) (*worker, error) {
@@ -63,7 +66,7 @@ func newWorker(m *Manager, d Definition) (*worker, error) {
 		Definition: d, current: d.Table, manager: m, logger: m.Logger.With("sink", d.Name, "topic", d.Config.Topic),
 		progress: newProgress(), orders: make(chan order), done: make(chan struct{}),
 		columns: columns, schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
-		startID: randomName(), pins: map[position]*contents{},
+		pins: map[position]*contents{},
 	}
 	w.label.Store(&label{d.Name, d.Source})
 	if d.Config.CheckKey {
@@ -152,7 +155,13 @@ func (w *worker) attempt(ctx context.Context) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
-	if halts(err) {
+	if errors.Is(err, errFenced) {
+		if !w.point.Fenced {
+			w.point.Fenced = true
+			w.settle()
+		}
+		err = fmt.Errorf("%w; to take the topic back, stop the other copy and run ALTER SINK %s RESUME", err, w.name())
+	} else if halts(err) {
 		err = fmt.Errorf("%w; the sink has halted: run ALTER SINK %s REPUBLISH, or create it again on a new topic", err, w.name())
 	}
 	w.progress.moved(w.point.Cursors)
@@ -233,8 +242,7 @@ func (w *worker) publish(ctx context.Context) error {
 	rows := difference(w.manager.Memory, from, to, w.columns)
 	sorted := changelog.Sort(w.manager.Memory, w.schema, changelog.Ascending(w.key...), rows)
 	if err := newPublication(w).run(ctx, sorted); err != nil {
-		w.producer.close(ctx.Err() != nil)
-		w.producer = nil
+		w.giveUp(ctx)
 		return err
 	}
 	w.point.finish()
@@ -283,7 +291,7 @@ func (w *worker) shutDown() {
 	w.unwatch()
 	w.manager.mu.Unlock()
 	if w.producer != nil {
-		w.producer.close(false)
+		w.producer.close()
 	}
 	if w.unique != nil {
 		w.unique.forget()
