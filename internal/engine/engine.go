@@ -126,7 +126,7 @@ func Open(o Options) (*Engine, error) {
 	})
 	e.sinks = sink.NewManager(sink.Options{
 		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registry: o.Registry, Registerer: o.Registerer, Logger: e.log,
-		Kept: e.keeps,
+		Kept: e.keeps, CatchUp: e.catchUpFor,
 	})
 	if err := e.resume(); err != nil {
 		return nil, errors.Join(err, e.Close())
