@@ -48,6 +48,10 @@ linters:
           files: ["**/internal/credential/*.go", "!$test"]
           list-mode: lax
           deny: *module
+        auth:
+          files: ["**/internal/auth/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
         registry:
           files: ["**/internal/registry/*.go", "!$test"]
           list-mode: lax
@@ -154,7 +158,8 @@ linters:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
+          allow: [freshet/internal/auth,
+            freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators, freshet/internal/scan,
             freshet/internal/kafka, freshet/internal/catalog, freshet/ingest, freshet/sink,
             freshet/internal/scripting,
@@ -164,26 +169,30 @@ linters:
           files: ["**/internal/server/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr,
+          allow: [freshet/internal/auth,
+            freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr,
             freshet/internal/engine, freshet/internal/pgcatalog, freshet/internal/arrowio,
             freshet/internal/transfer]
         service:
           files: ["**/internal/service/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/load, freshet/internal/transfer,
+          allow: [freshet/internal/auth,
+            freshet/internal/load, freshet/internal/transfer,
             freshet/internal/registry, freshet/internal/kafka, freshet/internal/engine, freshet/internal/server]
         client:
           files: ["**/internal/client/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/internal/sql,
+          allow: [freshet/internal/auth,
+            freshet/internal/types, freshet/internal/sql,
             freshet/changelog, freshet/internal/arrowio, freshet/internal/transfer]
         config:
           files: ["**/internal/config/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/kafka, freshet/internal/credential, freshet/internal/registry, freshet/internal/sql]
+          allow: [freshet/internal/auth,
+            freshet/internal/kafka, freshet/internal/credential, freshet/internal/registry, freshet/internal/sql]
         demo:
           files: ["**/internal/demo/*.go", "!$test"]
           list-mode: lax
@@ -193,5 +202,6 @@ linters:
           files: ["**/cmd/freshet/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/registry, freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo,
+          allow: [freshet/internal/auth,
+            freshet/internal/registry, freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo,
             freshet/changelog, freshet/internal/load, freshet/internal/transfer]

@@ -2,8 +2,8 @@
 // flags, variables and the file give them.
 //
 // Each setting is declared once, as a flag. The flag --data-dir is also the
-// variable FRESHET_DATA_DIR and the file's key data_dir. The sections kafka and
-// registry, which hold secrets, are only in the file.
+// variable FRESHET_DATA_DIR and the file's key data_dir. The sections users, tls,
+// kafka and registry, which hold secrets, are only in the file.
 package config
 
 import (
@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"freshet/internal/auth"
 	"freshet/internal/kafka"
 	"freshet/internal/registry"
 )
@@ -35,6 +36,8 @@ type Settings struct {
 	KafkaListen string
 	SQLListen   string
 	HTTPListen  string
+	Access      auth.Policy
+	ExposeKafka bool
 	Memory      int64 // bytes
 	Pipeline    string
 	Pprof       bool
@@ -58,6 +61,8 @@ func Declare(set *pflag.FlagSet) *Settings {
 	f.Var((*address)(&s.KafkaListen), "kafka-listen", "where the embedded broker listens")
 	f.Var((*address)(&s.SQLListen), "sql-listen", "where to serve the Postgres protocol")
 	f.Var((*address)(&s.HTTPListen), "http-listen", "where to serve metrics and health checks")
+	f.Func("http-hosts", "other `NAME,...` than localhost by which HTTP clients call this server", s.setHosts)
+	f.BoolVar(&s.ExposeKafka, "expose-kafka-without-auth", false, "let --kafka-listen go beyond loopback, though whoever reaches it can read, write and delete every topic")
 	f.Var((*size)(&s.Memory), "memory", "memory budget, such as 512MiB")
 	f.StringVar(&s.Pipeline, "pipeline", "", "`path` of a SQL file, or a directory of them, to apply at start")
 	f.BoolVar(&s.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/")

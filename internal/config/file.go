@@ -70,7 +70,7 @@ func (s *Settings) loadKey(key string, value *yaml.Node, keys []string) error {
 	}
 	var text string
 	var list []string
-	if (key == "brokers" || key == "schema_registry") && value.Decode(&list) == nil {
+	if (key == "brokers" || key == "schema_registry" || key == "http_hosts") && value.Decode(&list) == nil {
 		text = strings.Join(list, ",")
 	} else if value.Decode(&text) != nil {
 		return fmt.Errorf("%s takes a single value", key)

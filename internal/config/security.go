@@ -22,6 +22,8 @@ import (
 // sections returns the keys of the file that are mappings, and have no flag.
 func (s *Settings) sections(getenv func(string) string) section {
 	return section{
+		"users": readUsers(&s.Access.Users, getenv),
+		"tls":   readServerTLS(&s.Access, getenv),
 		"kafka": func(name string, node *yaml.Node) error {
 			commit := true
 			defer func() { s.Kafka.NoGroupOffsets = !commit }()

@@ -1,4 +1,4 @@
-// Package credential owns what proves who Freshet is to other servers: secrets,
+// Package credential owns what proves who Freshet is to others: secrets,
 // certificates and OAuth tokens. None of its errors holds a secret.
 package credential
 

@@ -63,6 +63,9 @@ func (e *Engine) Apply(ctx context.Context, request transfer.Apply) (transfer.Ap
 
 // Apply is Engine.Apply for a client, who is told of a failure along with what was done.
 func (s *Session) Apply(ctx context.Context, request transfer.Apply) transfer.Applied {
+	if err := s.CheckWriter(); err != nil {
+		return transfer.Applied{Failure: err.Error()}
+	}
 	result, err := s.engine.Apply(ctx, request)
 	if err != nil {
 		result.Failure = err.Error()

@@ -13,7 +13,7 @@ import (
 // It changes nothing, and leaves it to Execute to report what is wrong with the statement.
 func (s *Session) ParameterTypes(statement sql.Statement, nulls []Parameter) []types.Type {
 	inferred := make([]types.Type, len(nulls))
-	_ = s.run(context.Background(), nulls, nil, func(c *call) error {
+	_ = s.runForAnyRole(context.Background(), nulls, nil, func(c *call) error {
 		_ = c.bindOnly(statement, func(number int, t types.Type) {
 			if inferred[number-1].Kind == types.Null {
 				inferred[number-1] = t

@@ -27,7 +27,7 @@ func (s *Session) runner(ctx context.Context, parameters []Parameter) *scripting
 
 // interpret runs a statement for which scripting.Needed holds.
 func (s *Session) interpret(ctx context.Context, statement sql.Statement, parameters []Parameter, out Output) (tag string, err error) {
-	err = s.run(ctx, parameters, out, func(*call) error {
+	err = s.runForAnyRole(ctx, parameters, out, func(*call) error {
 		tag, err = s.runner(ctx, parameters).Execute(statement, out)
 		return err
 	})
@@ -39,7 +39,7 @@ func (h scriptHost) Execute(statement sql.Statement, out scripting.Output) (stri
 }
 
 func (h scriptHost) Evaluate(query *sql.Query, out scripting.Output) error {
-	return h.session.run(h.ctx, h.parameters, out, func(c *call) error {
+	return h.session.runForAnyRole(h.ctx, h.parameters, out, func(c *call) error {
 		_, err := c.query(&sql.Select{Span: sql.Span{Pos: query.Pos}, Query: query})
 		return err
 	})

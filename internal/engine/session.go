@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"freshet/changelog"
+	"freshet/internal/auth"
 	"freshet/internal/catalog"
 	"freshet/internal/expr"
 	"freshet/internal/scripting"
@@ -31,6 +32,7 @@ type Session struct {
 	engine    *Engine
 	id        catalog.SessionID
 	user      string
+	role      auth.Role
 	scope     catalog.Path // a database and a schema, which may have been dropped
 	warehouse string
 	applying  *application // nil unless Apply runs the session
@@ -81,7 +83,7 @@ func (s *Session) Execute(ctx context.Context, statement sql.Statement, paramete
 	if scripting.Needed(statement) {
 		return s.interpret(ctx, statement, parameters, out)
 	}
-	err = s.run(ctx, parameters, out, func(c *call) error {
+	err = s.runForAnyRole(ctx, parameters, out, func(c *call) error {
 		tag, err = c.execute(statement)
 		return err
 	})
@@ -91,7 +93,7 @@ func (s *Session) Execute(ctx context.Context, statement sql.Statement, paramete
 // Describe returns the columns that a statement would return, or nil if it
 // returns no rows. It changes nothing.
 func (s *Session) Describe(statement sql.Statement, parameters []Parameter) (columns []types.Column, err error) {
-	err = s.run(context.Background(), parameters, nil, func(c *call) error {
+	err = s.runForAnyRole(context.Background(), parameters, nil, func(c *call) error {
 		if scripting.Needed(statement) {
 			columns, err = s.runner(c.ctx, parameters).Describe(statement)
 		} else {
@@ -102,7 +104,8 @@ func (s *Session) Describe(statement sql.Statement, parameters []Parameter) (col
 	return columns, err
 }
 
-func (s *Session) run(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) (err error) {
+// runForAnyRole does work that only reads, or that authorizes each statement that it runs.
+func (s *Session) runForAnyRole(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) (err error) {
 	defer s.engine.containPanic(&err)
 	defer s.engine.followClustering()
 	c := &call{Engine: s.engine, session: s, ctx: ctx, out: out, now: time.Now()}
@@ -254,7 +257,7 @@ func (c *call) send(l *listing, err error) error {
 
 func (c *call) use(s *sql.Use) error {
 	if s.Kind == sql.Role {
-		c.out.Notice("roles are not enforced: every session may do everything")
+		c.out.Notice(c.session.roleNotice())
 		return nil
 	}
 	object, err := c.find(c.view(), s.Kind, s.Name)

@@ -21,6 +21,7 @@ const (
 	statementTimeout = "statement_timeout"
 	lockTimeout      = "lock_timeout"
 	searchPath       = "search_path"
+	superuser        = "is_superuser"
 	sessionUser      = "session_authorization"
 )
 
@@ -45,7 +46,7 @@ var settings = []setting{
 	{"in_hot_standby", "off", nil},
 	{"integer_datetimes", "on", nil},
 	{"IntervalStyle", "postgres", anyValue},
-	{"is_superuser", "on", nil},
+	{superuser, "", nil}, // stands for the role
 	{"jit", "off", nil},
 	{"lc_collate", "C", nil},
 	{lockTimeout, "10min", acceptTimeout},
@@ -147,6 +148,8 @@ func (s *Session) Setting(name string) string {
 		return sql.Quote(s.scope[1])
 	case sessionUser:
 		return s.user
+	case superuser:
+		return choose(s.role.MayWrite(), "on", "off")
 	case isolation, defaultIsolation, access, defaultAccess:
 		return s.modeSetting(name)
 	}

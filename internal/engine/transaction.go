@@ -82,6 +82,9 @@ func (t *transaction) changed() []*writtenTable {
 
 // execute runs a statement in the session's transaction, if there is one.
 func (c *call) execute(statement sql.Statement) (tag string, err error) {
+	if err = c.session.authorize(statement); err != nil {
+		return "", err
+	}
 	switch s := statement.(type) {
 	case *sql.EndTransaction:
 		return c.endTransaction(s)

@@ -4,11 +4,9 @@ import (
 	"bufio"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"runtime/debug"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,7 +21,6 @@ import (
 const (
 	maxMessageBytes = 256 << 20
 	writeBuffer     = 64 << 10
-	startupTimeout  = time.Minute
 	farewellTimeout = time.Second // how long a client that is not reading can delay a shutdown
 
 	protocolExtension = "_pq_." // starts the name of such a start-up parameter
@@ -55,24 +52,20 @@ type connection struct {
 // serve runs one connection to its end.
 func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 	ctx, hangUp := context.WithCancelCause(ctx)
-	// Reading ahead through a pipe notices a client that leaves in the middle of
-	// a statement.
 	received, receive := io.Pipe()
 	var watchers sync.WaitGroup
 	watchers.Go(func() {
-		_, _ = io.Copy(receive, socket)
-		hangUp(errDisconnected)
-	})
-	watchers.Go(func() {
 		<-ctx.Done()
 		_ = received.Close()
+		_ = socket.SetReadDeadline(time.Now())
 		_ = socket.SetWriteDeadline(time.Now().Add(farewellTimeout))
 	})
 	c := &connection{
-		in: pgproto3.NewBackend(received, nil), out: bufio.NewWriterSize(socket, writeBuffer), codecs: pgtype.NewMap(),
+		out: bufio.NewWriterSize(socket, writeBuffer), codecs: pgtype.NewMap(),
 		statements: map[string]*prepared{}, portals: map[string]*portal{}, told: map[string]string{},
 	}
-	c.in.SetMaxBodyLen(maxMessageBytes)
+	l := &login{connection: c}
+	l.use(socket)
 	defer func() {
 		if cause := recover(); cause != nil {
 			p.log.Error("a SQL connection panicked", "panic", cause, "stack", string(debug.Stack()))
@@ -82,19 +75,28 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 		if c.session != nil {
 			c.session.Close()
 		}
-		_ = socket.Close()
+		_ = closePromptly(l.socket, socket)
 		watchers.Wait()
 	}()
 
-	_ = socket.SetReadDeadline(time.Now().Add(startupTimeout))
-	startup, err := p.awaitStartup(c)
-	if startup != nil {
-		_ = socket.SetReadDeadline(time.Time{})
+	patience := time.AfterFunc(loginTimeout, func() { hangUp(errLoginTimeout) })
+	err := p.logIn(ctx, l)
+	if patience.Stop(); err == nil && l.startup != nil {
+		// Reading ahead through a pipe notices a client that leaves in the middle of
+		// a statement.
+		l.wire.Reader = received
+		watchers.Go(func() {
+			_, _ = io.Copy(receive, l.socket)
+			hangUp(errDisconnected)
+		})
+		c.in.SetMaxBodyLen(maxMessageBytes)
 		p.register(c)
 		defer p.unregister(c)
-		c.session = p.engine.NewSession(startup.Parameters["user"], startup.Parameters["database"])
-		if err = c.configure(startup.Parameters); err == nil {
-			c.greet(startup)
+		c.session = p.engine.NewSession(l.startup.Parameters["user"], l.startup.Parameters["database"])
+		c.session.SetRole(l.role)
+		if err = c.configure(l.startup.Parameters); err == nil {
+			c.reportSettings()
+			c.send(&c.key)
 			err = c.converse(ctx)
 		}
 	}
@@ -107,42 +109,10 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 	}
 }
 
-// awaitStartup refuses encryption until the client asks for a session. It
-// returns no message for a connection that only carries a cancel request.
-func (p *Postgres) awaitStartup(c *connection) (*pgproto3.StartupMessage, error) {
-	for {
-		message, err := c.in.ReceiveStartupMessage()
-		if err != nil {
-			return nil, fmt.Errorf("this port speaks the Postgres protocol: %w", err)
-		}
-		switch m := message.(type) {
-		case *pgproto3.StartupMessage:
-			return m, nil
-		case *pgproto3.CancelRequest:
-			p.cancel(m)
-			return nil, nil
-		}
-		c.quoting.askedForTLS = true
-		_ = c.out.WriteByte('N')
-		if err := c.out.Flush(); err != nil {
-			return nil, err
-		}
-	}
-}
-
-func (c *connection) greet(startup *pgproto3.StartupMessage) {
-	var extensions []string
-	for name := range startup.Parameters {
-		if strings.HasPrefix(name, protocolExtension) {
-			extensions = append(extensions, name)
-		}
-	}
-	if startup.ProtocolVersion != pgproto3.ProtocolVersion30 || len(extensions) > 0 {
-		c.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
-	}
-	c.send(&pgproto3.AuthenticationOk{})
-	c.reportSettings()
-	c.send(&c.key)
+// closePromptly closes a socket, or TLS over it, whose goodbye the client may not be reading.
+func closePromptly(outer, socket net.Conn) error {
+	defer time.AfterFunc(farewellTimeout, func() { _ = socket.Close() }).Stop()
+	return outer.Close()
 }
 
 // converse answers messages until the client leaves or breaks the protocol.

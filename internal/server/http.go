@@ -14,15 +14,21 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"freshet/internal/auth"
 	"freshet/internal/console"
 )
 
-const headerTimeout = 10 * time.Second
+const (
+	headerTimeout  = 10 * time.Second
+	idleTimeout    = 2 * time.Minute
+	maxHeaderBytes = 64 << 10
+)
 
 // HTTPOptions says what the HTTP server shows.
 type HTTPOptions struct {
 	Metrics prometheus.Gatherer
 	Pprof   bool // serve Go's profiles under /debug/pprof/
+	Access  auth.Policy
 	Logger  *slog.Logger
 }
 
@@ -52,7 +58,13 @@ func ServeHTTP(listener net.Listener, o HTTPOptions) *HTTP {
 		mux.HandleFunc("/debug/pprof/symbol", pprof.Symbol)
 		mux.HandleFunc("/debug/pprof/trace", pprof.Trace)
 	}
-	h.server = &http.Server{Handler: mux, ReadHeaderTimeout: headerTimeout, ErrorLog: errorLog}
+	if o.Access.Certificate != nil {
+		listener = dualListener{listener, o.Access.Certificate}
+	}
+	h.server = &http.Server{
+		Handler: guard{policy: o.Access, log: o.Logger, next: mux}, DisableGeneralOptionsHandler: true, ConnContext: withSocket,
+		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, ErrorLog: errorLog,
+	}
 	go func() { h.ended <- h.server.Serve(listener) }()
 	return h
 }

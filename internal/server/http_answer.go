@@ -59,6 +59,10 @@ func (f failure) status() int {
 	switch f.code {
 	case requestTooLarge:
 		return http.StatusRequestEntityTooLarge
+	case invalidPassword:
+		return http.StatusUnauthorized
+	case forbidden, invalidAuthorization:
+		return http.StatusForbidden
 	case queryCanceled:
 		return http.StatusGatewayTimeout
 	case "42P01", "42704", "3D000", "3F000": // no such object

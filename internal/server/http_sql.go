@@ -21,7 +21,6 @@ import (
 
 const (
 	maxRequestBytes = 16 << 20
-	httpUser        = "freshet"
 
 	requestTooLarge   = "54000"
 	activeTransaction = "25001"
@@ -168,8 +167,10 @@ func readRequest(w http.ResponseWriter, r *http.Request) (request sqlRequest, er
 
 // run runs a request's statements up to the first that fails. Source is as parse returns it.
 func (e *sqlEndpoint) run(ctx context.Context, cancel context.CancelCauseFunc, request sqlRequest, out answer) (source string, err error) {
-	session := e.engine.NewSession(httpUser, request.Database)
+	who := callerOf(ctx)
+	session := e.engine.NewSession(who.name, request.Database)
 	defer session.Close()
+	session.SetRole(who.role)
 	if name := request.Database; name != "" && session.Database() != name && session.Database() != strings.ToUpper(name) {
 		return "", refuse("3D000", "database %s does not exist", name)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"freshet/internal/auth"
 	"freshet/internal/engine"
 )
 
@@ -23,10 +24,11 @@ const acceptRetry = 100 * time.Millisecond
 
 var errShutdown = errors.New("the server is shutting down")
 
-// Postgres serves an engine over the Postgres protocol, without TLS or passwords.
+// Postgres serves an engine over the Postgres protocol.
 type Postgres struct {
 	engine   *engine.Engine
 	listener net.Listener
+	policy   auth.Policy
 	log      *slog.Logger
 	stop     context.CancelCauseFunc
 	running  sync.WaitGroup
@@ -37,9 +39,9 @@ type Postgres struct {
 }
 
 // ServePostgres serves connections from listener, which it takes over, until Close.
-func ServePostgres(listener net.Listener, e *engine.Engine, log *slog.Logger) *Postgres {
+func ServePostgres(listener net.Listener, e *engine.Engine, policy auth.Policy, log *slog.Logger) *Postgres {
 	ctx, stop := context.WithCancelCause(context.Background())
-	p := &Postgres{engine: e, listener: listener, log: log, stop: stop, connections: map[uint32]*connection{}}
+	p := &Postgres{engine: e, listener: listener, policy: policy, log: log, stop: stop, connections: map[uint32]*connection{}}
 	p.running.Go(func() { p.accept(ctx) })
 	return p
 }

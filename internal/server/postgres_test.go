@@ -17,6 +17,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"freshet/internal/auth"
 	"freshet/internal/engine"
 )
 
@@ -35,7 +36,7 @@ func start(t *testing.T) (p *Postgres, url string) {
 	check(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
-	p = ServePostgres(listener, e, slog.New(slog.DiscardHandler))
+	p = ServePostgres(listener, e, auth.Policy{}, slog.New(slog.DiscardHandler))
 	t.Cleanup(func() {
 		_ = p.Close() // a test may have closed it
 		check(t, e.Close())

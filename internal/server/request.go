@@ -20,6 +20,9 @@ func (c *connection) serveRequest(ctx context.Context, query string) bool {
 		return false
 	}
 	if err == nil {
+		err = c.session.CheckWriter() // of every kind of request, present or to come
+	}
+	if err == nil {
 		err = c.answer(ctx, request)
 	}
 	if err != nil {

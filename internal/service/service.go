@@ -19,6 +19,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
+	"freshet/internal/auth"
 	"freshet/internal/engine"
 	"freshet/internal/kafka"
 	"freshet/internal/registry"
@@ -37,6 +38,8 @@ type Options struct {
 	KafkaListen string
 	SQLListen   string
 	HTTPListen  string
+	Access      auth.Policy  // without users, SQL and HTTP must stay on loopback
+	ExposeKafka bool         // let the embedded broker, which has no passwords, leave loopback
 	MemoryBytes int64        // 0 for the default
 	Pipeline    string       // a SQL file, or a directory of them, to apply at start
 	Pprof       bool         // serve Go's profiles under /debug/pprof/
@@ -67,6 +70,9 @@ func StartContext(ctx context.Context, o Options) (*Service, error) {
 
 // start takes all that another process might hold before it changes anything.
 func (s *Service) start(ctx context.Context, o Options) error {
+	if err := o.checkExposure(); err != nil {
+		return err
+	}
 	pipeline, err := readPipeline(o.Pipeline, o.Logger)
 	if err != nil {
 		return fmt.Errorf("read the pipeline: %w", err)
@@ -88,7 +94,7 @@ func (s *Service) start(ctx context.Context, o Options) error {
 	metrics := prometheus.NewRegistry()
 	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	engineMetrics := &gate{registry: prometheus.NewRegistry()}
-	web := server.ServeHTTP(httpListener, server.HTTPOptions{Metrics: prometheus.Gatherers{metrics, engineMetrics}, Pprof: o.Pprof, Logger: o.Logger})
+	web := server.ServeHTTP(httpListener, server.HTTPOptions{Metrics: prometheus.Gatherers{metrics, engineMetrics}, Pprof: o.Pprof, Access: o.Access, Logger: o.Logger})
 	s.onStop(web.Close)
 
 	cluster, err := s.connect(o)
@@ -112,7 +118,7 @@ func (s *Service) start(ctx context.Context, o Options) error {
 	if err := applyPipeline(ctx, e, pipeline, o.Logger); err != nil {
 		return err
 	}
-	s.onStop(server.ServePostgres(sqlListener, e, o.Logger).Close)
+	s.onStop(server.ServePostgres(sqlListener, e, o.Access, o.Logger).Close)
 	stopSQL := web.ServeSQL(e)
 	s.onStop(func() error { stopSQL(); return nil })
 	return nil

@@ -1,0 +1,74 @@
+package auth
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/xdg-go/scram"
+)
+
+const (
+	plainMechanism = "SCRAM-SHA-256"
+	boundMechanism = "SCRAM-SHA-256-PLUS" // also proves that both ends see one certificate
+)
+
+// Exchange is the server's side of one SCRAM login. Offer Mechanisms, and then call
+// Begin and Finish, each with the client's next message.
+type Exchange struct {
+	user         account
+	known        bool
+	binding      scram.ChannelBinding
+	conversation *scram.ServerConversation
+}
+
+// Exchange starts a login. Certificate is the one that the connection was served with, or nil.
+func (u *Users) Exchange(name string, certificate *tls.Certificate) *Exchange {
+	x := new(Exchange)
+	x.user, x.known = u.find(name)
+	// A binding is made with the hash that signed the certificate, and Ed25519 names none.
+	if certificate != nil && certificate.Leaf.SignatureAlgorithm != x509.PureEd25519 {
+		seen := &tls.ConnectionState{PeerCertificates: []*x509.Certificate{certificate.Leaf}}
+		x.binding, _ = scram.NewTLSServerEndpointBinding(seen) // without one, it is not offered
+	}
+	return x
+}
+
+// Mechanisms returns the SASL mechanisms that the client may choose from, best first.
+func (x *Exchange) Mechanisms() []string {
+	if x.binding.IsSupported() {
+		return []string{boundMechanism, plainMechanism}
+	}
+	return []string{plainMechanism}
+}
+
+// Begin returns the challenge. Whether it fails does not depend on the user.
+func (x *Exchange) Begin(mechanism string, message []byte) ([]byte, error) {
+	if !slices.Contains(x.Mechanisms(), mechanism) {
+		return nil, errors.New("the client chose a SASL mechanism that was not offered")
+	}
+	// Postgres's clients name the user as they connect, and not in the exchange.
+	server, err := scram.SHA256.NewServer(func(string) (scram.StoredCredentials, error) { return x.user.stored, nil })
+	if err != nil {
+		return nil, fmt.Errorf("start SCRAM: %w", err)
+	}
+	if x.conversation = server.NewConversationWithChannelBinding(x.binding); mechanism == boundMechanism {
+		x.conversation = server.NewConversationWithChannelBindingRequired(x.binding)
+	}
+	challenge, err := x.conversation.Step(string(message))
+	if err != nil {
+		return nil, fmt.Errorf("read the client's SCRAM message: %w", err)
+	}
+	return []byte(challenge), nil
+}
+
+// Finish checks the client's proof. If that is right it returns the server's, and the user's role.
+func (x *Exchange) Finish(message []byte) (proof []byte, role Role, ok bool) {
+	answer, err := x.conversation.Step(string(message))
+	if err != nil || !x.conversation.Valid() || !x.known {
+		return nil, ReadOnly, false
+	}
+	return []byte(answer), x.user.role, true
+}

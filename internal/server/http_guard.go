@@ -1,0 +1,137 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+	"time"
+
+	"freshet/internal/auth"
+)
+
+const (
+	forbidden = "42501"
+	// anonymous is the user of every request to a server that has no users.
+	anonymous = "freshet"
+)
+
+// caller is who sent a request.
+type caller struct {
+	name string
+	role auth.Role
+}
+
+type callerKey struct{}
+
+// callerOf returns the caller of a request that a guard has admitted.
+func callerOf(ctx context.Context) caller { return ctx.Value(callerKey{}).(caller) }
+
+// guard stands before every route, so that a new one is protected by default.
+type guard struct {
+	policy auth.Policy
+	log    *slog.Logger
+	next   http.Handler
+}
+
+func (g guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	header := w.Header() // the console loosens what its page needs
+	header.Set("Content-Security-Policy", "default-src 'none'; frame-ancestors 'none'")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("X-Frame-Options", "DENY")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Referrer-Policy", "no-referrer")
+	header.Set("Cache-Control", "no-store")
+
+	switch {
+	case !g.knowsHost(r):
+		turnAway(w, forbidden, "the Host header does not name this server; if it should, add the name to --http-hosts")
+	case crossOrigin(r):
+		turnAway(w, forbidden, "requests from pages of another origin are refused")
+	case r.URL.Path == "/healthz" || r.URL.Path == "/readyz":
+		hangUpAfter(w)
+		g.next.ServeHTTP(w, r)
+	case g.policy.RequireTLS && !overTLS(r.Context()):
+		turnAway(w, invalidAuthorization, "this server requires TLS; use https://")
+	default:
+		g.serveCaller(w, r)
+	}
+}
+
+func (g guard) serveCaller(w http.ResponseWriter, r *http.Request) {
+	who, ok := g.identify(r)
+	switch {
+	case !ok:
+		w.Header().Set("WWW-Authenticate", `Basic realm="Freshet", charset="UTF-8"`)
+		turnAway(w, invalidPassword, "give the name and password of a user")
+	case isDebugging(r) && !who.role.MayWrite():
+		turnAway(w, forbidden, fmt.Sprintf("permission denied: profiles need the role %s", auth.Admin))
+	default:
+		g.next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), callerKey{}, who)))
+	}
+}
+
+func (g guard) identify(r *http.Request) (who caller, ok bool) {
+	if g.policy.Users == nil {
+		return caller{anonymous, auth.Unchecked}, true
+	}
+	name, password, given := r.BasicAuth()
+	if !given {
+		return who, false
+	}
+	role, ok := g.policy.Users.Check(name, password)
+	if !ok {
+		logRefusal(g.log, "HTTP", name, r.RemoteAddr)
+	}
+	return caller{name, role}, ok
+}
+
+func logRefusal(log *slog.Logger, protocol, user, from string) {
+	log.Warn("wrong user or password", "protocol", protocol, "user", fmt.Sprintf("%.64s", user), "from", from)
+}
+
+func isDebugging(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/debug/") }
+
+// knowsHost stops a page whose own name has been made to resolve to this server, and which
+// a browser therefore takes to be of the same origin. An address cannot be rebound so, and
+// beyond loopback any may be this server's, by NAT.
+func (g guard) knowsHost(r *http.Request) bool {
+	host := strings.TrimSuffix((&url.URL{Host: r.Host}).Hostname(), ".")
+	named := func(name string) bool { return strings.EqualFold(strings.TrimSuffix(name, "."), host) }
+	if r.Host == "" || named("localhost") || slices.ContainsFunc(g.policy.Hosts, named) { // HTTP/1.0 sends none
+		return true
+	}
+	ip, err := netip.ParseAddr(host)
+	local, _ := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
+	return err == nil && (ip.IsLoopback() || ip.IsUnspecified() || local != nil && !local.IP.IsLoopback())
+}
+
+// crossOrigin reports whether a page of another origin sent a request, other than by a link
+// that was followed. Unlike http.CrossOriginProtection, it counts a GET too.
+func crossOrigin(r *http.Request) bool {
+	switch r.Header.Get("Sec-Fetch-Site") {
+	case "same-origin", "none":
+		return false
+	case "": // not a browser, or one that does not trust the connection
+		origin := r.Header.Get("Origin")
+		return origin != "" && !strings.EqualFold(origin, "http://"+r.Host) && !strings.EqualFold(origin, "https://"+r.Host)
+	}
+	return r.Method != http.MethodGet || r.Header.Get("Sec-Fetch-Dest") != "document" || isDebugging(r)
+}
+
+func turnAway(w http.ResponseWriter, code, message string) {
+	hangUpAfter(w)
+	writeFailure(w, failure{code: code, message: message})
+}
+
+// hangUpAfter keeps a client that has not logged in from holding its connection, by more
+// requests or by a body that never ends.
+func hangUpAfter(w http.ResponseWriter) {
+	w.Header().Set("Connection", "close")
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(headerTimeout))
+}

@@ -1,0 +1,165 @@
+package server
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"freshet/internal/auth"
+)
+
+// Until it has logged in, a client gets loginTimeout and at most five messages: two that
+// ask for encryption, one that starts the session and two of SCRAM. Package pgproto3
+// holds each of the first three to 10,000 bytes.
+const (
+	loginTimeout  = 30 * time.Second
+	maxLoginBytes = 4 << 10 // of a SCRAM message
+
+	invalidAuthorization = "28000"
+	invalidPassword      = "28P01"
+)
+
+var errLoginTimeout = errors.New("the client took too long to log in")
+
+// wire is where a connection's messages come from. That changes as it logs in.
+type wire struct{ io.Reader }
+
+// login is a connection whose client has not yet proved who it is.
+type login struct {
+	*connection
+	wire        wire
+	socket      net.Conn         // encrypted once there is a certificate
+	certificate *tls.Certificate // nil without TLS
+	startup     *pgproto3.StartupMessage
+	role        auth.Role
+}
+
+// use directs the connection to a socket. It drops what was read ahead, so that nothing
+// sent before TLS began can pass for what was sent under it.
+func (l *login) use(socket net.Conn) {
+	l.socket, l.wire.Reader = socket, socket
+	l.out.Reset(socket)
+	l.in = pgproto3.NewBackend(&l.wire, nil)
+	l.in.SetMaxBodyLen(maxLoginBytes)
+}
+
+// logIn takes a client through encryption and its password. Without an error, it leaves
+// l.startup nil for a connection that only carries a cancel request.
+func (p *Postgres) logIn(ctx context.Context, l *login) error {
+	if err := p.awaitStartup(ctx, l); err != nil || l.startup == nil {
+		return err
+	}
+	if p.policy.RequireTLS && l.certificate == nil {
+		return refuse(invalidAuthorization, "this server requires TLS; connect with sslmode=verify-full, or give freshet --tls")
+	}
+	l.negotiateVersion()
+	if p.policy.Users != nil {
+		if err := p.checkPassword(l); err != nil {
+			return err
+		}
+	}
+	l.send(&pgproto3.AuthenticationOk{})
+	return nil
+}
+
+func (p *Postgres) awaitStartup(ctx context.Context, l *login) error {
+	for asked := 0; ; asked++ {
+		message, err := l.in.ReceiveStartupMessage()
+		if err != nil {
+			return fmt.Errorf("this port speaks the Postgres protocol: %w", err)
+		}
+		switch m := message.(type) {
+		case *pgproto3.StartupMessage:
+			l.startup = m
+			return nil
+		case *pgproto3.CancelRequest: // its key is its password, and drivers send it without TLS
+			p.cancel(m)
+			return nil
+		}
+		if asked == 2 || l.certificate != nil {
+			return errors.New("the client asked for encryption again")
+		}
+		l.quoting.askedForTLS = true
+		if _, wantsTLS := message.(*pgproto3.SSLRequest); wantsTLS && p.policy.Certificate != nil {
+			err = l.encrypt(ctx, p.policy.Certificate())
+		} else {
+			_, err = io.WriteString(l.socket, "N")
+		}
+		if err != nil {
+			return errDisconnected
+		}
+	}
+}
+
+func (l *login) encrypt(ctx context.Context, certificate *tls.Certificate) error {
+	if _, err := io.WriteString(l.socket, "S"); err != nil {
+		return err
+	}
+	encrypted := tls.Server(l.socket, auth.ServerTLS(certificate))
+	l.certificate = certificate
+	l.use(encrypted)
+	return encrypted.HandshakeContext(ctx)
+}
+
+func (l *login) negotiateVersion() {
+	var extensions []string
+	for name := range l.startup.Parameters {
+		if strings.HasPrefix(name, protocolExtension) {
+			extensions = append(extensions, name)
+		}
+	}
+	if l.startup.ProtocolVersion != pgproto3.ProtocolVersion30 || len(extensions) > 0 {
+		l.send(&pgproto3.NegotiateProtocolVersion{NewestMinorProtocol: pgproto3.ProtocolVersion30, UnrecognizedOptions: extensions})
+	}
+}
+
+func (p *Postgres) checkPassword(l *login) error {
+	user := l.startup.Parameters["user"]
+	exchange := p.policy.Users.Exchange(user, l.certificate)
+	first, err := ask[*pgproto3.SASLInitialResponse](l, &pgproto3.AuthenticationSASL{AuthMechanisms: exchange.Mechanisms()}, pgproto3.AuthTypeSASL)
+	if err != nil {
+		return err
+	}
+	challenge, err := exchange.Begin(first.AuthMechanism, first.Data)
+	if err != nil {
+		return err
+	}
+	final, err := ask[*pgproto3.SASLResponse](l, &pgproto3.AuthenticationSASLContinue{Data: challenge}, pgproto3.AuthTypeSASLContinue)
+	if err != nil {
+		return err
+	}
+	proof, role, ok := exchange.Finish(final.Data)
+	if !ok {
+		logRefusal(p.log, "SQL", user, l.socket.RemoteAddr().String())
+		return refuse(invalidPassword, "password authentication failed for user %q", user)
+	}
+	l.role = role
+	l.send(&pgproto3.AuthenticationSASLFinal{Data: proof})
+	return nil
+}
+
+// ask sends one step of a login, and reads the client's answer.
+func ask[Answer pgproto3.FrontendMessage](l *login, question pgproto3.BackendMessage, step uint32) (answer Answer, err error) {
+	l.send(question)
+	if err := errors.Join(l.in.SetAuthType(step), l.out.Flush()); err != nil {
+		return answer, err
+	}
+	message, err := l.in.Receive()
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) { // as psql does, to prompt for the password
+		return answer, errDisconnected
+	} else if err != nil {
+		return answer, fmt.Errorf("read the client's SCRAM message: %w", err)
+	}
+	answer, ok := message.(Answer)
+	if !ok {
+		return answer, refuse(invalidAuthorization, "this server needs a password, by SCRAM-SHA-256")
+	}
+	return answer, nil
+}
