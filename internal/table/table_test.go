@@ -87,7 +87,11 @@ type fixture struct {
 }
 
 func open(t *testing.T, fs *vfs.MemFS, spec Spec) *fixture {
-	st, err := state.Open("", state.Options{FS: fs})
+	return openWith(t, fs, state.Thresholds{}, spec)
+}
+
+func openWith(t *testing.T, fs *vfs.MemFS, thresholds state.Thresholds, spec Spec) *fixture {
+	st, err := state.Open("", state.Options{FS: fs, Thresholds: thresholds})
 	check(t, err)
 	f := &fixture{T: t, fs: fs}
 	f.store, err = Open(st, "tables", changelog.NewMemory(1<<20, t.TempDir()), nil)
