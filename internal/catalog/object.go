@@ -64,8 +64,6 @@ type Object struct {
 	HasKey  bool     `json:"has_key,omitempty"`
 	// KeyTraits is what was said of a table's primary key.
 	KeyTraits sql.KeyTraits `json:"key_traits,omitzero"`
-	// KeyAdded is zero unless the table had rows before it had that key.
-	KeyAdded time.Time `json:"key_added,omitzero"`
 	// ColumnIDs holds the id under which each column is stored, and NextColumnID one
 	// that none has had. They are set by the first change of columns; see IDs.
 	ColumnIDs    []int `json:"column_ids,omitempty"`
@@ -120,6 +118,8 @@ type Dynamic struct {
 	InitializationWarehouse string `json:"initialization_warehouse,omitempty"`
 	// OnSchedule is INITIALIZE = ON_SCHEDULE.
 	OnSchedule bool `json:"on_schedule,omitempty"`
+	// Cloned says that CLONE made it.
+	Cloned bool `json:"cloned,omitempty"`
 	// ImmutableWhere is a condition, and FullRefreshSchedule a string's contents, as written.
 	ImmutableWhere      string `json:"immutable_where,omitempty"`
 	FullRefreshSchedule string `json:"full_refresh_schedule,omitempty"`

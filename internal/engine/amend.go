@@ -118,6 +118,7 @@ func (n *creation) amendDynamicTable(p *plan.Plan) (bool, error) {
 	n.succeed()
 	object.Columns = plannedColumns(p.Root.Columns(), columnDefinitions(object.Dynamic.Declared))
 	object.Key, object.HasKey, object.ColumnIDs, object.NextColumnID = old.Key, old.HasKey, old.ColumnIDs, old.NextColumnID
+	object.Dynamic.Cloned = old.Dynamic.Cloned
 	if object.Dynamic.TargetLag == old.Dynamic.TargetLag {
 		object.Dynamic.TargetLagText = old.Dynamic.TargetLagText
 	}

@@ -26,7 +26,10 @@ func (n *creation) amendTable(s *sql.CreateTable) (done bool, err error) {
 	}
 	amended := a.object
 	declared.Columns, declared.ColumnIDs, declared.NextColumnID, declared.Key = amended.Columns, amended.ColumnIDs, amended.NextColumnID, amended.Key
-	declared.HasKey, declared.KeyAdded, a.object = amended.HasKey, amended.KeyAdded, declared
+	declared.HasKey, a.object = amended.HasKey, declared
+	if err := checkClusterKey(n.pos, declared); err != nil {
+		return false, err
+	}
 	if n.succeed(); alike(declared, n.old) {
 		return n.amend(nil)
 	}

@@ -42,14 +42,6 @@ func (k *cloning) depend(n *creation, claim *claim) error {
 	case k.At != nil && k.at != plan.NoInstant && k.at < instantOf(from.Created):
 		return notYetCreated(k.At.Pos, from, k.at)
 	}
-	for _, source := range n.view.For(from.Path.Owner()).Within(from.Path, sql.Table) {
-		if k.At == nil {
-			break
-		}
-		if err := checkKeyHeld(k.At.Pos, source, k.at); err != nil {
-			return err
-		}
-	}
 	k.sources = map[uint64]*catalog.Object{}
 	var copies []*catalog.Object
 	for _, source := range n.view.For(from.Path.Owner()).Within(from.Path) {
@@ -66,6 +58,9 @@ func (k *cloning) depend(n *creation, claim *claim) error {
 		copyDefinition(twin, source, from.Path, n.object.Path)
 		k.sources[twin.ID], copies = source, append(copies, twin)
 		claim.use(source)
+	}
+	if len(from.Path) < 3 {
+		followRenames(n.view, copies, k.sources, from.Path, n.object.Path)
 	}
 	known := map[sql.Kind]func() properties{sql.Table: tableProperties, sql.DynamicTable: dynamicTableProperties}[k.Kind]
 	if known == nil {
@@ -101,6 +96,22 @@ func moved(path, from, to catalog.Path) catalog.Path {
 	return slices.Concat(to, path[len(from):])
 }
 
+// followRenames lets the queries of a cloned schema or database go on reading an input
+// that was renamed: its copy or, if it has moved elsewhere, itself.
+func followRenames(view *catalog.View, copies []*catalog.Object, sources map[uint64]*catalog.Object, from, to catalog.Path) {
+	for _, twin := range copies {
+		for _, b := range twin.Bindings {
+			if at := slices.IndexFunc(copies, func(c *catalog.Object) bool { return sources[c.ID].ID == b.ID }); at >= 0 {
+				b.ID = copies[at].ID
+			} else if input := view.ByID(b.ID); input == nil || from.Contains(input.Path) {
+				continue
+			}
+			b.Path = moved(b.Path, from, to)
+			twin.Bindings = append(slices.Clip(twin.Bindings), b)
+		}
+	}
+}
+
 // copyDefinition gives an object that has its identity the rest of another's definition.
 // A table is cut off from its topic, and names in a query follow it into a new schema.
 func copyDefinition(twin, source *catalog.Object, from, to catalog.Path) {
@@ -120,6 +131,7 @@ func copyDefinition(twin, source *catalog.Object, from, to catalog.Path) {
 		twin.View = new(*source.View)
 	case twin.Kind == sql.DynamicTable:
 		twin.Dynamic = new(*source.Dynamic)
+		twin.Dynamic.Cloned = true
 	case source.Dynamic != nil:
 		twin.Dynamic, twin.Inputs, twin.Key, twin.HasKey = nil, nil, nil, false
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"freshet/changelog"
 	"freshet/ingest"
@@ -125,7 +124,6 @@ func (c *call) addKey(s *sql.AlterKey, old *catalog.Object, key []int) error {
 		if err := c.checkUnique(pos, old, key); err != nil {
 			return err
 		}
-		keyed.KeyAdded = time.Now()
 		return a.store(f)
 	}
 	if !old.FedByKafka() {
@@ -195,15 +193,6 @@ func (c *call) checkUnique(pos sql.Pos, object *catalog.Object, key []int) error
 		WithHint(choose(object.FedByKafka(), "replace the table by one with the key, which reads the topic again and keeps the last of each", "delete all but one first"))
 }
 
-// checkKeyHeld refuses to read a table at a time when its rows may have broken its key.
-func checkKeyHeld(pos sql.Pos, object *catalog.Object, at plan.Instant) error {
-	if object.KeyAdded.IsZero() || at == plan.NoInstant || at >= instantOf(object.KeyAdded) {
-		return nil
-	}
-	return errorAt(pos, codeBadOption, "%s cannot be read at %s: it got its primary key only at %s", object, at, instantOf(object.KeyAdded)).
-		WithHint("to read rows from before, DROP PRIMARY KEY")
-}
-
 // dropKey leaves the key's columns NOT NULL.
 func (c *call) dropKey(pos sql.Pos, old *catalog.Object) error {
 	if old.FedByKafka() {
@@ -215,7 +204,6 @@ func (c *call) dropKey(pos sql.Pos, old *catalog.Object) error {
 		return err
 	}
 	a.object.Key, a.object.HasKey, a.object.KeyTraits = nil, false, sql.KeyTraits{}
-	a.object.KeyAdded = time.Time{}
 	f, err := a.follow()
 	if err != nil {
 		return err

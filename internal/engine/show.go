@@ -151,7 +151,7 @@ func (c *call) showDynamicTables(objects []*catalog.Object) *listing {
 		key, automatic := clusteringColumns(o)
 		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], key, status.Rows, status.Bytes, nil, d.TargetLagText,
 			"ENABLE", status.Mode, orNull(status.ModeReason), d.Warehouse, orNull(o.Comment), o.Text, automatic,
-			choose(status.SuspendedBy == "", "RUNNING", "SUSPENDED"), status.LastSuspended, false, false, false, status.DataTimestamp,
+			choose(status.SuspendedBy == "", "RUNNING", "SUSPENDED"), status.LastSuspended, d.Cloned, false, false, status.DataTimestamp,
 			nil, orNull(d.ImmutableWhere), nil, orNull(d.InitializationWarehouse), status.Lag, status.StateBytes, status.Failure,
 			schedulingReason(o, status), orNull(d.FullRefreshSchedule), status.NextFull)
 	}

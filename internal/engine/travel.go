@@ -78,9 +78,6 @@ func (c *call) pinPast(view *catalog.View, past plan.Past) (pin *table.Pin, err 
 	case past.At < instantOf(object.Created):
 		return nil, notYetCreated(past.Pos, object, past.At)
 	}
-	if err := checkKeyHeld(past.Pos, object, past.At); err != nil {
-		return nil, err
-	}
 	ids := []uint64{object.ID}
 	if err := errors.Join(c.rebuildBehind(ids), c.checkInitialized(view, ids)); err != nil {
 		return nil, err
