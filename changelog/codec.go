@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"hash/crc32"
 	"io"
-	"math/bits"
 	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
@@ -29,6 +28,9 @@ const (
 	encodingInts  = 1 // packed values
 	encodingWide  = 2 // packed high halves, packed low halves
 	encodingBytes = 3 // packed lengths, then the bytes as one S2 block
+	// For few strings of at most 15 bytes: their number u32, packed codes, which first
+	// appear in rising order, and then the strings as under encodingBytes.
+	encodingDictionary = 4
 )
 
 var (
@@ -133,14 +135,12 @@ func (v *Vector) marshal(dst []byte) []byte {
 	}
 	switch {
 	case v.Offsets != nil:
-		dst[start] = encodingBytes
-		lengths := make([]int64, n)
-		for i := range lengths {
-			lengths[i] = v.Offsets[i+1] - v.Offsets[i]
+		if groups := groupPacked(v, n); groups != nil {
+			dst[start] = encodingDictionary
+			return appendDictionary(dst, v, groups)
 		}
-		data := v.Data[v.Offsets[0]:v.Offsets[n]]
-		dst = slices.Grow(pack(dst, lengths), s2.MaxEncodedLen(len(data)))
-		return dst[:len(dst)+len(s2.Encode(dst[len(dst):cap(dst)], data))]
+		dst[start] = encodingBytes
+		return appendStrings(dst, v)
 	case v.Wide != nil:
 		dst[start] = encodingWide
 		high, low := make([]int64, n), make([]int64, n)
@@ -160,15 +160,9 @@ func unmarshalVector(body []byte, t types.Type, n int) (*Vector, error) {
 	}
 	switch {
 	case encoding == encodingBytes && t.IsBytes():
-		v.Offsets = make([]int64, n+1)
-		body = unpack(body, v.Offsets[1:])
-		for i := range n {
-			v.Offsets[i+1] += v.Offsets[i]
-		}
-		var err error
-		if v.Data, err = s2.Decode(nil, body); err != nil {
-			return nil, fmt.Errorf("%w: %w", ErrDamaged, err)
-		}
+		return v, v.readStrings(body, n)
+	case encoding == encodingDictionary && t.IsBytes():
+		return v, v.readDictionary(body, n)
 	case encoding == encodingWide && t.Kind == types.Number:
 		high, low := make([]int64, n), make([]int64, n)
 		unpack(unpack(body, high), low)
@@ -185,53 +179,24 @@ func unmarshalVector(body []byte, t types.Type, n int) (*Vector, error) {
 	return v, nil
 }
 
-func packedSize(n, width int) int { return n*width/8 + 8 }
-
-func pack(dst []byte, values []int64) []byte {
-	var lowest, highest int64
-	if len(values) > 0 {
-		lowest, highest = values[0], values[0]
+func appendStrings(dst []byte, v *Vector) []byte {
+	lengths := make([]int64, v.Len())
+	for i := range lengths {
+		lengths[i] = v.Offsets[i+1] - v.Offsets[i]
 	}
-	for _, x := range values {
-		lowest, highest = min(lowest, x), max(highest, x)
-	}
-	width := uint(bits.Len64(uint64(highest - lowest)))
-	if width > 56 { // so that any value is within one unaligned u64
-		width = 64
-	}
-	dst = append(little.AppendUint64(dst, uint64(lowest)), byte(width))
-	start := len(dst)
-	dst = append(dst, make([]byte, packedSize(len(values), int(width)))...)
-	if width == 0 {
-		return dst
-	}
-	out := dst[start:]
-	var word uint64
-	var filled, at uint
-	for _, x := range values {
-		word |= uint64(x-lowest) << (filled & 63)
-		little.PutUint64(out[at:], word)
-		filled += width
-		at += filled >> 3
-		word >>= filled &^ 7
-		filled &= 7
-	}
-	return dst
+	data := v.Data[v.Offsets[0]:v.Offsets[len(lengths)]]
+	dst = slices.Grow(pack(dst, lengths), s2.MaxEncodedLen(len(data)))
+	return dst[:len(dst)+len(s2.Encode(dst[len(dst):cap(dst)], data))]
 }
 
-// unpack fills values, and returns what follows them.
-func unpack(body []byte, values []int64) []byte {
-	lowest, width := int64(little.Uint64(body)), uint(body[8])
-	if body = body[9:]; width == 0 { // as for most weights
-		for i := range values {
-			values[i] = lowest
-		}
-		return body[packedSize(len(values), 0):]
+func (v *Vector) readStrings(body []byte, n int) (err error) {
+	v.Offsets = make([]int64, n+1)
+	body = unpack(body, v.Offsets[1:])
+	for i := range n {
+		v.Offsets[i+1] += v.Offsets[i]
 	}
-	mask, bit := uint64(1)<<width-1, uint(0)
-	for i := range values {
-		values[i] = lowest + int64(little.Uint64(body[bit>>3:])>>(bit&7)&mask)
-		bit += width
+	if v.Data, err = s2.Decode(nil, body); err != nil {
+		return fmt.Errorf("%w: %w", ErrDamaged, err)
 	}
-	return body[packedSize(len(values), int(width)):]
+	return nil
 }

@@ -17,11 +17,11 @@ const (
 // if the groups are few and their values short: each value is then packed into two words,
 // which need neither a good hash nor a second look.
 func GroupFew(columns []*Vector, n int) *Groups {
-	if len(columns) == 0 && n > 0 {
-		return &Groups{Of: make([]int32, n), First: []int32{0}}
+	if n == 0 {
+		return &Groups{}
 	}
-	if n < 8*fewGroups {
-		return GroupRows(columns, n)
+	if len(columns) == 0 {
+		return &Groups{Of: make([]int32, n), First: []int32{0}}
 	}
 	var all *Groups
 	for _, v := range columns {
@@ -40,9 +40,13 @@ func GroupFew(columns []*Vector, n int) *Groups {
 	return all
 }
 
-// groupPacked returns nil at the first value that is too long or one too many.
+// groupPacked returns nil at the first value that is too long or one too many, and for
+// too few rows to repay it.
 func groupPacked(v *Vector, n int) *Groups {
-	if v.Wide != nil {
+	if g := v.groups; g != nil && g.columns[0] == v && len(g.Of) == n { // not a copy's, nor since grown
+		return g
+	}
+	if v.Wide != nil || n < 8*fewGroups {
 		return nil
 	}
 	var slots [1 << fewSlotBits]int16 // a group plus one

@@ -1,6 +1,7 @@
 package changelog
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"slices"
 	"strings"
@@ -23,10 +24,37 @@ func TestGroupFewAgreesWithGroupRows(t *testing.T) {
 				v.AppendNull()
 			}
 		}
-		for _, columns := range [][]*Vector{nil, b.Columns[:1], b.Columns[1:], b.Columns} {
+		b.Weights = make([]int64, n)
+		stored, err := Unmarshal(bytes.NewReader(Marshal(nil, b)), []types.Type{b.Columns[0].Type, b.Columns[1].Type}, AllColumns(2))
+		if err != nil {
+			t.Fatal(err)
+		}
+		if fromDictionary := stored.Columns[0].groups != nil; fromDictionary != (longest <= packedBytes) {
+			t.Fatalf("round %d: for strings of up to %d bytes, a dictionary is %v", round, longest, fromDictionary)
+		}
+		for row := range n {
+			if got, want := rowText(stored, row), rowText(b, row); got != want {
+				t.Fatalf("round %d: %q is read back as %q", round, want, got)
+			}
+		}
+		for _, columns := range [][]*Vector{nil, b.Columns[:1], b.Columns[1:], b.Columns, stored.Columns[:1], stored.Columns} {
 			if got, want := GroupFew(columns, n), GroupRows(columns, n); !slices.Equal(got.Of, want.Of) || !slices.Equal(got.First, want.First) {
 				t.Fatalf("round %d: %d columns make %d groups, not %d", round, len(columns), len(got.First), len(want.First))
 			}
+		}
+	}
+}
+
+func TestEveryWidthUnpacks(t *testing.T) {
+	r := rand.New(rand.NewPCG(5, 6))
+	for width := range 65 {
+		want := make([]int64, 40+width%8)
+		for i := range want {
+			want[i] = int64(r.Uint64()>>(64-width)) - 7
+		}
+		got := make([]int64, len(want))
+		if rest := unpack(pack(nil, want), got); len(rest) > 0 || !slices.Equal(got, want) {
+			t.Errorf("width %d: got %v and %d more bytes, want %v", width, got, len(rest), want)
 		}
 	}
 }

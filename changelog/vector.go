@@ -24,7 +24,8 @@ type Vector struct {
 	Offsets []int64        // value i is Data[Offsets[i]:Offsets[i+1]]
 	Data    []byte
 
-	nulls []uint64 // a set bit is a NULL; bits past the end are clear
+	nulls  []uint64 // a set bit is a NULL; bits past the end are clear
+	groups *Groups  // if it was read from a dictionary
 }
 
 // NewVector returns an empty vector with room for capacity values.
@@ -66,6 +67,7 @@ func (v *Vector) SetNull(i int) {
 		v.nulls = append(v.nulls, 0)
 	}
 	v.nulls[i>>6] |= 1 << (i & 63)
+	v.groups = nil
 	switch {
 	case v.Wide != nil:
 		v.Wide[i] = types.Int128{}
