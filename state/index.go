@@ -39,6 +39,7 @@ func (x *Index) Settle() error {
 
 // pages finds the pages of an index, moving only forward.
 type pages struct {
+	space   *Space
 	prefix  []byte
 	it      *pebble.Iterator // nil if there are no pages
 	overlay *pebble.Batch
@@ -53,7 +54,7 @@ func (p *pages) open(x *Index, uncommitted *pebble.Batch) {
 	if x == nil {
 		return
 	}
-	p.prefix = x.prefix
+	p.space, p.prefix = x.space, x.prefix
 	db := x.space.store.db
 	switch {
 	case uncommitted != nil:
@@ -92,7 +93,9 @@ func (p *pages) load(valid bool) {
 	if !valid || err != nil {
 		p.key, p.rest = append(p.prefix[:len(p.prefix):len(p.prefix)], 1), nil
 	}
-	p.note(err)
+	if err != nil {
+		p.note(p.space.readFailed(err))
+	}
 }
 
 // skip passes the current page's entries that are below key, and returns them.

@@ -2,7 +2,6 @@ package state
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"slices"
 )
@@ -61,7 +60,7 @@ func (s *Store) Tables() ([]uint64, error) {
 		ids = append(ids, id)
 		valid = it.SeekGE(prefixEnd(TablePrefix(id)))
 	}
-	return ids, errors.Join(it.Error(), it.Close())
+	return ids, explain(it.Close())
 }
 
 // prefixEnd returns the lowest key above all that start with prefix.

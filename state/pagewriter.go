@@ -58,6 +58,9 @@ func (w *pageWriter) writeFile(key, page []byte) error {
 		}
 	}
 	if w.open == nil {
+		if err := w.store.CheckReserve(); err != nil {
+			return fmt.Errorf("write an index: %w", err)
+		}
 		fs := w.store.FS()
 		name := fs.PathJoin(w.store.staging, rand.Text()+".sst")
 		file, err := fs.Create(name, vfs.WriteCategoryUnspecified)
@@ -100,8 +103,9 @@ func (w *pageWriter) discard() {
 }
 
 func (s *Store) ingest(files []string) error {
+	defer s.stopOnPanic()
 	if err := s.db.Ingest(context.Background(), files); err != nil {
-		return fmt.Errorf("ingest an index: %w", err)
+		return fmt.Errorf("ingest an index: %w", explain(err))
 	}
 	return nil
 }

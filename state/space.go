@@ -42,14 +42,18 @@ func (s *Store) NewSpace(table uint64, fingerprint string) *Space {
 }
 
 // OpenSpace returns a table's space, or nil if it has no complete one with that
-// fingerprint.
+// fingerprint, or if that has been found damaged.
 func (s *Store) OpenSpace(table uint64, fingerprint string) (*Space, error) {
 	seal, found, err := s.Get(TableKey(table, areaSeal, nil))
 	hash := sha256.Sum256([]byte(fingerprint))
 	if !found || !bytes.HasSuffix(seal, hash[:]) {
 		return nil, err
 	}
-	return &Space{store: s, table: table, seal: seal, sealed: true}, nil
+	sp := &Space{store: s, table: table, seal: seal, sealed: true}
+	if s.condemned(sp.prefix()) {
+		return nil, nil
+	}
+	return sp, nil
 }
 
 // SpaceBytes estimates the disk that a table's indexes take, leaving out the
@@ -92,6 +96,7 @@ func (sp *Space) Commit(txn *Txn) error {
 		all := TableKey(sp.table, areaIndexes, nil)
 		txn.DeleteRange(all, sp.prefix())
 		txn.DeleteRange(prefixEnd(sp.prefix()), prefixEnd(all))
+		txn.OnCommit(func() { sp.store.excise(sp) })
 	}
 	if !sp.sealed {
 		txn.Set(TableKey(sp.table, areaSeal, nil), sp.seal)
@@ -126,5 +131,5 @@ func (sp *Space) ingest(files []string) error {
 		sp.sealed = false
 	}
 	sp.ingested = true
-	return sp.store.ingest(slices.Clone(files))
+	return sp.readFailed(sp.store.ingest(slices.Clone(files))) // it reads the sstables that these overlap
 }

@@ -15,19 +15,25 @@ import (
 
 // Options configures a Store. The zero value is usable.
 type Options struct {
-	FS         vfs.FS // nil for the disk
-	CacheBytes int64  // for cached blocks and memtables together
-	Thresholds Thresholds
-	Logger     *slog.Logger
+	FS           vfs.FS // nil for the disk
+	CacheBytes   int64  // for cached blocks and memtables together
+	Thresholds   Thresholds
+	MinFreeBytes int64 // the floor of Room; 0 for the default, negative for none
+	Logger       *slog.Logger
 }
 
 // Store is one Pebble database. It is safe for concurrent use.
 type Store struct {
 	db      *pebble.DB
 	options *pebble.Options
+	logs    *logFS
+	log     *slog.Logger
+	dir     string
 	staging string // the directory of sstables that are yet to be ingested
 
 	thresholds Thresholds
+	gauge      gauge
+	damage     damage
 }
 
 // Open opens the store in dir, which it creates if need be.
@@ -39,8 +45,14 @@ func Open(dir string, o Options) (*Store, error) {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	cache, thresholds := max(o.CacheBytes, 8<<20), o.Thresholds.withDefaults()
+	logs, err := openLogFS(o.FS, dir)
+	if err != nil {
+		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+	}
+	s := &Store{logs: logs, log: o.Logger, dir: dir, staging: o.FS.PathJoin(dir, "staging"), thresholds: thresholds}
+	s.gauge.floor, s.damage.files, s.damage.spaces = o.MinFreeBytes, map[string]bool{}, map[string]bool{}
 	options := &pebble.Options{
-		FS:                    bufferedFS{o.FS},
+		FS:                    bufferedFS{logs},
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             cache,
 		MemTableSize:          uint64(min(cache/4, int64(thresholds.Memtable))),
@@ -48,6 +60,7 @@ func Open(dir string, o Options) (*Store, error) {
 		LBaseMaxBytes:         256 << 20,
 		FlushDelayDeleteRange: 10 * time.Second, // or an idle store keeps what was dropped
 		Logger:                pebbleLogger{o.Logger},
+		EventListener:         s.listener(),
 	}
 	for level := range options.Levels {
 		options.Levels[level].BlockSize = 4 << 10 // a small change to a large index reads one for each row
@@ -60,13 +73,14 @@ func Open(dir string, o Options) (*Store, error) {
 	options.Experimental.IngestSplit = func() bool { return true }
 	options.Comparer = exactSeparators()
 	options.EnsureDefaults()
-	db, err := pebble.Open(dir, options)
-	if err != nil {
-		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
+	s.options = options
+	if s.db, err = pebble.Open(dir, options); err != nil {
+		logs.close()
+		return nil, fmt.Errorf("open the store in %s: %w", dir, explain(err))
 	}
-	s := &Store{db: db, options: options, staging: o.FS.PathJoin(dir, "staging"), thresholds: thresholds}
+	logs.stop.Store(new(func(cause error) { stop(s.log, cause) }))
 	if err := errors.Join(o.FS.RemoveAll(s.staging), o.FS.MkdirAll(s.staging, 0o750)); err != nil {
-		return nil, fmt.Errorf("open the store in %s: %w", dir, errors.Join(err, db.Close()))
+		return nil, fmt.Errorf("open the store in %s: %w", dir, errors.Join(err, s.Close()))
 	}
 	return s, nil
 }
@@ -81,7 +95,10 @@ func exactSeparators() *pebble.Comparer {
 }
 
 // Close closes the store. Nothing may be using it.
-func (s *Store) Close() error { return s.db.Close() }
+func (s *Store) Close() error {
+	defer s.logs.close()
+	return s.db.Close()
+}
 
 // FS returns the file system that the store is on.
 func (s *Store) FS() vfs.FS { return s.options.FS }
@@ -93,7 +110,7 @@ func (s *Store) Get(key []byte) (value []byte, found bool, err error) {
 		return nil, false, nil
 	}
 	if err != nil {
-		return nil, false, fmt.Errorf("read the store: %w", err)
+		return nil, false, fmt.Errorf("read the store: %w", explain(err))
 	}
 	return append([]byte{}, stored...), true, closer.Close()
 }
@@ -117,27 +134,11 @@ func (s *Store) ScanRange(from, to []byte, visit func(key, value []byte) error) 
 		}
 	}
 	if closeErr := it.Close(); closeErr != nil {
-		return fmt.Errorf("scan the store: %w", closeErr)
+		return fmt.Errorf("scan the store: %w", explain(closeErr))
 	}
 	return err
 }
 
 func within(prefix []byte) *pebble.IterOptions {
 	return &pebble.IterOptions{LowerBound: prefix, UpperBound: prefixEnd(prefix)}
-}
-
-type pebbleLogger struct{ log *slog.Logger }
-
-func (l pebbleLogger) Infof(format string, args ...any) {
-	l.log.Debug("pebble: " + fmt.Sprintf(format, args...))
-}
-
-func (l pebbleLogger) Errorf(format string, args ...any) {
-	l.log.Error("pebble: " + fmt.Sprintf(format, args...))
-}
-
-// Fatalf ends the process, as Pebble requires when it cannot write its log.
-func (l pebbleLogger) Fatalf(format string, args ...any) {
-	l.Errorf(format, args...)
-	pebble.DefaultLogger.Fatalf(format, args...)
 }

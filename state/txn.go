@@ -10,13 +10,14 @@ import (
 // Txn is a set of writes that become durable together. It cannot be read, and
 // is for one goroutine. A write that fails is reported by Commit.
 type Txn struct {
+	store     *Store
 	batch     *pebble.Batch // nil once it has ended
 	err       error
 	committed []func()
 }
 
 // Begin returns an empty transaction, to Commit or Abort.
-func (s *Store) Begin() *Txn { return &Txn{batch: s.db.NewBatch()} }
+func (s *Store) Begin() *Txn { return &Txn{store: s, batch: s.db.NewBatch()} }
 
 // Set copies a key and its value.
 func (t *Txn) Set(key, value []byte) { t.note(t.batch.Set(key, value, nil)) }
@@ -40,7 +41,7 @@ func (t *Txn) Commit() error {
 	}
 	defer t.Abort()
 	if t.err == nil {
-		t.err = t.batch.Commit(pebble.Sync)
+		t.err = t.write()
 	}
 	if t.err != nil {
 		return fmt.Errorf("commit: %w", t.err)
@@ -49,6 +50,11 @@ func (t *Txn) Commit() error {
 		f()
 	}
 	return nil
+}
+
+func (t *Txn) write() error {
+	defer t.store.stopOnPanic()
+	return t.batch.Commit(pebble.Sync)
 }
 
 // Abort drops the writes. After Commit it does nothing.

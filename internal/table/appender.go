@@ -56,7 +56,7 @@ func (a *appender) writeOne(b *changelog.Batch) (*partition, error) {
 		return nil, err
 	}
 	if p.isFile() {
-		a.syncs.Go(func() error { return a.store.syncFile(p) })
+		a.syncs.Go(func() error { return changelog.Contain(func() error { return a.store.syncFile(p) }) })
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -66,7 +66,7 @@ func (a *appender) writeOne(b *changelog.Batch) (*partition, error) {
 
 // drain appends a whole stream, and makes the files durable.
 func (a *appender) drain(rows changelog.Stream) error {
-	err := rows(a.add)
+	err := changelog.Contain(func() error { return rows(a.add) }) // so that the syncs are waited for
 	if err == nil {
 		err = a.inserts.Flush()
 	}

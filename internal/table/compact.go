@@ -153,7 +153,7 @@ func (t *Table) backgroundLocked(flag *bool, f func(context.Context)) {
 }
 
 func (t *Table) workOrPause(ctx context.Context, work func(context.Context) error) {
-	if err := work(ctx); err != nil && ctx.Err() == nil {
+	if err := changelog.Supervise(t.store.log, func() error { return work(ctx) }); err != nil && ctx.Err() == nil {
 		t.noteFailure(err)
 		t.store.log.Error("compaction failed and will be retried", "table_id", t.id, "error", err)
 		pause(ctx, compactionRetry)

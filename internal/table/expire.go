@@ -74,7 +74,7 @@ func (t *Table) tendLocked() {
 	p.tending = t.store.background(func(ctx context.Context) {
 		err := t.expire()
 		if err == nil {
-			err = t.thin(ctx)
+			err = changelog.Supervise(t.store.log, func() error { return t.thin(ctx) })
 		}
 		t.mu.Lock()
 		failed := err != nil && ctx.Err() == nil && !t.dropped

@@ -39,6 +39,7 @@ type partition struct {
 	// readers counts the scans that hold it, less one once it has left the log.
 	// Whoever makes it negative lets go of the file.
 	readers atomic.Int32
+	damaged atomic.Bool // a read has found it so
 }
 
 func (t *Table) partitionKey(p *partition) []byte {
@@ -103,6 +104,9 @@ func (t *Table) writePartition(b *changelog.Batch) (*partition, error) {
 		p.inline = bytes.Clone(*buffer)
 		return p, nil
 	}
+	if err := s.state.CheckReserve(); err != nil {
+		return nil, fmt.Errorf("write a micro-partition: %w", err)
+	}
 	file, err := s.fs.Create(s.path(id), vfs.WriteCategoryUnspecified)
 	if err != nil {
 		return nil, fmt.Errorf("write a micro-partition: %w", err)
@@ -141,10 +145,16 @@ func (t *Table) readMetered(p *partition, columns []int, m *Meter) (*changelog.B
 		return t.adapt(p.shape, columns, func(stored []int) (*changelog.Batch, error) { return p.shape.readMetered(p, stored, m) })
 	}
 	b, err := t.readStored(p, columns, m)
-	if err == nil && b.Len() > 0 && (b.Weights[0] < 0) != (p.weight < 0) {
+	if err == nil && b.Len() != p.rows {
+		err = fmt.Errorf("%w: it has %d rows, not %d", changelog.ErrDamaged, b.Len(), p.rows)
+	}
+	if err != nil {
+		return nil, t.readFailed(p, err)
+	}
+	if b.Len() > 0 && (b.Weights[0] < 0) != (p.weight < 0) {
 		b = b.Negate()
 	}
-	return b, err
+	return b, nil
 }
 
 func (t *Table) readStored(p *partition, columns []int, m *Meter) (*changelog.Batch, error) {
@@ -153,13 +163,10 @@ func (t *Table) readStored(p *partition, columns []int, m *Meter) (*changelog.Ba
 	}
 	file, err := t.store.fs.Open(t.store.path(p.id))
 	if err != nil {
-		return nil, fmt.Errorf("read a micro-partition: %w", err)
+		return nil, err
 	}
 	b, err := changelog.Unmarshal(m.open(p, file), t.schema, columns)
-	if err = errors.Join(err, file.Close()); err != nil {
-		return nil, fmt.Errorf("micro-partition %s: %w", t.store.path(p.id), err)
-	}
-	return b, nil
+	return b, errors.Join(err, file.Close())
 }
 
 // retain keeps the files of partitions that are in the log. The table's lock

@@ -34,6 +34,8 @@ type Store struct {
 	memory *changelog.Memory
 	log    *slog.Logger
 
+	onDamage func(table uint64)
+
 	// commits is read-locked from when a commit takes its version until it is
 	// visible, so whoever write-locks it sees every version up to the newest.
 	commits sync.RWMutex
@@ -65,7 +67,7 @@ func Open(st *state.Store, dir string, m *changelog.Memory, log *slog.Logger) (*
 		log = slog.New(slog.DiscardHandler)
 	}
 	s := &Store{state: st, fs: st.FS(), dir: dir, memory: m, log: log, tables: map[uint64]*Table{}, reclustering: make(chan struct{}, 1)}
-	s.clock.now, s.files.holders = time.Now, map[uint64]int{}
+	s.clock.now, s.files.holders, s.onDamage = time.Now, map[uint64]int{}, func(uint64) {}
 	if err := s.fs.MkdirAll(dir, 0o750); err != nil {
 		return nil, fmt.Errorf("open the tables: %w", err)
 	}

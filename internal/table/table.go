@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sort"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"freshet/changelog"
@@ -46,6 +47,8 @@ type history struct {
 	id     uint64
 	writer chan struct{} // full while a Write is open
 	recent recentDeletes // the open Write's to use
+
+	everDamaged atomic.Bool // see Damaged
 
 	mu sync.Mutex
 	header

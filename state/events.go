@@ -1,0 +1,57 @@
+package state
+
+import (
+	"fmt"
+	"log/slog"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2"
+)
+
+// complaintGap is the least time between two log lines about Pebble's background work,
+// which it retries without a pause.
+const complaintGap = 10 * time.Second
+
+// stop ends the process, which Pebble requires once it cannot write a log.
+func stop(log *slog.Logger, cause error) {
+	log.Error("stopping: the store cannot go on; nothing that was committed is lost, so mend the disk and start again", "error", cause.Error())
+	os.Exit(1)
+}
+
+// stopOnPanic is deferred around a write. Pebble panics with its locks held, so if the
+// panic were contained like others, every later write would wait for ever.
+func (s *Store) stopOnPanic() {
+	if cause := recover(); cause != nil {
+		stop(s.log, fmt.Errorf("%v", cause))
+	}
+}
+
+func (s *Store) listener() *pebble.EventListener {
+	var mu sync.Mutex
+	var last time.Time
+	return &pebble.EventListener{
+		DataCorruption: s.corrupted,
+		BackgroundError: func(err error) {
+			mu.Lock()
+			defer mu.Unlock()
+			if time.Since(last) >= complaintGap {
+				last = time.Now()
+				s.log.Error("the store's background work failed and will be retried", "error", explain(err).Error())
+			}
+		},
+	}
+}
+
+type pebbleLogger struct{ log *slog.Logger }
+
+func (l pebbleLogger) Infof(format string, args ...any) {
+	l.log.Debug("pebble: " + fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Errorf(format string, args ...any) {
+	l.log.Error("pebble: " + fmt.Sprintf(format, args...))
+}
+
+func (l pebbleLogger) Fatalf(format string, args ...any) { stop(l.log, fmt.Errorf(format, args...)) }

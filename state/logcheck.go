@@ -1,0 +1,98 @@
+package state
+
+import (
+	"bytes"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"freshet/changelog"
+)
+
+// A Pebble log is blocks of chunks. A chunk is a checksum u32, a length u16, a type u8,
+// more header as its type says, and a payload. Zeros fill a block that has no room for another.
+const (
+	logBlockBytes = 32 << 10
+	leastHeader   = 7
+	mostHeader    = 19
+)
+
+// openLogFS checks the logs in dir against its syncedFile, and returns the file system
+// that keeps that up to date. The caller closes it.
+func openLogFS(fs vfs.FS, dir string) (*logFS, error) {
+	if err := fs.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	name := fs.PathJoin(dir, syncedFile)
+	synced, err := fs.OpenReadWrite(name, vfs.WriteCategoryUnspecified)
+	if err != nil {
+		return nil, err
+	}
+	for slot, kind := range logKinds {
+		var record [slotBytes]byte
+		n, err := synced.ReadAt(record[:], int64(slot*slotBytes))
+		if n == slotBytes && crc32.Checksum(record[:16], castagnoli) == binary.LittleEndian.Uint32(record[16:]) {
+			log := fmt.Sprintf("%s%06d%s", kind.prefix, binary.LittleEndian.Uint64(record[:]), kind.suffix)
+			err = checkLog(fs, fs.PathJoin(dir, log), int64(binary.LittleEndian.Uint64(record[8:])))
+		}
+		if errors.Is(err, changelog.ErrDamaged) {
+			err = fmt.Errorf("%w, and committed changes would be lost; restore a backup, or to open what comes before the damage, copy the directory and delete %s", err, name)
+		}
+		if err != nil && !errors.Is(err, io.EOF) {
+			return nil, errors.Join(err, synced.Close())
+		}
+	}
+	return &logFS{FS: fs, dir: dir, synced: synced}, nil
+}
+
+// checkLog checks so many bytes of a log. One that is gone has been replaced by a later one.
+func checkLog(fs vfs.FS, name string, length int64) error {
+	file, err := fs.Open(name)
+	if errors.Is(err, os.ErrNotExist) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	defer file.Close()
+	buffer := make([]byte, logBlockBytes)
+	for at := int64(0); at < length; at += logBlockBytes {
+		block := buffer[:min(length-at, logBlockBytes)]
+		n, err := file.ReadAt(block, at)
+		if n < len(block) && !errors.Is(err, io.EOF) {
+			return fmt.Errorf("read %s: %w", name, err)
+		}
+		if sound := soundChunks(block[:n]); sound < len(block) {
+			return fmt.Errorf("%s, byte %d: %w", name, at+int64(sound), changelog.ErrDamaged)
+		}
+	}
+	return nil
+}
+
+// soundChunks returns how many bytes at the start of a block are as they were written.
+func soundChunks(block []byte) (at int) {
+	for at < len(block) {
+		rest := block[at:]
+		if len(rest) < mostHeader && len(bytes.TrimLeft(rest, "\x00")) == 0 {
+			return len(block)
+		}
+		if len(rest) < leastHeader || rest[6] < 1 || rest[6] > 12 {
+			break
+		}
+		header := [...]int{leastHeader, 11, mostHeader}[(rest[6]-1)/4]
+		stored, size := binary.LittleEndian.Uint32(rest), header+int(binary.LittleEndian.Uint16(rest[4:]))
+		if size > len(rest) {
+			break
+		}
+		closing := stored == 0 && size == header && size == len(rest) // the mark of a clean end has no checksum
+		if sum := crc32.Checksum(rest[6:size], castagnoli); stored != (sum>>15|sum<<17)+0xa282ead8 && !closing {
+			break
+		}
+		at += size
+	}
+	return at
+}

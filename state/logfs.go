@@ -1,0 +1,140 @@
+package state
+
+import (
+	"encoding/binary"
+	"hash/crc32"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// Pebble takes a bad record in its MANIFEST or its newest write-ahead log for the torn
+// end of a crash, and silently opens what came before. To tell damage from that, the file
+// syncedFile notes how much of each had been synced. It has a slot for each kind of log:
+//
+//	the file's number u64, its synced length u64, CRC-32C of those u32; little-endian
+//
+// A slot is written after each sync and is not synced itself. So it may be behind after a
+// power cut, or unreadable, but it is never ahead.
+const (
+	syncedFile = "SYNCED"
+	slotBytes  = 20
+)
+
+// logKinds holds, by slot, what comes before and after the number in a log's name.
+var logKinds = [...]struct{ prefix, suffix string }{{"", ".log"}, {"MANIFEST-", ""}}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+// logFS watches Pebble write its logs. It keeps syncedFile and, when a log fails, stops
+// the process before Pebble would panic with its locks held.
+type logFS struct {
+	vfs.FS
+	dir  string
+	stop atomic.Pointer[func(error)] // nil while the store opens, when errors are returned
+
+	mu     sync.Mutex
+	synced vfs.File // nil once closed
+}
+
+func (fs *logFS) Unwrap() vfs.FS { return fs.FS }
+
+func (fs *logFS) vital(err error) error {
+	if stop := fs.stop.Load(); err != nil && stop != nil {
+		(*stop)(err)
+	}
+	return err
+}
+
+func (fs *logFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.Create(name, category)
+	return fs.watch(name, file, err)
+}
+
+func (fs *logFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.ReuseForWrite(old, name, category)
+	return fs.watch(name, file, err)
+}
+
+func (fs *logFS) watch(name string, file vfs.File, err error) (vfs.File, error) {
+	for slot, kind := range logKinds {
+		digits, prefixed := strings.CutPrefix(fs.PathBase(name), kind.prefix)
+		digits, suffixed := strings.CutSuffix(digits, kind.suffix)
+		if number, bad := strconv.ParseUint(digits, 10, 64); prefixed && suffixed && bad == nil {
+			if err != nil {
+				return nil, fs.vital(err)
+			}
+			return &logFile{File: file, fs: fs, slot: slot, number: number}, nil
+		}
+	}
+	return file, err
+}
+
+func (fs *logFS) OpenDir(name string) (vfs.File, error) {
+	dir, err := fs.FS.OpenDir(name)
+	if err != nil || name != fs.dir {
+		return dir, err
+	}
+	return logDir{File: dir, fs: fs}, nil
+}
+
+// note fills a slot. If that fails the slot is behind or unreadable, which is allowed.
+func (fs *logFS) note(slot int, number uint64, length int64) {
+	record := make([]byte, 0, slotBytes)
+	record = binary.LittleEndian.AppendUint64(binary.LittleEndian.AppendUint64(record, number), uint64(length))
+	record = binary.LittleEndian.AppendUint32(record, crc32.Checksum(record, castagnoli))
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.synced != nil {
+		_, _ = fs.synced.WriteAt(record, int64(slot*slotBytes))
+	}
+}
+
+func (fs *logFS) close() {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	_ = fs.synced.Close() // nothing depends on what it holds
+	fs.synced = nil
+}
+
+// logDir is the directory of the logs, which is synced for each new one.
+type logDir struct {
+	vfs.File
+	fs *logFS
+}
+
+func (d logDir) Sync() error { return d.fs.vital(d.File.Sync()) }
+
+// logFile is a log being written, by one goroutine at a time.
+type logFile struct {
+	vfs.File
+	fs      *logFS
+	slot    int
+	number  uint64
+	written int64
+}
+
+func (f *logFile) Write(p []byte) (int, error) {
+	n, err := f.File.Write(p)
+	f.written += int64(n)
+	return n, f.fs.vital(err)
+}
+
+func (f *logFile) Sync() error     { return f.afterSync(f.File.Sync()) }
+func (f *logFile) SyncData() error { return f.afterSync(f.File.SyncData()) }
+func (f *logFile) Close() error    { return f.fs.vital(f.File.Close()) }
+
+func (f *logFile) Stat() (vfs.FileInfo, error) {
+	info, err := f.File.Stat()
+	return info, f.fs.vital(err)
+}
+
+func (f *logFile) afterSync(err error) error {
+	if err == nil {
+		f.fs.note(f.slot, f.number, f.written)
+	}
+	return f.fs.vital(err)
+}
