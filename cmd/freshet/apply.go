@@ -73,6 +73,8 @@ func describeApplied(applied transfer.Applied, dryRun bool) string {
 	}
 	switch same := len(applied.Changes) - changed; {
 	case applied.Failure != "":
+	case applied.Unfinished:
+		fmt.Fprintf(&out, "%d would be changed so far; what the rest would change or prune is unknown\n", changed)
 	case changed == 0:
 		fmt.Fprintf(&out, "nothing to do: %d unchanged\n", same)
 	default:

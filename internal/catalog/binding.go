@@ -35,15 +35,16 @@ func (v *View) Bound(bindings []Binding, path Path) *Object {
 	return cmp.Or(v.At(path.OwnedBy(v.session)), v.At(path))
 }
 
-// Relink returns a copy of reader with the bindings that it had in an earlier view,
-// except that each of some paths stands for what has it in v, if anything does.
-func (v *View) Relink(reader *Object, bindings []Binding, paths []Path) *Object {
+// Relink returns a copy of reader with the bindings that it had in an earlier view. A name
+// that has gone to another object since stands for that one, and an input that was
+// replaced gives way to its replacement.
+func (v *View) Relink(reader *Object, earlier *View) *Object {
 	linked, renamed := *reader, false
 	linked.Inputs, linked.Bindings = nil, nil
-	for _, b := range bindings {
-		input := v.byID[b.ID]
-		if input == nil || b.Path.among(paths) {
-			input = cmp.Or(v.At(b.Path), input)
+	for _, b := range earlier.Bindings(earlier.byID[reader.ID]) {
+		input := cmp.Or(v.byID[b.ID], v.At(earlier.byID[b.ID].Path))
+		if is, was := v.At(b.Path), earlier.At(b.Path); is != nil && (was == nil || was.ID != is.ID) {
+			input = is
 		}
 		if input == nil { // it was dropped with its schema, so the reader will not bind
 			continue

@@ -2,7 +2,6 @@ package engine
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 
 	"freshet/internal/catalog"
@@ -29,7 +28,7 @@ func (c *call) alterDynamicTable(s *sql.AlterDynamicTable) error {
 		altered = new(*old)
 		altered.Dynamic = new(*old.Dynamic)
 		if s.Operation == sql.UnsetOptions {
-			return unsetDynamic(altered, s.Properties)
+			return unsetProperties(altered, s.Properties)
 		}
 		known := dynamicTableProperties()
 		known["INITIALIZE"] = func(*catalog.Object, sql.Property) error {
@@ -68,27 +67,6 @@ func (c *call) useWarehouses(view *catalog.View, d *catalog.Dynamic, properties 
 	return nil
 }
 
-func unsetDynamic(object *catalog.Object, given []sql.Property) error {
-	d := object.Dynamic
-	known := map[string]func(){
-		"COMMENT":                  func() { object.Comment = "" },
-		retentionProperty:          func() { object.RetentionDays = nil },
-		"REFRESH_MODE":             func() { d.RefreshMode = string(refresh.ModeAuto) },
-		"WAREHOUSE":                func() { d.Warehouse = defaultWarehouse },
-		"INITIALIZATION_WAREHOUSE": func() { d.InitializationWarehouse = "" },
-		"FULL_REFRESH_SCHEDULE":    func() { d.FullRefreshSchedule = "" },
-		sql.ImmutableWhere:         func() { d.ImmutableWhere = "" },
-	}
-	for _, p := range given {
-		unset := known[p.Name]
-		if unset == nil {
-			return errorAt(p.Pos, codeBadOption, "%s of a dynamic table cannot be unset", p.Name).WithHint(oneOf(p.Name, slices.Sorted(maps.Keys(known))))
-		}
-		unset()
-	}
-	return nil
-}
-
 // retune commits altered, a copy of a dynamic table with the same query and columns, and
 // applies its options to the running table. Only a change to or from FULL, or of an
 // IMMUTABLE WHERE that it had, leads to a rebuild. The caller has claimed the table.
@@ -108,9 +86,7 @@ func (c *call) retune(pos sql.Pos, old, altered *catalog.Object) error {
 		}
 		c.out.Notice(lostKeyNotice(old))
 	}
-	txn := c.state.Begin()
-	defer txn.Abort()
-	if err := c.commit(txn, catalog.Change{Put: []*catalog.Object{altered}}); err != nil {
+	if err := c.put(altered); err != nil {
 		return err
 	}
 	if err := c.refreshes.Redefine(c.dynamicTableOf(altered, p)); err != nil {

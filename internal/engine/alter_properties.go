@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"freshet/internal/catalog"
+	"freshet/internal/refresh"
 	"freshet/internal/sql"
 )
 
@@ -13,38 +14,42 @@ func (c *call) alterProperties(s *sql.AlterProperties) error {
 	if c.namesSourceOptions(s) {
 		return c.alterSourceOptions(&sql.AlterSource{Control: s.Control})
 	}
-	var altered *catalog.Object
-	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
-		object, err := c.find(c.catalog.View(), s.Kind, s.Name)
+	return c.revise(s.IfExists, func(view *catalog.View, claim *claim) (*catalog.Object, error) {
+		object, err := c.find(view, s.Kind, s.Name)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		claim.change(object)
-		if altered = new(*object); s.Operation == sql.SetOptions {
-			return applyProperties(altered, s.Properties, choose(s.Kind == sql.Table, tableProperties, containerProperties)())
+		revised := new(*object)
+		if s.Operation == sql.UnsetOptions {
+			return revised, unsetProperties(revised, s.Properties)
 		}
-		known := map[string]func(){
-			"COMMENT":         func() { altered.Comment = "" },
-			retentionProperty: func() { altered.RetentionDays = nil },
-		}
-		for _, p := range s.Properties {
-			unset := known[p.Name]
-			if unset == nil {
-				return errorAt(p.Pos, codeBadOption, "%s of a %s cannot be unset", p.Name, catalog.Noun(s.Kind)).
-					WithHint(oneOf(p.Name, slices.Sorted(maps.Keys(known))))
-			}
-			unset()
-		}
-		return nil
+		return revised, applyProperties(revised, s.Properties, choose(s.Kind == sql.Table, tableProperties, containerProperties)())
 	})
-	if err != nil {
-		return c.forgiveAbsence(s.IfExists, err)
+}
+
+// unsetProperties gives properties their defaults.
+func unsetProperties(object *catalog.Object, given []sql.Property) error {
+	known := map[string]func(){
+		"COMMENT":         func() { object.Comment = "" },
+		retentionProperty: func() { object.RetentionDays = nil },
 	}
-	defer release()
-	txn := c.state.Begin()
-	defer txn.Abort()
-	if err := c.commit(txn, catalog.Change{Put: []*catalog.Object{altered}}); err != nil {
-		return err
+	if d := object.Dynamic; d != nil {
+		maps.Copy(known, map[string]func(){
+			"REFRESH_MODE":             func() { d.RefreshMode = string(refresh.ModeAuto) },
+			"WAREHOUSE":                func() { d.Warehouse = defaultWarehouse },
+			"INITIALIZATION_WAREHOUSE": func() { d.InitializationWarehouse = "" },
+			"FULL_REFRESH_SCHEDULE":    func() { d.FullRefreshSchedule = "" },
+			sql.ImmutableWhere:         func() { d.ImmutableWhere = "" },
+		})
 	}
-	return c.activate(altered)
+	for _, p := range given {
+		unset := known[p.Name]
+		if unset == nil {
+			return errorAt(p.Pos, codeBadOption, "%s of a %s cannot be unset", p.Name, catalog.Noun(object.Kind)).
+				WithHint(oneOf(p.Name, slices.Sorted(maps.Keys(known))))
+		}
+		unset()
+	}
+	return nil
 }

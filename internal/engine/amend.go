@@ -9,6 +9,7 @@ import (
 	"freshet/internal/plan"
 	"freshet/internal/refresh"
 	"freshet/internal/sql"
+	"freshet/internal/types"
 )
 
 // To amend is to bring an object to a new definition in place, with its id and all
@@ -57,11 +58,7 @@ func alike(a, b *catalog.Object) bool {
 	return bytes.Equal(stored(*a), stored(*b))
 }
 
-func (n *creation) commitChange() error {
-	txn := n.state.Begin()
-	defer txn.Abort()
-	return n.commit(txn, n.change)
-}
+func (n *creation) commitChange() error { return n.put(n.object) }
 
 // amendProperties serves a database, a schema or a warehouse, under OR ALTER.
 func (n *creation) amendProperties() (bool, error) {
@@ -89,13 +86,22 @@ func (n *creation) sameQuery() bool {
 	return true
 }
 
+// keepColumns sets the columns of a view or a dynamic table that stays. A definition
+// without a list of columns says nothing of their comments, so those stay too.
+func (n *creation) keepColumns(planned []types.Column) {
+	declared := n.object.Select().Declared
+	if n.object.Columns = plannedColumns(planned, columnDefinitions(declared)); len(declared) == 0 {
+		keepComments(n.object, n.old)
+	}
+}
+
 // amendView keeps a view whose query and columns stay.
 func (n *creation) amendView() (bool, error) {
 	if !n.sameQuery() {
 		return false, nil
 	}
 	n.succeed()
-	n.object.Columns = plannedColumns(n.old.Schema(), columnDefinitions(n.object.View.Declared))
+	n.keepColumns(n.old.Schema())
 	return n.amend(n.commitChange)
 }
 
@@ -116,7 +122,7 @@ func (n *creation) amendDynamicTable(p *plan.Plan) (bool, error) {
 		return false, n.checkHeir()
 	}
 	n.succeed()
-	object.Columns = plannedColumns(p.Root.Columns(), columnDefinitions(object.Dynamic.Declared))
+	n.keepColumns(p.Root.Columns())
 	object.Key, object.HasKey, object.ColumnIDs, object.NextColumnID = old.Key, old.HasKey, old.ColumnIDs, old.NextColumnID
 	object.Dynamic.Cloned = old.Dynamic.Cloned
 	if object.Dynamic.TargetLag == old.Dynamic.TargetLag {

@@ -37,11 +37,14 @@ func TestChangesDoOnlyTheWorkThatTheyNeed(t *testing.T) {
 	h.expect("VERIFY DYNAMIC TABLE e", "0 | 0")
 }
 
-func TestOrAlterKeepsFrozenRows(t *testing.T) {
+func TestOrAlterKeepsFrozenRowsAndASuspension(t *testing.T) {
 	const d = "CREATE OR ALTER DYNAMIC TABLE d TARGET_LAG = DOWNSTREAM IMMUTABLE WHERE (id < 2) AS SELECT "
 	h := newHarness(t, Options{})
 	h.must("CREATE TABLE t (id INT, v INT) AS SELECT 1, 1 UNION ALL SELECT 2, 2;" + d + "id, v FROM t; DELETE FROM t WHERE id = 1")
 	h.expect(d+"id, (v * 10)::INT AS v FROM t; SELECT * FROM d ORDER BY id", "1 | 1\n2 | 20")
+	h.expect("SELECT GET_DDL('DYNAMIC_TABLE', 'd') LIKE 'CREATE OR ALTER%'", "t")
+	h.must("ALTER DYNAMIC TABLE d SUSPEND;" + d + "id, (v * 100)::INT AS v FROM t")
+	h.expect("UPDATE t SET v = 3; FLUSH; SELECT * FROM d ORDER BY id", "1 | 1\n2 | 200")
 	if _, err := runScript(t.Context(), h.session, d+"id FROM t"); !strings.Contains(fmt.Sprint(err), "frozen rows") {
 		t.Errorf("got %v", err)
 	}

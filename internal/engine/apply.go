@@ -79,7 +79,8 @@ func (a *application) run(ctx context.Context, e *Engine) error {
 		s := a.steps[a.next]
 		a.next++
 		if a.rehearsed != nil && s.opaque() {
-			a.Notice(s.locate(sql.Errorf(s.statement.Source().Pos, "a dry run ends here, because only running this can tell what it does")).Error())
+			a.result.Unfinished = true
+			a.Notice(fmt.Sprintf("%s:%v", s.file, sql.Errorf(s.pos(), "a dry run ends here, because only running this can tell what it does")))
 			return nil
 		}
 		session := sessions[s.file]
@@ -138,12 +139,15 @@ func (a *application) mendsLater(reader *catalog.Object) bool {
 	if at := slices.IndexFunc(a.steps, defines); at >= 0 {
 		return at >= a.next && !a.steps[at].optional
 	}
-	return a.prune && a.governs(reader.Path) && !slices.ContainsFunc(a.steps, func(s *step) bool { return s.readsFrom(reader.Path) })
+	return a.prune && a.governs(reader.Path) && !slices.ContainsFunc(a.steps, func(s *step) bool { return s.needs(reader.Path) })
 }
 
 // alters reports whether the files hold an ALTER TABLE of a path.
 func (a *application) alters(path catalog.Path) bool {
-	return a != nil && slices.ContainsFunc(a.steps, func(s *step) bool { return !s.creates && slices.Equal(s.path, path) })
+	return a != nil && slices.ContainsFunc(a.steps, func(s *step) bool {
+		_, alters := s.statement.(*sql.AlterTable)
+		return alters && slices.Equal(s.path, path)
+	})
 }
 
 // view returns the catalog that definitions are checked against.
@@ -202,16 +206,17 @@ func (c *call) reportFollowers(r *rebinding) {
 	}
 }
 
-// governs reports whether the files speak for a path: it lies in a database or a
-// schema that they create, or in a schema in which they define something.
+// governs reports whether the files speak for a path: it lies in a schema in which they
+// define something, or in a database or a schema that they create. One that they create
+// IF NOT EXISTS is only a place that they need, and may be shared.
 func (a *application) governs(path catalog.Path) bool {
-	declared := slices.Clone(a.declared)
+	own := slices.DeleteFunc(slices.Clone(a.declared), func(p catalog.Path) bool { return len(p) < 3 })
 	for _, s := range a.steps {
-		if s.creates && !s.optional {
-			declared = append(declared, s.path)
+		if s.creates && (!s.optional || len(s.path) == 3) {
+			own = append(own, s.path)
 		}
 	}
-	return slices.ContainsFunc(declared, func(own catalog.Path) bool { return own[0] != "" && own[:min(len(own), 2)].Contains(path) })
+	return slices.ContainsFunc(own, func(p catalog.Path) bool { return p[0] != "" && p[:min(len(p), 2)].Contains(path) })
 }
 
 // pruneUndeclared drops what the files speak for but neither define nor need, readers
@@ -220,7 +225,7 @@ func (c *call) pruneUndeclared() error {
 	a, view := c.session.applying, c.view()
 	needed := view.Upstream(slices.DeleteFunc(view.Within(nil), func(o *catalog.Object) bool {
 		declared := slices.ContainsFunc(a.declared, func(path catalog.Path) bool { return slices.Equal(path, o.Path) })
-		return !declared && a.governs(o.Path)
+		return !declared && a.governs(o.Path) && !slices.ContainsFunc(a.steps, func(s *step) bool { return s.needs(o.Path) })
 	})...)
 	var extra []*catalog.Object
 	for _, object := range view.Upstream(view.Within(nil)...) {

@@ -77,6 +77,19 @@ func TestApplyMakesTheCatalogMatch(t *testing.T) {
 	s.expect("SELECT COUNT(*) FROM t, m; SELECT COUNT(*) FROM other.x", "0")
 }
 
+func TestPruneKeepsWhatTheFilesShareOrName(t *testing.T) {
+	h, prune := newHarness(t, Options{}), transfer.Apply{Prune: true}
+	h.must("CREATE DATABASE shop; CREATE SCHEMA fin; CREATE TABLE ledger (n INT); CREATE SCHEMA raw; CREATE TABLE a (n INT); CREATE TABLE b (n INT)")
+	h.converges(prune, "", h.must("SELECT GET_DDL('SCHEMA', 'shop.raw')"))
+	const files = "USE SCHEMA shop.raw; CREATE TABLE c LIKE a; ALTER TABLE b ADD COLUMN IF NOT EXISTS m INT; ALTER WAREHOUSE compute_wh SET WAREHOUSE_SIZE = SMALL"
+	h.must("CREATE TABLE stray (n INT)")
+	h.converges(prune, "created SHOP.RAW.C, altered SHOP.RAW.B, altered COMPUTE_WH, dropped SHOP.RAW.STRAY", files)
+	got, err := h.apply(prune, "CREATE DATABASE shop; CREATE SCHEMA IF NOT EXISTS copy CLONE fin", files)
+	if want := "created SHOP.COPY, dropped SHOP.FIN.LEDGER"; got != want || err != nil {
+		t.Errorf("got %q, %v, want %q", got, err, want)
+	}
+}
+
 func TestApplyRefusesBeforeItChangesAnything(t *testing.T) {
 	s := newKafkaScript(t, Options{})
 	s.must("CREATE TABLE t (id INT PRIMARY KEY, v INT) AS SELECT 1, 2; CREATE TABLE k (id INT) WITH (TOPIC = 'k'); CREATE VIEW w AS SELECT v FROM t")
@@ -89,6 +102,8 @@ func TestApplyRefusesBeforeItChangesAnything(t *testing.T) {
 		"CREATE VIEW a AS SELECT * FROM b;\nCREATE VIEW b AS SELECT * FROM a":  "each need the other first",
 		"\n CREATE TABLE first (n INT)":                                        "2.sql:2:2: FRESHET.PUBLIC.FIRST is also defined at 1.sql:1:1",
 		"CREATE TABLE w (n INT)":                                               "view FRESHET.PUBLIC.W already exists",
+		"BEGIN":                                                                "2.sql:1:1: files are applied again and again",
+		"CREATE TEMPORARY TABLE x (n INT)":                                     "a temporary table would be gone",
 		"DELETE FROM t":                                                        "2.sql:1:1: files are applied again and again",
 		"CREATE VIEW a AS\nSELECT * FORM t":                                    "2.sql:2:10: ",
 	} {
@@ -102,7 +117,8 @@ func TestGetDDLRoundTrips(t *testing.T) {
 	const (
 		setup = `CREATE WAREHOUSE "big one" WAREHOUSE_SIZE = SMALL;
 		CREATE DATABASE shop COMMENT = 'it''s a \\ shop';
-		CREATE TABLE "Items" (b VARCHAR(5) NOT NULL DEFAULT 'x' COMMENT 'é', a NUMBER(10, 2), "select" VARIANT, at TIMESTAMP_LTZ, PRIMARY KEY (a, b)) CLUSTER BY (b);
+		CREATE TABLE "Items" (b VARCHAR(5) NOT NULL DEFAULT 'x' COMMENT 'é', a NUMBER(10, 2), "select" VARIANT, at TIMESTAMP_LTZ, CONSTRAINT pk PRIMARY KEY (a, b) NORELY)
+			CLUSTER BY (b) DATA_RETENTION_TIME_IN_DAYS = 0.5;
 		CREATE SCHEMA raw;
 		CREATE TABLE orders (id INT PRIMARY KEY, n INT, at TIMESTAMP WITH (TIMESTAMP_UNIT = 'ms')) COMMENT = 'c' WITH (TOPIC = 'orders', FORMAT = 'debezium', PARTITIONS = 1,
 			START_AT = '2020-01-02 03:04:05.5', ON_ERROR = 'stop', SNAPSHOT_TIMEOUT = '90 seconds', ON_SCHEMA_CHANGE = 'append_new_columns', SOURCE_TABLE = 'a.b',
@@ -114,9 +130,12 @@ func TestGetDDLRoundTrips(t *testing.T) {
 			IMMUTABLE WHERE (key < 0) AS SELECT v.key, SUM(n) FROM public.v GROUP BY 1;
 		CREATE SINK public.o FROM a WITH (TOPIC = 'o', FORMAT = 'debezium') COMMENT = 's';
 		CREATE TABLE copy AS SELECT * FROM a;
+		SET (n, source) = (5, 'copy');
+		CREATE DYNAMIC TABLE star TARGET_LAG = DOWNSTREAM CLUSTER BY (key % $n) FULL_REFRESH_SCHEDULE = 'daily' AS SELECT *, $n FROM IDENTIFIER($source);
+		COMMENT ON COLUMN star.total IS 'said later';
 		ALTER VIEW public.v RENAME TO raw.z`
 		ddl      = "SELECT GET_DDL('DATABASE', 'shop')"
-		describe = `DESCRIBE TABLE shop.public."Items"|DESCRIBE TABLE shop.raw.orders|DESCRIBE VIEW shop.raw.z|DESCRIBE TABLE shop.raw.a|DESCRIBE TABLE shop.raw.copy`
+		describe = `DESCRIBE TABLE shop.public."Items"|DESCRIBE TABLE shop.raw.orders|DESCRIBE VIEW shop.raw.z|DESCRIBE TABLE shop.raw.a|DESCRIBE TABLE shop.raw.copy|DESCRIBE TABLE shop.raw.star`
 	)
 	first, second := newKafkaScript(t, Options{}), newKafkaScript(t, Options{})
 	text := first.must(setup + ";" + ddl)

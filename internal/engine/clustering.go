@@ -21,40 +21,30 @@ func setClusterKey(object *catalog.Object, p sql.Property) error {
 }
 
 func (c *call) alterClustering(s *sql.AlterClustering) error {
-	var altered catalog.Object
-	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
-		object, err := findIn(c.catalog.View(), c.session.scope, s.Kind, s.Name)
+	defer c.followClustering() // before the next statement of a block
+	return c.revise(s.IfExists, func(view *catalog.View, claim *claim) (*catalog.Object, error) {
+		object, err := findIn(view, c.session.scope, s.Kind, s.Name)
 		if err != nil {
-			return err
+			return nil, err
 		}
 		if object.Kind != s.Kind && object.Kind != sql.DynamicTable { // which ALTER TABLE may name too
-			return wrongKind(s.Name.Pos, object, s.Kind)
+			return nil, wrongKind(s.Name.Pos, object, s.Kind)
 		}
 		claim.change(object)
-		altered = *object
-		return nil
-	})
-	if err != nil {
-		return c.forgiveAbsence(s.IfExists, err)
-	}
-	defer release()
-	switch {
-	case s.Action == sql.SetClusterKey:
-		altered.Clustering = &catalog.Clustering{Key: s.Key.List}
-		if err := checkClusterKey(s.Key.Pos, &altered); err != nil {
-			return err
+		revised := new(*object)
+		switch {
+		case s.Action == sql.SetClusterKey:
+			revised.Clustering = &catalog.Clustering{Key: s.Key.List}
+			return revised, checkClusterKey(s.Key.Pos, revised)
+		case s.Action == sql.DropClusterKey:
+			revised.Clustering = nil
+		case object.Clustering == nil:
+			return nil, noClusterKey(s.Name.Pos, object).WithHint("give it one with CLUSTER BY")
+		default:
+			revised.Clustering = &catalog.Clustering{Key: object.Clustering.Key, Suspended: s.Action == sql.SuspendRecluster}
 		}
-	case s.Action == sql.DropClusterKey:
-		altered.Clustering = nil
-	case altered.Clustering == nil:
-		return noClusterKey(s.Name.Pos, &altered).WithHint("give it one with CLUSTER BY")
-	default:
-		altered.Clustering = &catalog.Clustering{Key: altered.Clustering.Key, Suspended: s.Action == sql.SuspendRecluster}
-	}
-	txn := c.state.Begin()
-	defer txn.Abort()
-	defer c.followClustering() // before the next statement of a block
-	return c.commit(txn, catalog.Change{Put: []*catalog.Object{&altered}})
+		return revised, nil
+	})
 }
 
 func noClusterKey(pos sql.Pos, object *catalog.Object) *sql.Error {

@@ -10,30 +10,20 @@ import (
 )
 
 func (c *call) comment(s *sql.Comment) error {
-	var altered catalog.Object
-	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
-		object, err := c.findCommented(s)
+	return c.revise(s.IfExists, func(view *catalog.View, claim *claim) (*catalog.Object, error) {
+		object, err := c.findCommented(view, s)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		if len(object.Path) == 3 {
-			claim.change(object)
-		} else { // claiming only a part of it avoids waiting for whatever works inside it
-			claim.changes = append(claim.changes, append(slices.Clip(object.Path), "properties"))
-		}
-		altered = *object
-		return setComments(&altered, s)
+		claim.changeProperties(object)
+		revised := new(*object)
+		return revised, setComments(revised, s)
 	})
-	if err != nil {
-		return c.forgiveAbsence(s.IfExists, err)
-	}
-	defer release()
-	return c.put(&altered)
 }
 
 // findCommented is find, but TABLE also stands for a dynamic table.
-func (c *call) findCommented(s *sql.Comment) (*catalog.Object, error) {
-	object, err := findIn(c.catalog.View(), c.session.scope, cmp.Or(s.Kind, sql.Table), s.Name)
+func (c *call) findCommented(view *catalog.View, s *sql.Comment) (*catalog.Object, error) {
+	object, err := findIn(view, c.session.scope, cmp.Or(s.Kind, sql.Table), s.Name)
 	if err == nil && s.Kind != "" && object.Kind != s.Kind && (s.Kind != sql.Table || object.Kind != sql.DynamicTable) {
 		return nil, wrongKind(s.Name.Pos, object, s.Kind)
 	}
@@ -78,13 +68,6 @@ func keepComments(is, was *catalog.Object) {
 // commentTag returns COMMENT, or the tag of the ALTER that s was written as.
 func commentTag(s *sql.Comment) string {
 	return choose(strings.EqualFold(s.Source().Text[:len("ALTER")], "ALTER"), "ALTER "+string(s.Kind), "COMMENT")
-}
-
-// put commits a change to an object that concerns nothing but the catalog.
-func (c *call) put(object *catalog.Object) error {
-	txn := c.state.Begin()
-	defer txn.Abort()
-	return c.commit(txn, catalog.Change{Put: []*catalog.Object{object}})
 }
 
 // findColumn returns the position of a column that must exist.

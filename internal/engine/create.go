@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"slices"
 	"strings"
 
 	"freshet/ingest"
@@ -48,27 +47,15 @@ func (c *call) createWarehouse(s *sql.CreateWarehouse) error {
 }
 
 func (c *call) alterWarehouse(s *sql.AlterWarehouse) error {
-	var altered catalog.Object
-	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
-		object, err := c.find(c.catalog.View(), sql.Warehouse, s.Name)
+	return c.revise(s.IfExists, func(view *catalog.View, claim *claim) (*catalog.Object, error) {
+		object, err := c.find(view, sql.Warehouse, s.Name)
 		if err != nil {
-			return err
+			return nil, err
 		}
-		// Claiming only a part of the warehouse avoids waiting for builds that use it.
-		claim.changes = append(claim.changes, append(slices.Clip(object.Path), "properties"))
-		altered = *object
-		return applyProperties(&altered, s.Properties, warehouseProperties())
+		claim.changeProperties(object)
+		revised := new(*object)
+		return revised, applyProperties(revised, s.Properties, warehouseProperties())
 	})
-	if err != nil {
-		return c.forgiveAbsence(s.IfExists, err)
-	}
-	defer release()
-	txn := c.state.Begin()
-	defer txn.Abort()
-	if err := c.commit(txn, catalog.Change{Put: []*catalog.Object{&altered}}); err != nil {
-		return err
-	}
-	return c.activate(&altered)
 }
 
 func (c *call) createTable(s *sql.CreateTable) (err error) {
@@ -268,6 +255,11 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 			err := n.startRefreshing(p)
 			if err == nil && n.old != nil {
 				n.undo, err = c.refreshes.TakeOver(c.ctx, object.ID, n.old.ID)
+			}
+			if err == nil && n.old != nil && n.orAlter {
+				if status, _ := c.refreshes.Status(n.old.ID); status.SuspendedBy == n.old.Path.String() {
+					err = c.refreshes.SetSuspended(object.ID, true)
+				}
 			}
 			return sql.At(s.Name.Pos, err)
 		},

@@ -52,7 +52,7 @@ func (c *call) getDDL(given []plan.Argument) (expr.Expr, error) {
 func (e *Engine) definitionsWithin(view *catalog.View, object *catalog.Object) (statements []string, err error) {
 	if object.Kind != sql.Database && object.Kind != sql.Schema {
 		statement, err := e.definitionOf(view, object)
-		return []string{statement}, err
+		return append([]string{statement}, columnComments(object)...), err
 	}
 	view = view.For(0)
 	var needed []*catalog.Object
@@ -76,9 +76,23 @@ func (e *Engine) definitionsWithin(view *catalog.View, object *catalog.Object) (
 		if err != nil {
 			return nil, err
 		}
-		statements = append(statements, statement)
+		statements = append(append(statements, statement), columnComments(other)...)
 	}
 	return statements, nil
+}
+
+// columnComments returns statements for the comments that have no place in a definition,
+// because it has no list of columns. Giving it one would keep a * from gaining any.
+func columnComments(object *catalog.Object) (statements []string) {
+	if query := object.Select(); query == nil || len(query.Declared) > 0 {
+		return nil
+	}
+	for _, column := range object.Columns {
+		if column.Comment != "" {
+			statements = append(statements, fmt.Sprintf("COMMENT ON COLUMN %s.%s IS %s", object.Path, sql.Quote(column.Name), sql.QuoteString(column.Comment)))
+		}
+	}
+	return statements
 }
 
 func usesWarehouse(user, warehouse *catalog.Object) bool {
@@ -87,8 +101,9 @@ func usesWarehouse(user, warehouse *catalog.Object) bool {
 
 // definitionOf returns the statement that makes one object as it now is.
 func (e *Engine) definitionOf(view *catalog.View, object *catalog.Object) (string, error) {
-	// OR REPLACE would empty a table, a schema or a database.
-	verb := choose(len(object.Inputs) > 0 || object.Select() != nil, "REPLACE", "ALTER")
+	// OR REPLACE would empty a table, a schema or a database, and could lose frozen rows.
+	derived := len(object.Inputs) > 0 || object.Select() != nil
+	verb := choose(derived && (object.Dynamic == nil || object.Dynamic.ImmutableWhere == ""), "REPLACE", "ALTER")
 	head := fmt.Sprintf("CREATE OR %s %s%s %s", verb, choose(object.Temporary(), "TEMPORARY ", ""), object.Kind, object.Path)
 	switch object.Kind {
 	case sql.Table:

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -75,6 +76,9 @@ func (s *step) study() (scope catalog.Path, warehouse string, err error) {
 	var reads []sql.Name
 	create := func(k sql.Kind, c sql.Create, query *sql.Query) {
 		kind, name, s.creates, s.optional = k, c.Name, true, c.IfNotExists
+		if c.Temporary {
+			err = sql.Errorf(c.Name.Pos, "a temporary %s would be gone as soon as the files are applied", catalog.Noun(k))
+		}
 		for _, table := range sql.Tables(query) {
 			reads = append(reads, table.Name)
 		}
@@ -107,6 +111,10 @@ func (s *step) study() (scope catalog.Path, warehouse string, err error) {
 		}
 	case *sql.AlterTable:
 		kind, name, err = sql.Table, t.Name, checkRepeatable(t)
+	case *sql.AlterWarehouse:
+		kind, name = sql.Warehouse, t.Name
+	case *sql.Comment:
+		kind, name = cmp.Or(t.Kind, sql.Table), t.Name
 	case *sql.Use:
 		kind, name = choose(t.Kind == sql.Role, "", t.Kind), t.Name
 	case *sql.Template:
@@ -120,7 +128,7 @@ func (s *step) study() (scope catalog.Path, warehouse string, err error) {
 			}
 		}
 	case *sql.SetVariables, *sql.UnsetVariables, *sql.ExecuteImmediate, *sql.Block:
-	case *sql.Set, *sql.Select, *sql.Show, *sql.Flush, *sql.Refresh, *sql.AlterWarehouse:
+	case *sql.Set, *sql.Select, *sql.Show, *sql.Flush, *sql.Refresh:
 	default:
 		err = sql.Errorf(s.pos(), "files are applied again and again, so they hold definitions and cannot change rows or objects").
 			WithHint("say it in a CREATE, or run this once with freshet sql")
@@ -139,7 +147,7 @@ func (s *step) study() (scope catalog.Path, warehouse string, err error) {
 	current := Session{scope: s.scope, warehouse: s.warehouse}
 	if _, use := s.statement.(*sql.Use); use {
 		s.reads = append(s.reads, path)
-	} else if s.path = path; kind == sql.Warehouse {
+	} else if s.path = path; kind == sql.Warehouse || !s.creates {
 		return s.scope, s.warehouse, nil
 	}
 	current.enter(&catalog.Object{Kind: kind, Path: path})
@@ -182,6 +190,13 @@ func (s *step) rehearsable() bool {
 	return use || s.fences() || s.path != nil
 }
 
+// needs reports whether the step names a path, or makes a clone that holds it.
+func (s *step) needs(path catalog.Path) bool {
+	_, clone := s.statement.(*sql.Clone)
+	return slices.ContainsFunc(s.reads, func(read catalog.Path) bool { return slices.Equal(read, path) }) ||
+		slices.Equal(s.path, path) || clone && s.path.Contains(path)
+}
+
 func (s *step) readsFrom(path catalog.Path) bool { return slices.ContainsFunc(s.reads, path.Contains) }
 
 // link makes step i wait for those that define what it reads, what it alters, what
@@ -192,7 +207,7 @@ func (s *step) link(steps []*step, i int) error {
 		if other == s || other.path == nil {
 			continue
 		}
-		needs := s.readsFrom(other.path) || other.path.Contains(s.path) || dynamic && other.path[0] == ""
+		needs := s.readsFrom(other.path) || other.creates && other.path.Contains(s.path) || dynamic && other.path[0] == ""
 		if slices.Equal(s.path, other.path) {
 			if s.creates && other.creates && j < i && len(s.path) == 3 {
 				at := other.pos()

@@ -52,7 +52,7 @@ func (c *call) rebind(pos sql.Pos, doing string, before *catalog.View, change ca
 	var linked []*catalog.Object
 	for _, was := range slices.Concat(renamed, before.Readers(paths...)) {
 		if is := r.after.ByID(was.ID); is != nil && len(is.Inputs) > 0 && !slices.Contains(idsOf(linked), is.ID) {
-			linked = append(linked, r.after.Relink(is, before.Bindings(was), paths))
+			linked = append(linked, r.after.Relink(is, before))
 		}
 	}
 	r.after = r.after.With(catalog.Change{Put: linked})

@@ -152,11 +152,7 @@ func (c *call) changeSourceOptions(pos sql.Pos, old, altered *catalog.Object) er
 	if err := c.sources.PrepareOptions(c.ctx, was, source); err != nil {
 		return errorAt(pos, codeBadOption, "%w", err)
 	}
-	return c.sources.Alter(source, func() error {
-		txn := c.state.Begin()
-		defer txn.Abort()
-		return c.commit(txn, catalog.Change{Put: []*catalog.Object{altered}})
-	})
+	return c.sources.Alter(source, func() error { return c.put(altered) })
 }
 
 func editSourceOptions(object *catalog.Object, s *sql.AlterSource) error {

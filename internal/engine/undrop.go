@@ -93,8 +93,10 @@ func (c *call) undrop(s *sql.Undrop) error {
 		return err
 	}
 	var a *arrival
+	var view *catalog.View
+	var readers []*catalog.Object
 	release, err := c.claims.acquire(c.ctx, func(claim *claim) error {
-		view := c.catalog.View()
+		view = c.catalog.View()
 		objects, err := c.lastDropped(view, s, path)
 		if err != nil {
 			return err
@@ -104,6 +106,8 @@ func (c *call) undrop(s *sql.Undrop) error {
 		}
 		claim.changes = append(claim.changes, path)
 		a.stake(claim)
+		readers = view.Readers(pathsOf(a.objects)...)
+		claim.change(readers...)
 		return nil
 	})
 	if err != nil {
@@ -124,7 +128,33 @@ func (c *call) undrop(s *sql.Undrop) error {
 	if failure != nil {
 		return fmt.Errorf("%s was undropped, but needs a restart of the server: %w", a.objects[0], failure)
 	}
-	return nil
+	if len(readers) == 0 {
+		return nil
+	}
+	return c.winReadersBack(s.Name.Pos, view, a)
+}
+
+// winReadersBack moves to undropped objects the readers that use their names, and had
+// stayed with a renamed replacement. That takes a commit of its own, since the objects
+// must be running. Readers that cannot move are no reason to withhold the data.
+func (c *call) winReadersBack(pos sql.Pos, before *catalog.View, a *arrival) error {
+	r, err := c.rebind(pos, "reading the undropped "+a.objects[0].String(), before, catalog.Change{Put: a.objects})
+	if err == nil {
+		err = r.publish(c.state.Begin())
+	}
+	if err != nil {
+		c.out.Notice("readers stay with what they read, because " + plainly(err))
+		return nil
+	}
+	r.noteBindings()
+	return r.moveSinks()
+}
+
+func pathsOf(objects []*catalog.Object) (paths []catalog.Path) {
+	for _, object := range objects {
+		paths = append(paths, object.Path)
+	}
+	return paths
 }
 
 // lastDropped returns copies of the object that was last dropped at a path, and then of

@@ -18,6 +18,8 @@ type Applied struct {
 	Changes []Change `json:"changes,omitempty"` // in order
 	Notices []string `json:"notices,omitempty"`
 	Failure string   `json:"failure,omitempty"` // what stopped it after those changes
+	// Unfinished says that a dry run could not foresee every statement, nor pruning.
+	Unfinished bool `json:"unfinished,omitempty"`
 }
 
 // Unchanged is the Action for an object that matches its file.
