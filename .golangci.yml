@@ -204,4 +204,4 @@ linters:
           deny: *module
           allow: [freshet/internal/auth,
             freshet/internal/registry, freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo,
-            freshet/changelog, freshet/internal/load, freshet/internal/transfer]
+            freshet/internal/credential, freshet/changelog, freshet/internal/load, freshet/internal/transfer]

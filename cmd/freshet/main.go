@@ -32,9 +32,9 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), serveCommand(), sqlCommand(), applyCommand(), loadCommand(), discoverCommand())
+	root.AddCommand(demoCommand(), serveCommand(), sqlCommand(), applyCommand(), loadCommand(), discoverCommand(), hashPasswordCommand())
 	if err := root.Execute(); err != nil {
-		fmt.Fprintln(os.Stderr, err)
+		fmt.Fprintln(os.Stderr, client.Printable(err.Error()))
 		os.Exit(1)
 	}
 }
@@ -47,14 +47,19 @@ func untilSignal(ctx context.Context) (context.Context, context.CancelFunc) {
 	return ctx, stop
 }
 
-// serverFlag adds --server to a client command.
+// serverFlag adds --server, and the flags for logging in, to a client command.
 func serverFlag(cmd *cobra.Command) *string {
+	loginFlags(cmd)
 	return cmd.Flags().String("server", cmp.Or(os.Getenv("FRESHET_SERVER"), config.DefaultSQLAddr), "the server's SQL address, as `HOST:PORT`")
 }
 
 // connect opens a session whose notices go to standard error.
 func connect(cmd *cobra.Command, server string) (*client.Conn, error) {
-	return client.Connect(cmd.Context(), server, func(notice string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", notice) })
+	login, err := readLogin(cmd)
+	if err != nil {
+		return nil, err
+	}
+	return login.Connect(cmd.Context(), server, func(notice string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", notice) })
 }
 
 // gcPercent lets the heap grow towards --memory before it is collected. Batches
@@ -90,6 +95,7 @@ as the key data_dir in the --config file. Flags beat variables, which beat the f
 			DataDir: settings.DataDir, Brokers: settings.Brokers, Kafka: settings.Kafka, Registry: settings.Registry,
 			KafkaListen: settings.KafkaListen, SQLListen: settings.SQLListen, HTTPListen: settings.HTTPListen,
 			MemoryBytes: settings.Memory, Pipeline: settings.Pipeline, Pprof: settings.Pprof, Logger: logger,
+			Access: settings.Access, ExposeKafka: settings.ExposeKafka,
 		})
 		if err != nil {
 			return err

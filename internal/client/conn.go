@@ -4,6 +4,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"net"
@@ -42,9 +43,14 @@ type Output interface {
 // Conn is one SQL session. It is not safe for concurrent use.
 type Conn struct{ pg *pgconn.PgConn }
 
+// Connect is Login.Connect for a server without users or TLS.
+func Connect(ctx context.Context, server string, notice func(string)) (*Conn, error) {
+	return Login{}.Connect(ctx, server, notice)
+}
+
 // Connect opens a session with the server at host:port. Unless notice is nil, it
 // is called with each notice that the server sends.
-func Connect(ctx context.Context, server string, notice func(string)) (*Conn, error) {
+func (l Login) Connect(ctx context.Context, server string, notice func(string)) (*Conn, error) {
 	if _, _, err := net.SplitHostPort(server); err != nil {
 		return nil, fmt.Errorf("the server's address is HOST:PORT, not %q", server)
 	}
@@ -54,15 +60,18 @@ func Connect(ctx context.Context, server string, notice func(string)) (*Conn, er
 		return nil, fmt.Errorf("read the address %s: %w", server, err)
 	}
 	config.ConnectTimeout = connectTimeout
+	config.RuntimeParams["standard_conforming_strings"] = "off" // scripts are in the dialect, and the server need not guess
 	config.BuildContextWatcherHandler = func(pg *pgconn.PgConn) ctxwatch.Handler {
 		return &pgconn.CancelRequestContextWatcherHandler{Conn: pg, DeadlineDelay: cancelGrace}
 	}
 	if notice != nil {
-		config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { notice(n.Message) }
+		config.OnNotice = func(_ *pgconn.PgConn, n *pgconn.Notice) { notice(Printable(n.Message)) }
 	}
-	pg, err := pgconn.ConnectConfig(ctx, config)
-	if dial, ok := errors.AsType[*net.OpError](err); ok {
-		return nil, fmt.Errorf("cannot reach Freshet at %s: %w; start it with `freshet serve`, or give --server", server, dial.Err)
+	pg, err := l.dial(ctx, config)
+	if failed, ok := errors.AsType[*net.OpError](err); ok && failed.Op == "dial" {
+		return nil, fmt.Errorf("cannot reach Freshet at %s: %w; start it with `freshet serve`, or give --server", server, failed.Err)
+	} else if untrusted, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return nil, fmt.Errorf("cannot trust the server at %s: %w; see --tls-ca and --tls-server-name", server, untrusted.Err)
 	} else if err != nil {
 		return nil, fmt.Errorf("connect to %s: %w", server, err)
 	}
@@ -103,7 +112,7 @@ func (s Script) explain(err error) error {
 	if refusal.Hint != "" {
 		message += "; " + refusal.Hint
 	}
-	return errors.New(message)
+	return errors.New(Printable(message))
 }
 
 func copyResult(result *pgconn.ResultReader, out Output) error {

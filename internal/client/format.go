@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgtype"
@@ -111,7 +110,7 @@ func (p *tablePrinter) layOut(text *strings.Builder) {
 	widths := make([]int, len(p.right))
 	for _, row := range p.rows {
 		for i := range row {
-			row[i] = printable(row[i])
+			row[i] = Printable(row[i])
 			for line := range strings.SplitSeq(row[i], "\n") {
 				widths[i] = max(widths[i], runewidth.StringWidth(line))
 			}
@@ -149,23 +148,6 @@ func (p *tablePrinter) layOutRow(text *strings.Builder, row []string, widths []i
 		}
 		text.WriteString(strings.TrimRight(" "+strings.Join(cells, " | "), " ") + "\n")
 	}
-}
-
-// printable escapes control characters, so that data cannot steer a terminal.
-func printable(value string) string {
-	control := func(r rune) bool { return r != '\n' && unicode.IsControl(r) }
-	if !strings.ContainsFunc(value, control) {
-		return value
-	}
-	var safe strings.Builder
-	for _, r := range value {
-		if control(r) {
-			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
-		} else {
-			safe.WriteRune(r)
-		}
-	}
-	return safe.String()
 }
 
 // csvPrinter writes NULL as nothing and the empty string as "", as Postgres
