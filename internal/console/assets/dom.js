@@ -68,6 +68,7 @@ function create(parent, item) {
 
 /** @param {HTMLElement} element @param {Described} item */
 function update(element, item) {
+  if (drawn.get(element) === item) return;
   const before = drawn.get(element)?.props ?? {};
   drawn.set(element, item);
   patchChildren(element, item.children); // first, since a select's value needs its options

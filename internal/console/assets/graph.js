@@ -2,16 +2,18 @@
 // The picture of the pipeline: topics, tables and sinks, joined by what reads what.
 
 import { h } from './dom.js';
-import { count, DASH, seconds } from './format.js';
+import { plural, seconds } from './format.js';
 import { HEIGHT, layout, WIDTH } from './layout.js';
 import { fedByKafka, kindName } from './pipeline.js';
 import { link } from './route.js';
-import { lagText, mark, meter } from './widgets.js';
+import { lagText, mark, meter, note } from './widgets.js';
 
 /**
  * @typedef {import('./pipeline.js').Entry} Entry
  * @typedef {import('./layout.js').Point} Point
  */
+
+const TOPIC_HEIGHT = 30;
 
 /** @type {Record<string, number[] | undefined>} */
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
@@ -42,20 +44,21 @@ export function graph(render) {
     setTimeout(render); // not at once: drawing can itself move the focus
   }
 
-  /** @param {string} id */
-  function position(id) {
+  /** @param {string} id @param {number} height */
+  function position(id, height) {
     const { x = 0, y = 0 } = placed.places.get(id) ?? {};
-    return { left: `${x}px`, top: `${y - HEIGHT / 2}px`, width: `${WIDTH}px`, height: `${HEIGHT}px` };
+    return { left: `${x}px`, top: `${y - height / 2}px`, width: `${WIDTH}px`, height: `${height}px` };
   }
 
   /** @param {Entry} entry @param {boolean} aside */
   function card(entry, aside) {
     const { id, health, lag, target } = entry;
     const percent = health === 'building' ? entry.refresh?.percent_read : null;
-    const figure = percent != null ? `${percent}%` : lag != null ? lagText(entry) : entry.facts.row_count != null && `${count(entry.facts.row_count)} rows`;
+    const size = entry.facts.row_count != null && plural(Number(entry.facts.row_count), 'row');
+    const figure = percent != null ? `${percent}%` : lag != null ? lagText(entry) : size;
     return h('a', {
-      key: id, 'data-id': id, class: `node ${health}${aside ? ' aside' : ''}`, href: link('object', id), style: position(id), tabindex: id === stop ? 0 : -1,
-      title: `${id}\n${kindName(entry)}: ${entry.status}\nLag ${seconds(lag)}, target ${target == null ? DASH : seconds(target)}`,
+      key: id, 'data-id': id, class: `node ${health}${aside ? ' aside' : ''}`, href: link('object', id), style: position(id, HEIGHT), tabindex: id === stop ? 0 : -1,
+      title: `${id}\n${kindName(entry)}: ${entry.status}\nLag ${seconds(lag)}, target ${seconds(target)}`,
       onfocus: () => point((stop = id)), onblur: () => point(''), onmouseenter: () => point(id), onmouseleave: () => point(''),
     },
     h('span', { class: 'line' }, h('strong', {}, entry.path[2]), health !== 'idle' && mark(health)),
@@ -64,8 +67,8 @@ export function graph(render) {
   }
 
   /** @param {string} id @param {Entry} user */
-  const topicCard = (id, user) => h('div', { key: id, class: 'node topic', style: position(id), title: user.facts.topic },
-    h('span', { class: 'line' }, h('strong', {}, user.facts.topic)), h('span', { class: 'line' }, h('span', { class: 'what' }, 'Topic')));
+  const topicCard = (id, user) => h('div', { key: id, class: 'node topic', style: position(id, TOPIC_HEIGHT), title: user.facts.topic },
+    h('span', { class: 'line' }, h('strong', {}, user.facts.topic), note('Topic')));
 
   /** @param {Entry[]} entries @param {Set<Entry>} subjects the rest are there for context */
   return (entries, subjects) => {

@@ -2,11 +2,12 @@
 // How the ranges of a table's micro-partitions overlap in one column.
 
 import { h } from '../dom.js';
-import { bytes, count, DASH, shorten } from '../format.js';
+import { bytes, count, DASH, plural, shorten } from '../format.js';
 import { isNumeric } from '../grid.js';
 import { Poll } from '../poll.js';
 import { query, quote } from '../sql.js';
 import { empty, facts, loaded, note, panel, select } from '../widgets.js';
+import { legend, swatch } from './legend.js';
 import { overlap } from './overlap.js';
 
 /** @typedef {import('../sql.js').Row} Row */
@@ -41,7 +42,8 @@ export function partitionsTab(app, { path, facts: { clustering_key: clustering }
         ['With no range', count(rows.length - ranges.length)],
       ]),
       ranges.length ? picture(ranges, values, lanes) : empty(rows.length ? 'No micro-partition has a range in this column.' : 'There are no micro-partitions.'),
-      h('footer', {}, note('Each bar is a micro-partition, from its least to its greatest value. A filter on one value reads every bar above it, so flatter is better. The axis keeps order, not distance.')))),
+      legend([[swatch('range'), 'Overlaps none'], [swatch('range shared'), 'Overlaps others']],
+        'Each bar runs from a micro-partition’s least value to its greatest, by rank. A filter on one value reads every bar above it.'))),
   };
 }
 
@@ -65,5 +67,5 @@ function picture(ranges, values, lanes) {
     ranges.map(({ row, from, to, level, depth }) => h('rect', {
       class: depth > 1 ? 'range shared' : 'range', rx: 1.5,
       x: `${(from + 0.05) * step}%`, width: `${(to - from + 0.9) * step}%`, y: floor - (level + 0.9) * lane, height: lane * 0.8,
-    }, h('title', {}, `${row.low} to ${row.high}\n${count(row.row_count)} rows, ${bytes(row.bytes)}, depth ${depth}`)))));
+    }, h('title', {}, `${row.low} to ${row.high}\n${plural(Number(row.row_count), 'row')}, ${bytes(row.bytes)}, depth ${depth}`)))));
 }

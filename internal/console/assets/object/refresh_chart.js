@@ -3,6 +3,7 @@
 
 import { h } from '../dom.js';
 import { milliseconds, sentence, time } from '../format.js';
+import { legend, swatch } from './legend.js';
 
 /** @typedef {import('../sql.js').Row} Row */
 
@@ -46,11 +47,8 @@ export function refreshChart(rows) {
     rows.map(bar)));
 }
 
-export function refreshLegend() {
-  /** @type {(shape: import('../dom.js').Child, text: string) => import('../dom.js').Described} */
-  const item = (shape, text) => h('span', {}, h('svg', { width: 12, height: 12, 'aria-hidden': 'true' }, shape), text);
-  return h('footer', { class: 'legend' },
-    ['INCREMENTAL', 'REINITIALIZE', 'FULL', 'NO_DATA', 'FAILED'].map((action) =>
-      item(h('rect', { class: `action-${action.toLowerCase()}`, x: 1, y: 1, width: 10, height: 10 }), sentence(action))),
-    item(circle(6, 6), 'Estimated incremental'), item(diamond(6, 6), 'Estimated rebuild'));
-}
+export const refreshLegend = () => legend([
+  [swatch('action-incremental'), 'Incremental'], [swatch('action-reinitialize'), 'Reinitialize'], [swatch('action-full'), 'Full'],
+  [swatch('action-no_data'), 'No data'], [swatch('action-failed'), 'Failed'],
+  [circle(6, 6), 'Estimated incremental'], [diamond(6, 6), 'Estimated rebuild'],
+]);

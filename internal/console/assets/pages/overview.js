@@ -30,7 +30,7 @@ const COLUMNS = [
   { name: 'Target', cell: (e) => seconds(e.target), rank: (e) => e.target ?? Infinity, classes: 'number' },
   { name: 'Rows', cell: (e) => count(e.facts.row_count), rank: (e) => largestFirst(e.facts.row_count), classes: 'number steady' },
   { name: 'Size', cell: (e) => bytes(e.facts.bytes), rank: (e) => largestFirst(e.facts.bytes), classes: 'number steady' },
-  { name: 'State', cell: (e) => bytes(e.facts.state_bytes), rank: (e) => largestFirst(e.facts.state_bytes), classes: 'number steady' },
+  { name: 'State size', cell: (e) => bytes(e.facts.state_bytes), rank: (e) => largestFirst(e.facts.state_bytes), classes: 'number steady' },
   { name: 'Mode', cell: (e) => sentence(e.facts.refresh_mode), rank: (e) => e.facts.refresh_mode ?? '~' },
   { name: 'Updated', cell: (e) => time(e.facts.updated_at), rank: (e) => largestFirst(e.facts.updated_at && Date.parse(e.facts.updated_at)) },
   { name: 'Activity', cell: activity, rank: (e) => Number(!activity(e)), classes: 'rest' },
