@@ -6,6 +6,7 @@
 package testenv
 
 import (
+	"cmp"
 	"crypto/rand"
 	"io"
 	"log/slog"
@@ -29,6 +30,8 @@ type Options struct {
 	MemoryBytes int64
 	Brokers     []string // none: FRESHET_TEST_BROKERS, or else the embedded broker
 	Binary      string   // run this program rather than a service in this process
+	Dir         string   // the data directory; empty for a new one
+	KafkaListen string   // run the embedded broker here, whatever FRESHET_TEST_BROKERS says
 }
 
 // Env is one Freshet, on a temporary directory and free loopback ports, with one
@@ -51,13 +54,24 @@ type Env struct {
 // Start starts a Freshet, which stops when the test ends.
 func Start(t testing.TB, o Options) *Env {
 	t.Helper()
-	e := &Env{t: t, options: o, dir: t.TempDir()}
-	if brokers := os.Getenv("FRESHET_TEST_BROKERS"); brokers != "" && len(o.Brokers) == 0 {
+	e := &Env{t: t, options: o, dir: cmp.Or(o.Dir, t.TempDir())}
+	if brokers := os.Getenv("FRESHET_TEST_BROKERS"); brokers != "" && len(o.Brokers) == 0 && o.KafkaListen == "" {
 		e.options.Brokers, e.topicPrefix = strings.Split(brokers, ","), "freshet-test-"+rand.Text()[:8]+"."
 	}
 	t.Cleanup(func() { e.halt(false) })
 	e.start()
 	return e
+}
+
+// Dir returns the data directory.
+func (e *Env) Dir() string { return e.dir }
+
+// Stop stops Freshet cleanly, while its SQL session is still open. Restart starts it again.
+func (e *Env) Stop() {
+	e.t.Helper()
+	stop := e.stop
+	e.stop = nil
+	e.check(stop(false))
 }
 
 // Restart stops Freshet cleanly and starts it again, with a new SQL session.
@@ -94,7 +108,7 @@ func (e *Env) start() {
 func (e *Env) startService() {
 	e.t.Helper()
 	s, err := service.Start(service.Options{
-		DataDir: e.dir, Brokers: e.options.Brokers, MemoryBytes: e.options.MemoryBytes,
+		DataDir: e.dir, KafkaListen: e.options.KafkaListen, Brokers: e.options.Brokers, MemoryBytes: e.options.MemoryBytes,
 		Logger: slog.New(slog.NewTextHandler(e.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	e.check(err)

@@ -2,6 +2,7 @@ package testenv
 
 import (
 	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -10,7 +11,11 @@ import (
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
+
+// drainLimit is how long a server may take to stop, on a machine that is busy.
+const drainLimit = 20 * time.Second
 
 // Command returns a command that sees none of this process's FRESHET_* variables.
 func Command(program string, args ...string) *exec.Cmd {
@@ -26,7 +31,7 @@ type logLine struct{ Level, Msg, SQL, HTTP, Kafka string }
 func (e *Env) startProcess() {
 	e.t.Helper()
 	const anyPort = "127.0.0.1:0"
-	args := []string{"serve", "--data-dir", e.dir, "--sql-listen", anyPort, "--http-listen", anyPort, "--kafka-listen", anyPort, "--log-format", "json"}
+	args := []string{"serve", "--data-dir", e.dir, "--sql-listen", anyPort, "--http-listen", anyPort, "--kafka-listen", cmp.Or(e.options.KafkaListen, anyPort), "--log-format", "json"}
 	if len(e.options.Brokers) > 0 {
 		args = append(args, "--brokers", strings.Join(e.options.Brokers, ","))
 	}
@@ -65,6 +70,8 @@ func (e *Env) startProcess() {
 		if err := cmd.Process.Signal(signal); err != nil {
 			return fmt.Errorf("the server had ended by itself: %w", <-exited)
 		}
+		// SIGQUIT has it print what it is waiting for.
+		defer time.AfterFunc(drainLimit, func() { _ = cmd.Process.Signal(syscall.SIGQUIT) }).Stop()
 		if err := <-exited; err != nil && !kill {
 			return fmt.Errorf("stop the server: %w", err)
 		}
