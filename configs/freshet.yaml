@@ -6,6 +6,8 @@ data_dir: ./freshet-data
 # With no brokers, Freshet starts its embedded broker on kafka_listen.
 brokers: [] # [kafka-1:9092, kafka-2:9092]
 kafka_listen: 127.0.0.1:9092
+# That broker has no passwords. Beyond loopback, whoever reaches it can read, write and delete every topic.
+expose_kafka_without_auth: false
 
 # kafka:
 #   tls: # or just true, to trust the system's authorities
@@ -34,9 +36,21 @@ schema_registry: "" # https://registry.example.com:8081
 #   password: {file: /run/secrets/registry-password}
 #   tls: {ca: {file: /etc/freshet/ca.pem}} # as kafka.tls
 
-# Neither port asks for a password, so keep them on a trusted network.
+# Any address beyond loopback needs users.
 sql_listen: 127.0.0.1:5454
 http_listen: 127.0.0.1:8454
+# The names, other than localhost, by which browsers, proxies and Prometheus reach http_listen.
+http_hosts: [] # [freshet.example.com]
+
+# With users, both ports ask for a password. `freshet hash-password` makes a verifier.
+# users:
+#   ada: {role: admin, password: {env: ADA_PASSWORD}}
+#   grafana: {role: read_only, verifier: {file: /etc/freshet/grafana.verifier}}
+
+# tls: # offered on both ports
+#   cert: {file: /etc/freshet/server.pem}
+#   key: {file: /etc/freshet/server.key}
+#   required: true # refuse clients that do not use it
 
 memory: 2GiB
 
