@@ -106,8 +106,8 @@ func (n *creation) wouldLose(why string) error {
 
 // checkFixed refuses a change to what a table's rows were stored by.
 func (n *creation) checkFixed() error {
-	if was, is := keyNames(n.old), keyNames(n.object); !slices.Equal(was, is) {
-		return n.wouldLose(fmt.Sprintf("its primary key would go from (%s) to (%s)", strings.Join(was, ", "), strings.Join(is, ", ")))
+	if was, is := keyColumns(n.old, n.old.Key), keyColumns(n.object, n.object.Key); was != is {
+		return n.wouldLose(fmt.Sprintf("its primary key would go from (%s) to (%s)", was, is))
 	}
 	if n.old.FedByKafka() != n.object.FedByKafka() {
 		return n.wouldLose(choose(n.old.FedByKafka(), "it would stop reading its topic", "it would start to mirror a topic"))
@@ -124,13 +124,6 @@ func (n *creation) checkFixed() error {
 		return n.wouldLose("its " + option + " would change")
 	}
 	return err
-}
-
-func keyNames(object *catalog.Object) (names []string) {
-	for _, i := range object.Key {
-		names = append(names, sql.Quote(object.Columns[i].Name))
-	}
-	return names
 }
 
 // editsFor returns the edits that give the old table some columns. If it drifts, a

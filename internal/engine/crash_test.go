@@ -48,6 +48,7 @@ func TestDefinitionsChangeAtomicallyAcrossACrash(t *testing.T) {
 	for name, c := range map[string]struct{ script, probe, before, after string }{
 		"replace a table":         {"CREATE OR REPLACE TABLE t (n INT) AS SELECT n * 10 FROM t; FLUSH", sums, "3 | 3", "30 | 30"},
 		"replace a dynamic table": {"CREATE OR REPLACE DYNAMIC TABLE m TARGET_LAG = DOWNSTREAM AS SELECT n FROM t WHERE n > 1; FLUSH", sums, "3 | 3", "2 | 2"},
+		"swap two tables":         {"CREATE TABLE u (n INT) AS SELECT 7; ALTER TABLE t SWAP WITH u; FLUSH", "FLUSH; SELECT SUM(t.n), MAX(d.n) FROM t, d", "3 | 3", "7 | 7"},
 		"drop with cascade":       {"DROP TABLE t CASCADE", "FLUSH; SELECT COUNT(*), SUM(row_count) FROM information_schema.tables", "3 | 5", "0 | NULL"},
 	} {
 		t.Run(name, func(t *testing.T) {

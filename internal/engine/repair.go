@@ -175,9 +175,9 @@ func editSourceOptions(object *catalog.Object, s *sql.AlterSource) error {
 }
 
 func editColumnOptions(object *catalog.Object, s *sql.AlterSource) error {
-	at := columnIndex(object, s.Column.Name)
-	if at < 0 {
-		return errorAt(s.Column.Pos, codeNoColumn, "%s has no column %s", object, sql.Quote(s.Column.Name))
+	at, err := findColumn(object, s.Column)
+	if err != nil {
+		return err
 	}
 	object.Columns = slices.Clone(object.Columns)
 	with := slices.Clone(object.Columns[at].With)

@@ -24,7 +24,8 @@ import (
 //	restart                closes the engine and opens it again
 //	mark as=M              makes $M stand for the present time, as a timestamp
 //	produce topic=T        one record a line: "value", or "key -> value"
-//	consume topic=T        prints the committed records that it has not printed yet
+//	consume topic=T        prints the committed records that it has not printed yet;
+//	                       add "sorted" where they may come in any order
 //
 // At the end of a file every dynamic table is verified.
 func TestScripts(t *testing.T) {
@@ -82,7 +83,11 @@ func (s *scriptTest) command(d *datadriven.TestData, input string) string {
 	case "produce":
 		s.produce(topic, input)
 	case "consume":
-		return strings.Join(s.consume(topic), "\n")
+		records := s.consume(topic)
+		if d.HasArg("sorted") {
+			slices.Sort(records)
+		}
+		return strings.Join(records, "\n")
 	default:
 		d.Fatalf(s.t, "no command %s", d.Cmd)
 	}
