@@ -63,6 +63,7 @@ func (s *supply) cut() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.image == nil {
+		s.during = []string{"a pause between file operations"}
 		s.cutLocked("no operation")
 	}
 }
