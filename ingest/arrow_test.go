@@ -20,7 +20,7 @@ func arrowRecord(stream []byte) *kgo.Record {
 }
 
 // arrowRows makes a record of rows given in JSON, with the fields id, v and __weight.
-func arrowRows(t *testing.T, v arrow.DataType, rows string) *kgo.Record {
+func arrowRows(t testing.TB, v arrow.DataType, rows string) *kgo.Record {
 	t.Helper()
 	schema := arrow.NewSchema([]arrow.Field{
 		{Name: "id", Type: arrow.PrimitiveTypes.Int32, Nullable: true}, {Name: "v", Type: v, Nullable: true},
