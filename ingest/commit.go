@@ -90,6 +90,9 @@ func (s *source) commit(ctx context.Context, st *step) error {
 	if err := s.letters.send(ctx, st.rejections); err != nil {
 		return err
 	}
+	if err := s.keepRejections(txn, st.rejections); err != nil {
+		return err
+	}
 	if err := st.save(txn, s.definition.ID); err != nil {
 		return err
 	}
@@ -107,11 +110,6 @@ func (st *step) save(txn *state.Txn, id uint64) error {
 	}
 	for _, number := range st.forgotten {
 		txn.Delete(sourceKey(id, tagSnapshot, number))
-	}
-	for _, r := range st.rejections {
-		if err := put(txn, r.key(id), r); err != nil {
-			return err
-		}
 	}
 	if st.also != nil {
 		if err := st.also(txn); err != nil {

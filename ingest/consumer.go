@@ -127,10 +127,10 @@ func (c *consumer) decode(polled kgo.Fetches) fetch {
 			}
 			for _, p := range topic.Partitions {
 				if p.Err != nil {
-					f.err = errors.Join(f.err, c.explain(p))
-					continue
+					f.err = errors.Join(f.err, c.explain(p)) // any records came before it
+				} else {
+					f.ends[p.Partition] = p.LastStableOffset
 				}
-				f.ends[p.Partition] = p.LastStableOffset
 				for records := range slices.Chunk(p.Records, share) {
 					tasks = append(tasks, task{records: records, arrival: c.arrival})
 					c.arrival += int64(len(records))
@@ -165,6 +165,10 @@ func (c *consumer) explain(p kgo.FetchPartition) error {
 	if errors.Is(p.Err, kerr.OffsetOutOfRange) || errors.As(p.Err, new(*kgo.ErrDataLoss)) {
 		return haltf("%s[%d] no longer has the records that come next: they expired unread, or the log was cut; "+
 			"to go on with what is left, run %s", topic, p.Partition, c.source.statement("RESET OFFSETS TO (%d = EARLIEST)", p.Partition))
+	}
+	if batch, ok := errors.AsType[*kgo.ErrDecompressTooLarge](p.Err); ok {
+		return haltf("the batch at %s unpacks to more than %d MiB; to go on without its records, run %s", c.source.locate(p.Partition, batch.Offset),
+			kafka.MaxUnpackedBytes>>20, c.source.statement("RESET OFFSETS TO (%d = %d)", p.Partition, batch.NextOffset))
 	}
 	return fmt.Errorf("read %s[%d]: %w", topic, p.Partition, kafka.Explain(p.Err, "READ on topic "+topic))
 }

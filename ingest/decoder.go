@@ -26,7 +26,21 @@ type decoder struct {
 	refused   *Rejection // a record to reject although it can be decoded
 }
 
-var errTooManyEvents = fmt.Errorf("the record holds more than %d changes", maxEvents)
+// maxRecordBytes bounds a record's key, value and headers together.
+const maxRecordBytes = 64 << 20
+
+var (
+	errTooManyEvents = fmt.Errorf("the record holds more than %d changes", maxEvents)
+	errTooLarge      = fmt.Errorf("the record is larger than %d MiB", maxRecordBytes>>20)
+)
+
+func recordBytes(r *kgo.Record) int {
+	size := len(r.Key) + len(r.Value)
+	for _, h := range r.Headers {
+		size += len(h.Key) + len(h.Value)
+	}
+	return size
+}
 
 func newDecoder(d Definition) *decoder {
 	w := newRowWriter(d)
@@ -167,6 +181,8 @@ func (d *decoder) decodeRecord(r *kgo.Record, inSnapshot bool) error {
 	switch {
 	case d.refused != nil && d.refused.Offset == r.Offset && d.refused.Partition == r.Partition:
 		return errors.New(d.refused.Reason)
+	case recordBytes(r) > maxRecordBytes:
+		return errTooLarge
 	case isArrow(r):
 		return d.arrow.decode(r, inSnapshot)
 	}

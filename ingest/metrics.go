@@ -17,7 +17,7 @@ func newCollector(m *Manager) *collector {
 	return &collector{
 		manager:    m,
 		records:    describe("source_records_total", "Records read from Kafka and committed, rejected ones included."),
-		rejected:   describe("rejected_records_total", "Records kept in REJECTED_RECORDS."),
+		rejected:   describe("rejected_records_total", "Records that were rejected; REJECTED_RECORDS keeps the latest."),
 		unknown:    describe("unknown_fields_total", "Rows that had a field which matches no column.", "field"),
 		snapshots:  describe("snapshots_total", "Snapshots that were applied or abandoned.", "state"),
 		lagRecords: describe("source_lag_records", "Offsets between what the table has committed and the end of its topic."),

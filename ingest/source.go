@@ -51,6 +51,7 @@ type source struct {
 	staging  map[uint64]*table.Table // by snapshot number
 	refused  *Rejection              // with ON_ERROR = 'stop', a record that a commit found bad
 	reused   map[string]bool         // the finished snapshots of which more records have been logged
+	kept     *rejectionLoad          // what is stored, or more; nil until a record is rejected
 	letters  deadLetters
 	reserved atomic.Int64 // bytes of the memory budget
 

@@ -43,7 +43,7 @@ type Rejection struct {
 	// The rest is for Retry.
 	Timestamp int64              `json:"timestamp,omitempty"` // the record's, in Unix milliseconds
 	Headers   []kgo.RecordHeader `json:"headers,omitempty"`
-	Bodiless  bool               `json:"bodiless,omitempty"` // only its place is known
+	Bodiless  bool               `json:"bodiless,omitempty"` // its place is known, but not all of its bytes
 	Former    bool               `json:"former,omitempty"`   // its topic has been deleted and created again
 }
 

@@ -17,6 +17,7 @@ import (
 // are big-endian uint64s, and values are JSON.
 //
 //	'c'                      checkpoint
+//	'd'                      how many rejections have been discarded, if any
 //	'p'                      nothing; it is there while the source is suspended
 //	'r' partition offset     Rejection
 //	'r' partition offset at  a Former one, with its time in Unix nanoseconds
@@ -26,6 +27,7 @@ import (
 // columns and then each row's position.
 const (
 	tagCheckpoint = 'c'
+	tagDiscarded  = 'd'
 	tagSuspended  = 'p'
 	tagRejection  = 'r'
 	tagSnapshot   = 's'

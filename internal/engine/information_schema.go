@@ -115,12 +115,13 @@ func (r *resolver) eachSource(database catalog.Path, visit func(*catalog.Object,
 }
 
 func (r *resolver) sourcesView(database catalog.Path) (*listing, error) {
-	l := newListing("TABLE_NAME TOPIC FORMAT STATE ERROR LAG_RECORDS:int LAG_SECONDS:float RECORDS:int REJECTED:int TABLE_SCHEMA")
+	l := newListing("TABLE_NAME TOPIC FORMAT STATE ERROR LAG_RECORDS:int LAG_SECONDS:float RECORDS:int REJECTED:int TABLE_SCHEMA REJECTED_DISCARDED:int")
 	return l, r.eachSource(database, func(o *catalog.Object, options ingest.Options) error {
+		discarded, err := r.engine.sources.DiscardedRejections(o.ID)
 		if s, found := r.engine.sources.Status(o.ID); found {
-			l.add(o.Path.Name(), options.Topic, options.Format, s.State, orNull(s.Error), s.LagRecords, s.Lag, s.Records, s.Rejected, o.Path[1])
+			l.add(o.Path.Name(), options.Topic, options.Format, s.State, orNull(s.Error), s.LagRecords, s.Lag, s.Records, s.Rejected, o.Path[1], discarded)
 		}
-		return nil
+		return err
 	})
 }
 

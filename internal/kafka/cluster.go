@@ -22,6 +22,9 @@ import (
 // when the brokers are away.
 const adminTimeout = 15 * time.Second
 
+// MaxUnpackedBytes bounds what a client decompresses one batch of records to.
+const MaxUnpackedBytes = 256 << 20
+
 // ErrNoTopic is wrapped by the error for a topic that does not exist.
 var ErrNoTopic = errors.New("does not exist")
 
@@ -39,7 +42,7 @@ func (c Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) {
 	if len(c.Brokers) == 0 {
 		return nil, errors.New("no Kafka brokers are configured")
 	}
-	base := append(c.options(), kgo.SeedBrokers(c.Brokers...), kgo.DisableClientMetrics())
+	base := append(c.options(), kgo.SeedBrokers(c.Brokers...), kgo.DisableClientMetrics(), kgo.MaxDecompressBatchBytes(MaxUnpackedBytes))
 	if c.Embedded {
 		// The name that the broker advertises to others need not resolve here.
 		base = append(base, kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {

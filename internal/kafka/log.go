@@ -21,6 +21,7 @@ type Log struct {
 	End   int64 // the high watermark
 
 	leader    *kgo.Broker
+	unpacker  kgo.Decompressor // the client's, which is bounded
 	topic     Topic
 	partition int32
 }
@@ -45,6 +46,7 @@ func Logs(ctx context.Context, client *kgo.Client, topic Topic) ([]Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the leaders of topic %s: %w", topic.Name, err)
 	}
+	unpacker, _ := client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
 	logs := make([]Log, topic.Partitions)
 	for partition := range topic.Partitions {
 		end, listed := ends.Lookup(topic.Name, partition)
@@ -52,7 +54,10 @@ func Logs(ctx context.Context, client *kgo.Client, topic Topic) ([]Log, error) {
 		if !listed || !known {
 			return nil, fmt.Errorf("the brokers do not know %s[%d]", topic.Name, partition)
 		}
-		logs[partition] = Log{Start: starts[partition], End: end.Offset, leader: client.Broker(int(detail.Leader)), topic: topic, partition: partition}
+		logs[partition] = Log{
+			Start: starts[partition], End: end.Offset,
+			leader: client.Broker(int(detail.Leader)), unpacker: unpacker, topic: topic, partition: partition,
+		}
 	}
 	return logs, nil
 }
@@ -89,7 +94,6 @@ func (l Log) String() string { return fmt.Sprintf("%s[%d]", l.topic.Name, l.part
 // It makes its own requests, because a consumer never learns that it has passed
 // aborted or compacted records at the end of a log.
 func (l Log) Read(ctx context.Context, offset int64, visit func(*kgo.Record) error) error {
-	decompressor := kgo.DefaultDecompressor()
 	offset = max(offset, l.Start)
 	for moved := time.Now(); offset < l.End; {
 		if time.Since(moved) > adminTimeout {
@@ -100,7 +104,7 @@ func (l Log) Read(ctx context.Context, offset int64, visit func(*kgo.Record) err
 			return fmt.Errorf("read %s@%d: %w", l, offset, err)
 		}
 		options := kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: l.topic.Name, Partition: l.partition}
-		fetched, next := kgo.ProcessFetchPartition(options, batches, decompressor, nil)
+		fetched, next := kgo.ProcessFetchPartition(options, batches, l.unpacker, nil)
 		if fetched.Err != nil {
 			return fmt.Errorf("read %s@%d: %w", l, offset, Explain(fetched.Err, "READ on topic "+l.topic.Name))
 		}
