@@ -49,8 +49,8 @@ type connection struct {
 	cancelRunning atomic.Pointer[context.CancelCauseFunc]
 }
 
-// serve runs one connection to its end.
-func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
+// serve runs one connection to its end. Given a refusal, it takes only a cancel request.
+func (p *Postgres) serve(ctx context.Context, socket net.Conn, refusal error) {
 	ctx, hangUp := context.WithCancelCause(ctx)
 	received, receive := io.Pipe()
 	var watchers sync.WaitGroup
@@ -81,6 +81,9 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 
 	patience := time.AfterFunc(loginTimeout, func() { hangUp(errLoginTimeout) })
 	err := p.logIn(ctx, l)
+	if err == nil && l.startup != nil {
+		err = refusal
+	}
 	if patience.Stop(); err == nil && l.startup != nil {
 		// Reading ahead through a pipe notices a client that leaves in the middle of
 		// a statement.

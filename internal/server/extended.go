@@ -30,6 +30,7 @@ type prepared struct {
 type portal struct {
 	*prepared
 	parameters []engine.Parameter
+	bytes      int // of the parameters
 	formats    []int16
 	run        *execution // nil until it is first executed
 }
@@ -69,6 +70,11 @@ func (c *connection) handleExtended(ctx context.Context, message pgproto3.Fronte
 func (c *connection) parse(m *pgproto3.Parse) (text string, err error) {
 	if m.Name != "" && c.statements[m.Name] != nil {
 		return "", refuse(duplicateStatement, "prepared statement %q already exists", m.Name)
+	}
+	if m.Name != "" {
+		if err := c.roomToPrepare(m.Query); err != nil {
+			return "", err
+		}
 	}
 	delete(c.statements, m.Name)
 	statements, text, err := parse(c.session, m.Query)
@@ -133,18 +139,24 @@ func (c *connection) bind(m *pgproto3.Bind) error {
 	if err != nil {
 		return err
 	}
-	parameters := make([]engine.Parameter, len(m.Parameters))
+	bound := &portal{prepared: p, parameters: make([]engine.Parameter, len(m.Parameters)), formats: slices.Clone(m.ResultFormatCodes)}
 	for i, oid := range p.types(c.session) {
 		// Text of no declared type is read as a string literal would be, unless it is JSON.
 		if p.declared[i] == 0 && formats[i] == pgtype.TextFormatCode && m.Parameters[i] != nil && oid != pgtype.JSONOID {
 			oid = 0
 		}
-		if parameters[i], err = decodeParameter(c.codecs, oid, formats[i], m.Parameters[i]); err != nil {
+		if bound.parameters[i], err = decodeParameter(c.codecs, oid, formats[i], m.Parameters[i]); err != nil {
 			return refuse(badParameter, "parameter $%d: %w", i+1, err)
+		}
+		bound.bytes += len(bound.parameters[i].Text)
+	}
+	if m.DestinationPortal != "" {
+		if err := c.roomToBind(bound); err != nil {
+			return err
 		}
 	}
 	c.closePortal(m.DestinationPortal)
-	c.portals[m.DestinationPortal] = &portal{prepared: p, parameters: parameters, formats: slices.Clone(m.ResultFormatCodes)}
+	c.portals[m.DestinationPortal] = bound
 	c.send(&pgproto3.BindComplete{})
 	return nil
 }

@@ -65,6 +65,7 @@ func ServeHTTP(listener net.Listener, o HTTPOptions) *HTTP {
 		Handler: guard{policy: o.Access, log: o.Logger, next: mux}, DisableGeneralOptionsHandler: true, ConnContext: withSocket,
 		ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout, MaxHeaderBytes: maxHeaderBytes, ErrorLog: errorLog,
 	}
+	limitConnections(h.server)
 	go func() { h.ended <- h.server.Serve(listener) }()
 	return h
 }

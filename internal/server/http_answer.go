@@ -57,7 +57,7 @@ func (b *responseBody) flush() error {
 // status returns the HTTP status that fits a failure.
 func (f failure) status() int {
 	switch f.code {
-	case requestTooLarge:
+	case limitExceeded:
 		return http.StatusRequestEntityTooLarge
 	case invalidPassword:
 		return http.StatusUnauthorized

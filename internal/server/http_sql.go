@@ -22,7 +22,6 @@ import (
 const (
 	maxRequestBytes = 16 << 20
 
-	requestTooLarge   = "54000"
 	activeTransaction = "25001"
 	cannotConnectNow  = "57P03"
 )
@@ -146,7 +145,7 @@ func (h *HTTP) serveSQL(w http.ResponseWriter, r *http.Request) {
 func readRequest(w http.ResponseWriter, r *http.Request) (request sqlRequest, err error) {
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return request, refuse(requestTooLarge, "a request has at most %d bytes; send rows with `freshet load`", maxRequestBytes)
+		return request, refuse(limitExceeded, "a request has at most %d bytes; send rows with `freshet load`", maxRequestBytes)
 	}
 	if request.SQL = string(body); err == nil && bytes.HasPrefix(bytes.TrimSpace(body), []byte("{")) { // no statement starts so
 		decoder := json.NewDecoder(bytes.NewReader(body))

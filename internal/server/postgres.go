@@ -32,6 +32,7 @@ type Postgres struct {
 	log      *slog.Logger
 	stop     context.CancelCauseFunc
 	running  sync.WaitGroup
+	seats    seats
 
 	mu          sync.Mutex
 	lastID      uint32
@@ -59,7 +60,11 @@ func (p *Postgres) accept(ctx context.Context) {
 	for {
 		socket, err := p.listener.Accept()
 		if err == nil {
-			p.running.Go(func() { p.serve(ctx, socket) })
+			refusal := p.seats.take(socket)
+			p.running.Go(func() {
+				defer p.seats.release()
+				p.serve(ctx, socket, refusal)
+			})
 			continue
 		}
 		if errors.Is(err, net.ErrClosed) {

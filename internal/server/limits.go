@@ -1,0 +1,90 @@
+package server
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"sync/atomic"
+)
+
+const (
+	// maxConnections bounds the clients of SQL, and apart from them those of HTTP. As
+	// many again are heard out, to be told why they are refused; the rest are dropped.
+	maxConnections = 1000
+
+	// What one SQL connection may keep under names.
+	maxPrepared  = 10_000
+	maxPortals   = 1000
+	maxKeptBytes = 64 << 20 // of its statements' text, and likewise of its portals' parameters
+
+	tooManyConnections = "53300"
+	limitExceeded      = "54000"
+)
+
+// seats counts the connections of one server.
+type seats struct{ taken atomic.Int64 }
+
+// take counts a connection until release. It returns the refusal for one that is over
+// the limit, and closes one that is far over it.
+func (s *seats) take(socket net.Conn) error {
+	taken := s.taken.Add(1)
+	if taken <= maxConnections {
+		return nil
+	}
+	if taken > 2*maxConnections {
+		_ = socket.Close()
+	}
+	return refuse(tooManyConnections, "the server has %d connections already; close some, or use a pool", maxConnections)
+}
+
+func (s *seats) release() { s.taken.Add(-1) }
+
+type refusalKey struct{}
+
+// limitConnections has a server answer 503 on the connections that are over the limit,
+// except to say that it is alive.
+func limitConnections(server *http.Server) {
+	var open seats
+	next, describe := server.Handler, server.ConnContext
+	server.ConnContext = func(ctx context.Context, socket net.Conn) context.Context {
+		return context.WithValue(describe(ctx, socket), refusalKey{}, open.take(socket))
+	}
+	server.ConnState = func(_ net.Conn, state http.ConnState) {
+		if state == http.StateClosed || state == http.StateHijacked {
+			open.release()
+		}
+	}
+	server.Handler = http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if refusal, refused := r.Context().Value(refusalKey{}).(error); refused {
+			if w.Header().Set("Connection", "close"); r.URL.Path != "/healthz" {
+				http.Error(w, refusal.Error(), http.StatusServiceUnavailable)
+				return
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// roomToPrepare fails if the connection cannot keep one more named statement.
+func (c *connection) roomToPrepare(text string) error {
+	bytes := len(text)
+	for _, p := range c.statements {
+		bytes += len(p.text)
+	}
+	if len(c.statements) >= maxPrepared || bytes > maxKeptBytes {
+		return refuse(limitExceeded, "a connection keeps at most %d prepared statements, of %d MiB in all; DEALLOCATE some", maxPrepared, maxKeptBytes>>20)
+	}
+	return nil
+}
+
+// roomToBind fails if the connection cannot keep one more named portal.
+func (c *connection) roomToBind(added *portal) error {
+	bytes := added.bytes
+	for _, p := range c.portals {
+		bytes += p.bytes
+	}
+	if len(c.portals) >= maxPortals || bytes > maxKeptBytes {
+		return refuse(limitExceeded, "a connection keeps at most %d portals, with %d MiB of parameters in all; close some", maxPortals, maxKeptBytes>>20)
+	}
+	return nil
+}
