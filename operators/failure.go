@@ -1,6 +1,7 @@
 package operators
 
 import (
+	"errors"
 	"strings"
 
 	"freshet/changelog"
@@ -31,7 +32,7 @@ func (r *run) fail(columns []types.Column, b *changelog.Batch, failed []expr.Row
 	var entries changelog.Entries
 	for _, f := range failed {
 		failure := &ExpressionError{Cause: f.Err.Error(), Row: describeRow(columns, b, f.Row)}
-		if !r.Incremental {
+		if !r.Incremental || errors.Is(f.Err, expr.ErrBatchTooLarge) {
 			return failure
 		}
 		entries.Append([]byte(failure.Row+"\x00"), []byte(failure.Cause), b.Weights[f.Row])

@@ -127,11 +127,22 @@ func (r *run) passDown(n plan.Node, inputs []Input, d Demand) []Input {
 	return inputs
 }
 
+// maxRestatedText bounds a hint and an expression that is put into it, or a chain of
+// projections could double the hint at each step.
+const maxRestatedText = 2000
+
 // restate returns the hints that can be put in terms of the expression behind each
 // column, which is nil where there is none.
 func restate(hints, exprs []expr.Expr) (restated []expr.Expr) {
 	for _, hint := range hints {
-		if !slices.ContainsFunc(expr.Columns(hint), func(i int) bool { return exprs[i] == nil || expr.Volatile(exprs[i]) }) {
+		unfit := func(i int) bool {
+			if exprs[i] == nil {
+				return true
+			}
+			_, bare := expr.AsColumn(exprs[i])
+			return !bare && (expr.Volatile(exprs[i]) || max(len(hint.String()), len(exprs[i].String())) > maxRestatedText)
+		}
+		if !slices.ContainsFunc(expr.Columns(hint), unfit) {
 			restated = append(restated, expr.Substitute(hint, exprs))
 		}
 	}

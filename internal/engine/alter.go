@@ -13,9 +13,6 @@ import (
 	"freshet/internal/types"
 )
 
-// maxColumns bounds what a table can grow to, by fields with ever new names above all.
-const maxColumns = 1000
-
 // alteration is a change to the columns of one table, edit by edit.
 type alteration struct {
 	*call
@@ -176,8 +173,8 @@ func (a *alteration) add(column sql.ColumnDef) error {
 	if err := a.checkFree(column.Pos, column.Name); err != nil {
 		return err
 	}
-	if len(o.Columns) >= maxColumns {
-		return sql.Errorf(column.Pos, "%s cannot grow beyond %d columns", a.old, maxColumns).WithHint("keep such fields inside one VARIANT column")
+	if len(o.Columns) >= plan.MaxColumns {
+		return sql.Errorf(column.Pos, "%s cannot grow beyond %d columns", a.old, plan.MaxColumns).WithHint("keep such fields inside one VARIANT column")
 	}
 	if err := a.checkColumn(column, o.FedByKafka()); err != nil {
 		return err

@@ -64,6 +64,9 @@ func (c *call) createTable(s *sql.CreateTable) (err error) {
 	}
 	object := &catalog.Object{Kind: sql.Table, Text: s.Text, Columns: declaredColumns(s.Columns), Key: s.PrimaryKey, HasKey: len(s.PrimaryKey) > 0}
 	object.KeyTraits = s.KeyTraits
+	if len(s.Columns) > plan.MaxColumns {
+		return sql.Errorf(s.Columns[plan.MaxColumns].Pos, "the table has more than %d columns", plan.MaxColumns)
+	}
 	if err := applyProperties(object, s.Properties, tableProperties()); err != nil {
 		return err
 	}

@@ -203,10 +203,11 @@ func seeingNulls(row rowFunc) kernel {
 
 func (f *frame) eachRow(row rowFunc, skipNulls bool) {
 	f.out = changelog.NewVector(f.typ, f.n)
+	room := f.room()
 	for i := range f.n {
 		if skipNulls && f.anyNull(i) {
 			f.out.AppendNull()
-		} else if err := row(f, i); err != nil {
+		} else if err := f.boundedRow(row, i, room); err != nil {
 			f.fail(i, err)
 			f.out.AppendNull()
 		}

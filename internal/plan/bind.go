@@ -57,22 +57,16 @@ func BindTable(query *sql.Query, declared []sql.ColumnDef, o Options) (*Plan, er
 	return p, nil
 }
 
-// Bounds on what a short statement can grow into when its aliases and WITH
-// queries are spelled out.
-const (
-	maxSources    = 10_000
-	maxAliasNodes = 200_000
-	maxExprDepth  = 2000
-)
-
 // binder holds what all the query blocks of one statement share.
 type binder struct {
 	Options
 	tables map[uint64]*Relation // those scanned
 
 	sources      int // bound so far
+	exprNodes    int // likewise
 	aliasNodes   int // bound so far on behalf of an alias
 	aliasDepth   int
+	queryDepth   int
 	exprDepth    int
 	placeholders int // made so far
 	viewDepth    int

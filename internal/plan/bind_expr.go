@@ -23,6 +23,10 @@ func (k *block) bind(e sql.Expr) (expr.Expr, error) {
 		return nil, sql.Errorf(e.Position(), "the query is too large once its aliases are spelled out").
 			WithHint("compute some of them in a subquery")
 	}
+	if k.exprNodes++; k.exprNodes > maxExprNodes {
+		return nil, sql.Errorf(e.Position(), "the query's expressions have more than %d parts", maxExprNodes).
+			WithHint("a WITH query or a view counts each time that it is read")
+	}
 	if k.groups != nil {
 		k.groups.rows.closed = true
 		if grouped := k.groups.find(e); grouped != nil {

@@ -12,11 +12,17 @@ import (
 
 // query binds a query.
 func (b *binder) query(q *sql.Query, with *commonTables) (Node, error) {
-	for i, table := range q.With {
-		if slices.ContainsFunc(q.With[:i], func(other sql.CommonTable) bool { return other.Alias.Name == table.Alias.Name }) {
+	b.queryDepth++
+	defer func() { b.queryDepth-- }()
+	if b.queryDepth > maxQueryDepth {
+		return nil, sql.Errorf(q.Pos, "queries are nested more than %d deep, counting WITH queries and views", maxQueryDepth)
+	}
+	defined := map[string]bool{}
+	for _, table := range q.With {
+		if defined[table.Alias.Name] {
 			return nil, sql.Errorf(table.Alias.Pos, "WITH defines %s twice", sql.Quote(table.Alias.Name))
 		}
-		with = &commonTables{table, with, b.enclosing}
+		with, defined[table.Alias.Name] = &commonTables{table, with, b.enclosing}, true
 	}
 	if body, ok := q.Body.(*sql.SelectBody); ok {
 		return b.selectBody(body, q, with)

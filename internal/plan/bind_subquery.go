@@ -87,6 +87,9 @@ func (k *block) remember(subquery sql.Expr, value expr.Expr) {
 // nested binds a query that may read k's rows. It must have the given number of
 // columns, unless that is 0.
 func (k *block) nested(q *sql.Query, columns int) (Node, error) {
+	if k.nestings++; k.nestings > maxSubqueries {
+		return nil, sql.Errorf(q.Pos, "one SELECT has more than %d subqueries in its expressions", maxSubqueries)
+	}
 	defer func(enclosing *block) { k.enclosing = enclosing }(k.enclosing)
 	k.enclosing = k
 	with := k.with

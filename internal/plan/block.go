@@ -15,6 +15,7 @@ import (
 // has been bound stays valid.
 type block struct {
 	*binder
+	nestings  int    // subqueries bound so far
 	outer     *block // the block that this one is a subquery of, or nil
 	node      Node
 	scope     scope
@@ -58,16 +59,18 @@ func (b *binder) newBlock(node Node, columns scope) *block {
 
 func (k *block) listItems(written []sql.SelectItem) error {
 	for _, w := range written {
-		star, ok := w.Expr.(*sql.Star)
-		if !ok {
+		if star, ok := w.Expr.(*sql.Star); ok {
+			items, err := k.starItems(star)
+			if err != nil {
+				return err
+			}
+			k.items = append(k.items, items...)
+		} else {
 			k.items = append(k.items, &item{name: itemName(w), aliased: w.Alias != "", expr: w.Expr})
-			continue
 		}
-		items, err := k.starItems(star)
-		if err != nil {
-			return err
+		if len(k.items) > MaxColumns {
+			return sql.Errorf(w.Expr.Position(), "the query has more than %d columns", MaxColumns)
 		}
-		k.items = append(k.items, items...)
 	}
 	return nil
 }

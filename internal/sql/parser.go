@@ -7,9 +7,15 @@ import (
 	"unicode/utf8"
 )
 
-// maxDepth bounds the height of a syntax tree, so that whatever walks one may
-// recurse.
-const maxDepth = 1000
+const (
+	// maxTextBytes and maxTokens bound what is parsed at once, and so the memory of its trees.
+	maxTextBytes = 64 << 20
+	maxTokens    = 4_000_000
+	// maxDepth bounds the height of a syntax tree, so that whatever walks one may recurse.
+	maxDepth = 1000
+
+	tooLargeHint = "send it in parts, or send rows with `freshet load`"
+)
 
 // Parse parses a script of statements separated by semicolons. A script with
 // nothing but comments has no statements. Any error is an *Error.
@@ -28,6 +34,10 @@ func ParseName(text string) (Name, error) {
 
 func parseAll[T any](text string, rule func(*parser) T) (T, error) {
 	p := &parser{lexer: newLexer(text)}
+	if len(text) > maxTextBytes {
+		p.token.Pos = p.lexer.at
+		p.fail(Errorf(p.token.Pos, "SQL that is sent at once has at most %d MiB", maxTextBytes>>20).WithHint(tooLargeHint))
+	}
 	p.advance()
 	result := rule(p)
 	if p.token.kind != endToken {
@@ -67,7 +77,10 @@ func (p *parser) advance() token {
 	if p.err != nil {
 		return p.token
 	}
-	p.taken++
+	if p.taken++; p.taken > maxTokens {
+		p.fail(Errorf(p.token.Pos, "the SQL has more than %d words, values and symbols", maxTokens).WithHint(tooLargeHint))
+		return p.token
+	}
 	p.previous, p.token = p.token, p.lexer.next()
 	p.tried, p.triedBefore = p.triedBefore[:0], p.tried
 	if p.token.kind == badToken {
