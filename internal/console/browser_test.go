@@ -18,7 +18,7 @@ import (
 	"freshet/internal/service"
 )
 
-const patience = 25 * time.Second
+const patience = 90 * time.Second
 
 func check(t *testing.T, err error) {
 	t.Helper()

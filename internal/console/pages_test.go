@@ -23,7 +23,7 @@ func TestInABrowser(t *testing.T) {
 }
 
 // hostile would break out of markup, a quoted name, a string or an address.
-const hostile = `<img src=x onerror=alert(1)>"; DROP TABLE t; --'\ $1 %2F/#?.é😀`
+const hostile = `<img src=x onerror=alert(1)>"; DROP TABLE t; --'\, $1 %2F/#?.é😀`
 
 func hostileNames(v *visit) {
 	source, dynamic, sink := sql.Quote(hostile, hostile, hostile), sql.Quote(hostile, hostile, "d"+hostile), sql.Quote(hostile, hostile, "s"+hostile)
@@ -161,6 +161,20 @@ func health(v *visit) {
 	v.see(".badge.late", "Late")
 	v.expect(`$('[role=progressbar]')`)
 	v.sql("DROP DYNAMIC TABLE endless")
+	v.see(".empty", "There is no FRESHET.PUBLIC.ENDLESS")
+
+	// A first build shows before the catalog names its table, and ends if its statement is cancelled.
+	v.open("worksheet")
+	v.run("CREATE DYNAMIC TABLE endless TARGET_LAG = '1 hour' AS SELECT SUM(a.n * b.n + c.n) AS x FROM u a, u b, u c")
+	v.see("[role=status]", "Running")
+	v.open()
+	v.see(".node.building", "ENDLESS")
+	v.open("object", "FRESHET.PUBLIC.ENDLESS")
+	v.expect(`$('[role=progressbar]')`)
+	v.open("worksheet")
+	v.see("button", "Cancel")
+	v.text(`$$('button').find(e => e.textContent.startsWith('Cancel')).click()`)
+	v.open("object", "FRESHET.PUBLIC.ENDLESS")
 	v.see(".empty", "There is no FRESHET.PUBLIC.ENDLESS")
 }
 

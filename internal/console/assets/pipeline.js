@@ -20,6 +20,7 @@ import { query } from './sql.js';
  * @property {Health} health
  * @property {string} status its health in a word or two
  * @property {Row} facts its row of PIPELINE_GRAPH
+ * @property {boolean} pending its CREATE is still building it, so only its name and progress are known
  * @property {Row | undefined} refresh its row of SHOW REFRESHES
  *
  * @typedef {Map<string, Entry>} Pipeline
@@ -33,20 +34,21 @@ export const HEALTH_NAMES = { failing: 'Failing', late: 'Late', building: 'Build
 
 /** Reads it in two statements, whatever its size. @param {AbortSignal} signal @returns {Promise<Pipeline>} */
 export async function readPipeline(signal) {
-  const [rows, refreshes] = await query('SELECT * FROM TABLE(INFORMATION_SCHEMA.PIPELINE_GRAPH()); SHOW REFRESHES IN ACCOUNT', [], signal);
-  const pathOf = (/** @type {Row} */ row) => /** @type {Entry['path']} */ ([row.database_name, row.schema_name, row.name]);
-  const running = new Map(refreshes.map((row) => [JSON.stringify(pathOf(row)), row]));
+  const [listed, refreshes] = await query('SELECT * FROM TABLE(INFORMATION_SCHEMA.PIPELINE_GRAPH()); SHOW REFRESHES IN ACCOUNT', [], signal);
+  const running = new Map(refreshes.map((row) => [row.qualified_name, row])), known = new Set(listed.map((row) => row.qualified_name));
+  const pending = [...running.values()].filter((row) => !known.has(row.qualified_name) && row.refresh_trigger === 'CREATION').map(pendingFacts);
+  const rows = [...listed, ...pending];
   const differ = (/** @type {string} */ column) => rows.some((row) => row[column] !== rows[0][column]);
   const firstShown = differ('database_name') ? 0 : differ('schema_name') ? 1 : 2;
 
   /** @type {Pipeline} */
   const pipeline = new Map();
   for (const facts of rows) {
-    const id = String(facts.qualified_name), path = pathOf(facts);
+    const id = String(facts.qualified_name), path = /** @type {Entry['path']} */ ([facts.database_name, facts.schema_name, facts.name]);
     pipeline.set(id, {
       id, path, facts, label: path.slice(firstShown).join('.'), kind: String(facts.kind), inputs: [], readers: [],
       lag: numberOf(facts.lag_seconds), target: numberOf(facts.target_lag_seconds),
-      health: 'idle', status: '', refresh: running.get(JSON.stringify(path)),
+      health: 'idle', status: '', pending: pending.includes(facts), refresh: running.get(id),
     });
   }
   for (const entry of pipeline.values()) {
@@ -60,6 +62,11 @@ export async function readPipeline(signal) {
     if (entry.health === 'idle' && entry.facts.topic != null) entry.status = 'Running';
   }
   return pipeline;
+}
+
+/** Stands in for the row of a table that the catalog does not name yet. @param {Row} refresh @returns {Row} */
+function pendingFacts({ qualified_name, database_name, schema_name, name }) {
+  return { qualified_name, database_name, schema_name, name, kind: 'DYNAMIC TABLE', state: 'RUNNING' };
 }
 
 /** @param {string | null} text */
@@ -77,7 +84,7 @@ function borrowedTarget(entry) {
 function healthOf({ facts, lag, target, refresh }) {
   if (facts.state === 'SUSPENDED') return 'suspended';
   if (facts.state != null && facts.state !== 'RUNNING') return 'failing';
-  if (refresh && facts.updated_at == null) return 'building';
+  if (refresh && (facts.updated_at == null || refresh.refresh_trigger === 'CREATION')) return 'building';
   if (lag != null && target != null && lag > target) return 'late';
   if (refresh?.refresh_action === 'REINITIALIZE') return 'building';
   return target == null ? 'idle' : 'ok';

@@ -29,6 +29,7 @@ export async function run(sql, options, signal) {
   // The page's own address may hold a password, which fetch refuses.
   const response = await fetch(new URL('v1/sql', location.origin + location.pathname), {
     method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify({ sql, ...options }), signal,
+    referrerPolicy: 'same-origin', // or some browsers send Origin: null, which the server refuses
   }).catch((cause) => {
     throw new Error('The server does not answer.', { cause });
   });

@@ -45,21 +45,16 @@ export function objectPage(app, id, wanted) {
 
   function view() {
     const entry = app.pipeline().get(id);
-    if (entry?.kind !== opened?.kind) close();
+    if (entry?.kind !== opened?.kind || entry?.pending) close();
     if (!entry) return empty(`There is no ${id}.`, 'It may have been dropped or renamed. ', h('a', { href: link() }, 'Go to the pipeline'));
+    if (entry.pending) return [summary(entry), empty('It is being created.', 'Its details appear once the first build has finished.')];
     const tabs = TABS.filter((tab) => tab.kinds.includes(entry.kind)), current = tabs.find((tab) => tab.id === wanted) ?? tabs[0];
     if (!opened) {
       opened = { kind: entry.kind, tab: current.open(app, entry) };
       opened.tab.poll?.start();
     }
     return [
-      h('div', { class: 'heading' },
-        h('h1', {}, h('span', { class: 'note' }, `${entry.path[0]}.${entry.path[1]}.`), entry.path[2]),
-        entry.facts.state && badge(entry.health, entry.status), note(kindName(entry))),
-      entry.facts.comment && h('p', { class: 'note' }, entry.facts.comment),
-      entry.facts.state_message && callout(entry.health === 'ok' ? 'idle' : entry.health, entry.facts.state_message),
-      entry.kind !== 'VIEW' && facts(figures(entry)),
-      entry.refresh && lasting(entry.refresh) && h('div', { class: 'callout building' }, progress(entry.refresh)),
+      summary(entry),
       h('nav', { class: 'tabs', 'aria-label': 'Details' },
         tabs.map((tab) => h('a', { href: link('object', id, tab.id), 'aria-current': tab === current && 'page' }, tab.name)),
         fedByKafka(entry) && [h('a', { href: link('snapshots', id) }, 'Snapshots ›'), h('a', { href: link('rejected', id) }, 'Rejected records ›')]),
@@ -68,6 +63,18 @@ export function objectPage(app, id, wanted) {
   }
 
   return { view, poll: { start() {}, stop: close } };
+}
+
+/** @param {Entry} entry */
+function summary(entry) {
+  return h('div', { class: 'stack' },
+    h('div', { class: 'heading' },
+      h('h1', {}, h('span', { class: 'note' }, `${entry.path[0]}.${entry.path[1]}.`), entry.path[2]),
+      entry.facts.state && badge(entry.health, entry.status), note(kindName(entry))),
+    entry.facts.comment && h('p', { class: 'note' }, entry.facts.comment),
+    entry.facts.state_message && callout(entry.health === 'ok' ? 'idle' : entry.health, entry.facts.state_message),
+    entry.kind !== 'VIEW' && !entry.pending && facts(figures(entry)),
+    entry.refresh && lasting(entry.refresh) && h('div', { class: 'callout building' }, progress(entry.refresh)));
 }
 
 /** Returns the figures that apply to an entry's kind. @param {Entry} entry */

@@ -50,8 +50,8 @@ export function partitionsTab(app, { path, facts: { clustering_key: clustering }
 /** Returns the first column that the clustering key names, or else the first of the key. @param {Row[]} columns @param {string} clustering */
 function leadingColumn(columns, clustering) {
   const words = [...clustering.matchAll(/'(?:[^'\\]|\\.)*'|"(?:[^"]|"")*"|[\p{L}\p{N}_$]+\(?/gu)].map(([word]) => word);
-  const named = words.flatMap((word) => columns.find((c) => word.toUpperCase() === c.name || word === quote(String(c.name))) ?? []);
-  return named[0] ?? columns.find((c) => c['primary key'] === 'Y' || c['unique key'] === 'Y') ?? columns[0];
+  const named = words.map((word) => columns.find((c) => word.toUpperCase() === c.name || word === quote(String(c.name))));
+  return named.find(Boolean) ?? columns.find((c) => c['primary key'] === 'Y' || c['unique key'] === 'Y') ?? columns[0];
 }
 
 /** @param {import('./overlap.js').Range[]} ranges @param {string[]} values @param {number} lanes */
