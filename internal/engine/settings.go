@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -221,11 +222,16 @@ func (s *Session) assign(values *map[string]string, known *setting, given string
 	return nil
 }
 
+// pathEntry matches up to a comma that is not in double quotes.
+var pathEntry = regexp.MustCompile(`(?:"[^"]*"|[^,])+`)
+
 // followPath enters the first schema of a search path that exists, named exactly or in lower case.
 func (s *Session) followPath(path string) error {
 	view := s.engine.catalog.View()
-	for name := range strings.SplitSeq(path, ",") {
-		name = strings.Trim(strings.TrimSpace(name), `"`)
+	for _, name := range pathEntry.FindAllString(path, -1) {
+		if name = strings.TrimSpace(name); len(name) > 1 && name[0] == '"' && name[len(name)-1] == '"' {
+			name = strings.ReplaceAll(name[1:len(name)-1], `""`, `"`)
+		}
 		database := s.scope[0]
 		if schema := cmp.Or(view.At(catalog.Path{database, name}), view.At(catalog.Path{database, strings.ToUpper(name)})); schema != nil {
 			s.enter(schema)
