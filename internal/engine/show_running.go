@@ -45,7 +45,7 @@ func offsetList(offsets []int64) []byte {
 // showRefreshes lists the unfinished refreshes of the tables within a scope whose names match.
 func (c *call) showRefreshes(scope catalog.Path, matches func(name string) bool) *listing {
 	l := newListing(`name database_name schema_name state refresh_action refresh_trigger reinit_reason data_timestamp:time
-		elapsed_seconds:float rows_read:int rows_to_read:int percent_read:int rows_written:int`)
+		elapsed_seconds:float rows_read:int rows_to_read:int percent_read:int rows_written:int qualified_name`)
 	for _, a := range c.refreshes.Activities() {
 		name, err := sql.ParseName(a.Table)
 		if path := catalog.Path(name.Parts); err == nil && scope.Contains(path) && matches(path.Name()) {
@@ -54,7 +54,7 @@ func (c *call) showRefreshes(scope catalog.Path, matches func(name string) bool)
 				percent = min(100, 100*a.Read/a.Expected)
 			}
 			l.add(path.Name(), path[0], path[1], choose(a.Action == "", "QUEUED", refresh.StateExecuting), orNull(a.Action), a.Trigger,
-				orNull(a.Reason), a.DataTimestamp, a.Elapsed, a.Read, a.Expected, percent, a.Written)
+				orNull(a.Reason), a.DataTimestamp, a.Elapsed, a.Read, a.Expected, percent, a.Written, path)
 		}
 	}
 	return l
