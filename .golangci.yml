@@ -44,6 +44,10 @@ linters:
           files: ["**/internal/kafka/*.go", "!$test"]
           list-mode: lax
           deny: *module
+        console:
+          files: ["**/internal/console/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
         credential:
           files: ["**/internal/credential/*.go", "!$test"]
           list-mode: lax
@@ -172,7 +176,7 @@ linters:
           allow: [freshet/internal/auth,
             freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr,
             freshet/internal/engine, freshet/internal/pgcatalog, freshet/internal/arrowio,
-            freshet/internal/transfer]
+            freshet/internal/transfer, freshet/internal/console]
         service:
           files: ["**/internal/service/*.go", "!$test"]
           list-mode: lax
