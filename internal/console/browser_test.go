@@ -15,6 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/internal/auth"
 	"freshet/internal/service"
 )
 
@@ -63,13 +64,16 @@ const watch = `(() => {
 	window.$ = s => document.querySelector(s); window.$$ = s => [...document.querySelectorAll(s)];
 })()`
 
-func newVisit(browser context.Context, t *testing.T) *visit {
-	v := &visit{t: t, options: service.Options{DataDir: t.TempDir()}}
+// newVisit signs in to the console as a user with a role.
+func newVisit(browser context.Context, t *testing.T, role auth.Role) *visit {
+	users, err := auth.NewUsers([]auth.User{{Name: "tester", Role: auth.Admin, Password: "one"}, {Name: "visitor", Role: role, Password: "two"}})
+	check(t, err)
+	v := &visit{t: t, options: service.Options{DataDir: t.TempDir(), Access: auth.Policy{Users: users}}}
 	v.serve()
 	tab, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
 	v.tab = tab
-	v.do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate("http://"+v.service.HTTPAddr()))
+	v.do(chromedp.EmulateViewport(1280, 800), chromedp.Navigate("http://visitor:two@"+v.service.HTTPAddr()))
 	v.text(watch)
 	t.Cleanup(func() {
 		if faults := v.text(`faults.join('\n')`); faults != "" {
@@ -89,7 +93,7 @@ func (v *visit) serve() {
 
 func (v *visit) sql(script string) {
 	v.t.Helper()
-	conn, err := pgconn.Connect(v.t.Context(), "postgres://tester@"+v.service.SQLAddr())
+	conn, err := pgconn.Connect(v.t.Context(), "postgres://tester:one@"+v.service.SQLAddr())
 	check(v.t, err)
 	defer conn.Close(v.t.Context())
 	_, err = conn.Exec(v.t.Context(), script).ReadAll()

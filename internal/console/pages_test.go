@@ -9,16 +9,25 @@ import (
 	"github.com/chromedp/chromedp/kb"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/internal/auth"
 	"freshet/internal/sql"
 )
 
 func TestInABrowser(t *testing.T) {
 	browser := startBrowser(t)
-	for name, test := range map[string]func(*visit){
-		"hostile names": hostileNames, "200 tables": manyTables, "worksheet": worksheet,
-		"health": health, "overlap": overlap, "empty and away": emptyAndAway,
+	for _, c := range []struct {
+		name string
+		role auth.Role
+		test func(*visit)
+	}{
+		{"hostile names", auth.ReadOnly, hostileNames},
+		{"200 tables", auth.ReadOnly, manyTables},
+		{"overlap", auth.ReadOnly, overlap},
+		{"empty and away", auth.ReadOnly, emptyAndAway},
+		{"worksheet", auth.Admin, worksheet},
+		{"health", auth.Admin, health},
 	} {
-		t.Run(name, func(t *testing.T) { test(newVisit(browser, t)) })
+		t.Run(c.name, func(t *testing.T) { c.test(newVisit(browser, t, c.role)) })
 	}
 }
 
