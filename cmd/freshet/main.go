@@ -12,6 +12,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"freshet/internal/client"
 	"freshet/internal/config"
@@ -53,11 +54,15 @@ func serverFlag(cmd *cobra.Command) *string {
 	return cmd.Flags().String("server", cmp.Or(os.Getenv("FRESHET_SERVER"), config.DefaultSQLAddr), "the server's SQL address, as `HOST:PORT`")
 }
 
-// connect opens a session whose notices go to standard error.
+// connect opens a session whose notices go to standard error. From then on, what the
+// command prints to a terminal has its control characters escaped.
 func connect(cmd *cobra.Command, server string) (*client.Conn, error) {
 	login, err := readLogin(cmd)
 	if err != nil {
 		return nil, err
+	}
+	if out, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(out.Fd())) {
+		cmd.SetOut(client.Screen(out))
 	}
 	return login.Connect(cmd.Context(), server, func(notice string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", notice) })
 }

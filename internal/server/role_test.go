@@ -1,8 +1,11 @@
 package server
 
 import (
+	"errors"
 	"strings"
 	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
 
 	"freshet/internal/auth"
 	"freshet/internal/engine"
@@ -33,9 +36,10 @@ func TestAReaderCannotChangeAnythingByAnyRoute(t *testing.T) {
 			"EXECUTE IMMEDIATE $$" + change + "$$", "BEGIN IF (TRUE) THEN " + change + "; END IF; END",
 			"SET text = $$" + change + "$$; EXECUTE IMMEDIATE $text", "DECLARE r RESULTSET; BEGIN r := (EXECUTE IMMEDIATE $$" + change + "$$); END",
 		} {
-			t.Log(script)
 			_, err := reader.Exec(t.Context(), script)
-			expectCode(t, err, forbidden)
+			if refusal, ok := errors.AsType[*pgconn.PgError](err); !ok || refusal.Code != forbidden {
+				t.Fatalf("%s: got %v", script, err)
+			}
 			lastRows(t, reader, "ROLLBACK")
 		}
 		expectCode(t, reader.PgConn().ExecParams(t.Context(), change, nil, nil, nil, nil).Read().Err, forbidden)
@@ -45,11 +49,11 @@ func TestAReaderCannotChangeAnythingByAnyRoute(t *testing.T) {
 	}
 	_, err := reader.Exec(t.Context(), "SET name = 'orders'; DELETE FROM IDENTIFIER($name)")
 	expectCode(t, err, forbidden)
-	for _, script := range []string{"SET session_authorization = 'tester'", "SET is_superuser = on"} {
-		_, err = reader.Exec(t.Context(), script)
-		expectCode(t, err, "22023")
+	for _, script := range []string{"SET session_authorization TO 'tester'", "SET is_superuser TO on", "SET ROLE admin", "RESET ALL", "DISCARD ALL"} {
+		_, _ = reader.Exec(t.Context(), script) // accepted or not, it must gain nothing
+		_, err = reader.Exec(t.Context(), "DELETE FROM orders")
+		expectCode(t, err, forbidden)
 	}
-	lastRows(t, reader, "DISCARD ALL")
 	for _, request := range []transfer.Request{{Describe: "orders"}, {Load: &transfer.Load{}}, {Apply: &transfer.Apply{}}, {Discover: &transfer.Discover{}}} {
 		query, err := request.Query()
 		check(t, err)
