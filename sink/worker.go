@@ -240,7 +240,7 @@ func (w *worker) publish(ctx context.Context) error {
 		return err
 	}
 	rows := difference(w.manager.Memory, from, to, w.columns)
-	sorted := changelog.Sort(w.manager.Memory, w.schema, changelog.Ascending(w.key...), rows)
+	sorted := changelog.Sort(w.manager.Memory, w.schema, changelog.Ascending(w.key...), rows.Until(ctx))
 	if err := newPublication(w).run(ctx, sorted); err != nil {
 		w.giveUp(ctx)
 		return err

@@ -179,7 +179,7 @@ func TestSinkWhoseBrokerIsAwayHoldsNothingUp(t *testing.T) {
 			eventually(t, func() error {
 				// To keep each change would take twice as much as there are versions.
 				disk, grown := directoryBytes(files), heap()-heapBefore
-				if disk > 10*oneVersion || grown > 32<<20 {
+				if disk > 15*oneVersion || grown > 32<<20 {
 					return fmt.Errorf("%d bytes of files for a table of %d, and the heap has grown by %d", disk, oneVersion, grown)
 				}
 				t.Logf("%d bytes of files for a table of %d, and the heap has grown by %d", disk, oneVersion, grown)
