@@ -29,9 +29,10 @@ func TestTransactionOpenAtACrashIsAbortedForGood(t *testing.T) {
 	b := start(t, dir)
 	_, err := b.Cluster().EnsureTopic(t.Context(), TopicSpec{Name: "t"})
 	check(t, err)
-	survivor := connect(t, b, kgo.TransactionalID("same"), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
+	survivor := connect(t, b, kgo.TransactionalID("survivor"), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
 	check(t, survivor.BeginTransaction())
 	send(t, survivor, "lost")
+	begin(t, b, "same", "lost too")
 	check(t, os.CopyFS(left, os.DirFS(dir)))
 	b.Close()
 
