@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"net/http"
+	"unicode/utf16"
 
 	"github.com/apache/arrow-go/v18/arrow"
 	"github.com/apache/arrow-go/v18/arrow/ipc"
@@ -92,6 +93,19 @@ func (f failure) appendJSON(dst []byte) []byte {
 		dst = fmt.Appendf(dst, `,"line":%d,"column":%d`, f.pos.Line, f.pos.Column)
 	}
 	return append(dst, '}')
+}
+
+// asciiJSON escapes what a header cannot carry: a client refuses DEL, and may read other bytes as Latin-1.
+func asciiJSON(text []byte) string {
+	var ascii []byte
+	for _, unit := range utf16.Encode([]rune(string(text))) {
+		if unit <= '~' {
+			ascii = append(ascii, byte(unit))
+		} else {
+			ascii = fmt.Appendf(ascii, `\u%04x`, unit)
+		}
+	}
+	return string(ascii)
 }
 
 func appendString(dst []byte, text string) []byte {

@@ -139,7 +139,7 @@ func (h *HTTP) serveSQL(w http.ResponseWriter, r *http.Request) {
 	out.finish(&f)
 	_ = body.flush()
 	w.Header().Set(sqlstateHeader, f.code)
-	w.Header().Set(errorTrailer, string(f.appendJSON(nil)))
+	w.Header().Set(errorTrailer, asciiJSON(f.appendJSON(nil)))
 }
 
 func readRequest(w http.ResponseWriter, r *http.Request) (request sqlRequest, err error) {

@@ -125,7 +125,7 @@ func TestAwkwardValuesStayTextInHeadersAndFailedLogins(t *testing.T) {
 		response, _ := fetch(t, request)
 		return response
 	}
-	for _, name := range awkwardNames[:3] {
+	for _, name := range append(awkwardNames, "\x7f") {
 		if status := post(name+"\xff", "SELECT 1").StatusCode; status != http.StatusUnauthorized {
 			t.Errorf("%q got %d", name, status)
 		}
