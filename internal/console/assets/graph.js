@@ -61,7 +61,8 @@ export function graph(render) {
       title: `${id}\n${kindName(entry)}: ${entry.status}\nLag ${seconds(lag)}, target ${seconds(target)}`,
       onfocus: () => point((stop = id)), onblur: () => point(''), onmouseenter: () => point(id), onmouseleave: () => point(''),
     },
-    h('span', { class: 'line' }, h('strong', {}, entry.path[2]), health !== 'idle' && mark(health)),
+    h('span', { class: 'line' },
+      h('span', { class: 'title' }, h('span', {}, entry.label.slice(0, -entry.path[2].length)), h('strong', {}, entry.path[2])), health !== 'idle' && mark(health)),
     h('span', { class: 'line' }, h('span', { class: 'what' }, health === 'ok' || health === 'idle' ? kindName(entry) : entry.status), h('span', {}, figure)),
     percent != null ? meter(Number(percent) / 100, health) : target != null && meter((lag ?? 0) / target, health));
   }
