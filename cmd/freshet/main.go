@@ -33,7 +33,7 @@ func main() {
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see %s --help", err, cmd.CommandPath())
 	})
-	root.AddCommand(demoCommand(), serveCommand(), sqlCommand(), applyCommand(), loadCommand(), discoverCommand(), hashPasswordCommand())
+	root.AddCommand(demoCommand(), serveCommand(), sqlCommand(), applyCommand(), loadCommand(), discoverCommand(), backupCommand(), restoreCommand(), hashPasswordCommand())
 	if err := root.Execute(); err != nil {
 		fmt.Fprintln(os.Stderr, client.Printable(err.Error()))
 		os.Exit(1)
@@ -99,7 +99,7 @@ as the key data_dir in the --config file. Flags beat variables, which beat the f
 		running, err := service.StartContext(ctx, service.Options{
 			DataDir: settings.DataDir, Brokers: settings.Brokers, Kafka: settings.Kafka, Registry: settings.Registry,
 			KafkaListen: settings.KafkaListen, SQLListen: settings.SQLListen, HTTPListen: settings.HTTPListen,
-			MemoryBytes: settings.Memory, Pipeline: settings.Pipeline, Pprof: settings.Pprof, Logger: logger,
+			MemoryBytes: settings.Memory, MinFreeBytes: settings.MinFreeDisk, Pipeline: settings.Pipeline, Pprof: settings.Pprof, Logger: logger,
 			Access: settings.Access, ExposeKafka: settings.ExposeKafka,
 		})
 		if err != nil {

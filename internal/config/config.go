@@ -39,6 +39,7 @@ type Settings struct {
 	Access      auth.Policy
 	ExposeKafka bool
 	Memory      int64 // bytes
+	MinFreeDisk int64 // bytes; 0 for the default, negative for none
 	Pipeline    string
 	Pprof       bool
 
@@ -64,6 +65,7 @@ func Declare(set *pflag.FlagSet) *Settings {
 	f.Func("http-hosts", "other `NAME,...` than localhost by which HTTP clients call this server", s.setHosts)
 	f.BoolVar(&s.ExposeKafka, "expose-kafka-without-auth", false, "let --kafka-listen go beyond loopback, though whoever reaches it can read, write and delete every topic")
 	f.Var((*size)(&s.Memory), "memory", "memory budget, such as 512MiB")
+	f.Func("min-free-disk", "pause ingest while the disk has less than this `size` free; 0 for never (default 1GiB, or a tenth of a smaller disk)", s.setMinFreeDisk)
 	f.StringVar(&s.Pipeline, "pipeline", "", "`path` of a SQL file, or a directory of them, to apply at start")
 	f.BoolVar(&s.Pprof, "pprof", false, "serve Go's profiles under /debug/pprof/")
 	f.Func("log-level", "lowest `level` to log: debug, info, warn or error (default info)", s.setLogLevel)

@@ -15,6 +15,9 @@ const (
 	mostMemory  = 1 << 50
 )
 
+// leastFreeDisk bounds --min-free-disk, to catch a forgotten unit.
+const leastFreeDisk = 1 << 20
+
 // address is a flag that holds a place to listen.
 type address string
 
@@ -30,10 +33,7 @@ func (a *address) Set(text string) error {
 func (a *address) String() string { return string(*a) }
 func (*address) Type() string     { return "HOST:PORT" }
 
-// size is a flag that holds a memory budget in bytes.
-type size int64
-
-func (s *size) Set(text string) error {
+func parseSize(text string) (bytes float64, err error) {
 	digits := strings.TrimRightFunc(text, unicode.IsLetter)
 	number, err := strconv.ParseFloat(strings.TrimSpace(digits), 64)
 	unit, known := map[string]float64{
@@ -41,9 +41,34 @@ func (s *size) Set(text string) error {
 		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "tib": 1 << 40,
 	}[strings.ToLower(text[len(digits):])]
 	if err != nil || !known {
-		return errors.New("use a size such as 512MiB or 2GiB")
+		return 0, errors.New("use a size such as 512MiB or 2GiB")
 	}
-	if number *= unit; number < leastMemory || number > mostMemory {
+	return number * unit, nil
+}
+
+func (s *Settings) setMinFreeDisk(text string) error {
+	switch number, err := parseSize(text); {
+	case err != nil:
+		return err
+	case number == 0:
+		s.MinFreeDisk = -1
+	case number < leastFreeDisk || number > mostMemory:
+		return fmt.Errorf("use 0, or a size from %dMiB to %dTiB", leastFreeDisk>>20, mostMemory>>40)
+	default:
+		s.MinFreeDisk = int64(number)
+	}
+	return nil
+}
+
+// size is a flag that holds a memory budget in bytes.
+type size int64
+
+func (s *size) Set(text string) error {
+	number, err := parseSize(text)
+	if err != nil {
+		return err
+	}
+	if number < leastMemory || number > mostMemory {
 		return fmt.Errorf("use a size from %dMiB to %dTiB", leastMemory>>20, mostMemory>>40)
 	}
 	*s = size(number)

@@ -51,14 +51,16 @@ const (
 
 // Options is what an engine works with.
 type Options struct {
-	Dir         string
-	Cluster     kafka.Cluster
-	Registry    *registry.Client      // nil for no schema registry
-	MemoryBytes int64                 // 0 for 2 GiB
-	FS          vfs.FS                // holds all but spill files; nil is the disk
-	Thresholds  state.Thresholds      // zero for the defaults
-	Registerer  prometheus.Registerer // nil for no metrics
-	Logger      *slog.Logger          // nil for no logging
+	Dir          string
+	Cluster      kafka.Cluster
+	Broker       *kafka.Broker         // the embedded one, whose topics are backed up; nil for none
+	Registry     *registry.Client      // nil for no schema registry
+	MemoryBytes  int64                 // 0 for 2 GiB
+	FS           vfs.FS                // holds all but spill files; nil is the disk
+	MinFreeBytes int64                 // on the disk, below which ingest pauses; 0 for the default, negative for none
+	Thresholds   state.Thresholds      // zero for the defaults
+	Registerer   prometheus.Registerer // nil for no metrics
+	Logger       *slog.Logger          // nil for no logging
 }
 
 // Engine is one Freshet database server, without its network. It is safe for
@@ -66,6 +68,7 @@ type Options struct {
 type Engine struct {
 	log        *slog.Logger
 	cluster    kafka.Cluster
+	broker     *kafka.Broker
 	registry   *registry.Client
 	memory     *changelog.Memory
 	state      *state.Store
@@ -95,7 +98,7 @@ func Open(o Options) (*Engine, error) {
 	e := &Engine{
 		log:     cmp.Or(o.Logger, slog.New(slog.DiscardHandler)),
 		memory:  changelog.NewMemory(budget/100*workingPercent, spill),
-		cluster: o.Cluster, registry: o.Registry,
+		cluster: o.Cluster, broker: o.Broker, registry: o.Registry,
 		stored: map[uint64]*table.Table{}, demands: map[uint64]func(){},
 	}
 	err := state.StampFormat(cmp.Or(o.FS, vfs.Default), o.Dir)
@@ -103,7 +106,7 @@ func Open(o Options) (*Engine, error) {
 		return nil, err
 	}
 	e.state, err = state.Open(filepath.Join(o.Dir, "state"), state.Options{
-		FS: o.FS, CacheBytes: budget / 100 * cachePercent, Thresholds: o.Thresholds, Logger: e.log,
+		FS: o.FS, CacheBytes: budget / 100 * cachePercent, Thresholds: o.Thresholds, MinFreeBytes: o.MinFreeBytes, Logger: e.log,
 	})
 	if err != nil {
 		return nil, err
@@ -114,6 +117,7 @@ func Open(o Options) (*Engine, error) {
 	if err != nil {
 		return nil, errors.Join(err, e.state.Close())
 	}
+	e.memory.GuardSpills(e.state.CheckReserve)
 	e.sources = ingest.New(ingest.Config{
 		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registry: o.Registry, Registerer: o.Registerer, Logger: e.log,
 	})
@@ -124,6 +128,7 @@ func Open(o Options) (*Engine, error) {
 			return status.Lag
 		},
 	})
+	e.tables.OnDamage(e.refreshes.Mend)
 	e.sinks = sink.NewManager(sink.Options{
 		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registry: o.Registry, Registerer: o.Registerer, Logger: e.log,
 		Kept: e.keeps, CatchUp: e.catchUpFor,
@@ -132,7 +137,7 @@ func Open(o Options) (*Engine, error) {
 		return nil, errors.Join(err, e.Close())
 	}
 	if o.Registerer != nil {
-		o.Registerer.MustRegister(newCollector(e))
+		o.Registerer.MustRegister(newCollector(e), newDiskCollector(e.state))
 	}
 	return e, nil
 }

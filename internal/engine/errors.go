@@ -6,10 +6,12 @@ import (
 	"fmt"
 	"strings"
 
+	"freshet/changelog"
 	"freshet/internal/catalog"
 	"freshet/internal/scripting"
 	"freshet/internal/sql"
 	"freshet/operators"
+	"freshet/state"
 )
 
 // The SQLSTATEs that statements fail with.
@@ -38,11 +40,13 @@ const (
 	codeDuplicateTable  = "42P07"
 	codeCycle           = "42P17"
 	codeReservedName    = "42939"
+	codeDiskFull        = "53100"
 	codeNotReady        = "55000"
 	codeLockTimeout     = "55P03"
 	codeCanceled        = "57014"
 	codeSystem          = "58000"
 	codeInternal        = "XX000"
+	codeDamaged         = "XX001"
 )
 
 // Error gives an error a Postgres SQLSTATE.
@@ -65,6 +69,15 @@ func Code(err error) string {
 	}
 	if _, ok := errors.AsType[*operators.ExpressionError](err); ok {
 		return codeData
+	}
+	if _, ok := errors.AsType[*changelog.PanicError](err); ok {
+		return codeInternal
+	}
+	if errors.Is(err, changelog.ErrDamaged) {
+		return codeDamaged
+	}
+	if errors.Is(err, state.ErrLowDisk) {
+		return codeDiskFull
 	}
 	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
 		return codeCanceled

@@ -103,6 +103,9 @@ func (l *loading) load(rows changelog.Stream) error {
 	if l.session.transaction != nil {
 		return errorAt(sql.Pos{}, codeActive, "a load commits by itself, so it cannot run inside a transaction")
 	}
+	if err := l.checkFloor(sql.Pos{}); err != nil {
+		return err
+	}
 	if err := l.findTable(); err != nil {
 		return err
 	}

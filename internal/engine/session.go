@@ -2,8 +2,6 @@ package engine
 
 import (
 	"context"
-	"fmt"
-	"runtime/debug"
 	"strings"
 	"time"
 
@@ -105,8 +103,11 @@ func (s *Session) Describe(statement sql.Statement, parameters []Parameter) (col
 }
 
 // runForAnyRole does work that only reads, or that authorizes each statement that it runs.
-func (s *Session) runForAnyRole(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) (err error) {
-	defer s.engine.containPanic(&err)
+func (s *Session) runForAnyRole(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) error {
+	return changelog.Supervise(s.engine.log, func() error { return s.call(ctx, parameters, out, work) })
+}
+
+func (s *Session) call(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) (err error) {
 	defer s.engine.followClustering()
 	c := &call{Engine: s.engine, session: s, ctx: ctx, out: out, now: time.Now()}
 	c.catalog = catalog.SessionCatalog{Catalog: s.engine.catalog, Session: s.id}
@@ -120,14 +121,6 @@ func (s *Session) runForAnyRole(ctx context.Context, parameters []Parameter, out
 		return context.Cause(ctx)
 	}
 	return err
-}
-
-// containPanic, when deferred, turns a panic into an error.
-func (e *Engine) containPanic(err *error) {
-	if cause := recover(); cause != nil {
-		e.log.Error("a statement panicked", "panic", cause, "stack", string(debug.Stack()))
-		*err = &Error{Code: codeInternal, Err: fmt.Errorf("internal error: %v; the server's log has the details", cause)}
-	}
 }
 
 func (c *call) dispatch(statement sql.Statement) (tag string, err error) {

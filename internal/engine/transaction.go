@@ -96,6 +96,9 @@ func (c *call) execute(statement sql.Statement) (tag string, err error) {
 	t, outer := c.session.transaction, c.ctx
 	c.ctx = withClaimant(outer, claimant{transaction: t, timeout: c.session.timeout(lockTimeout)})
 	defer func() { c.ctx = outer }()
+	if err = c.admitData(statement); err != nil {
+		return "", err
+	}
 	if err = c.admit(t, statement); err != nil {
 		return "", err
 	}

@@ -32,6 +32,7 @@ type BrokerOptions struct {
 type Broker struct {
 	fake   *kfake.Cluster
 	addr   string
+	dir    string
 	logger *slog.Logger
 }
 
@@ -44,6 +45,9 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	if o.Dir != "" {
+		if err := verifyLogs(o.Dir); err != nil {
+			return nil, err
+		}
 		if err := repairLogs(o.Dir); err != nil {
 			return nil, fmt.Errorf("repair the embedded broker's logs: %w", err)
 		}
@@ -72,7 +76,7 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 		_ = listener.Close()
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
-	b := &Broker{fake: fake, addr: listener.local, logger: o.Logger}
+	b := &Broker{fake: fake, addr: listener.local, dir: o.Dir, logger: o.Logger}
 	fake.ControlKey(int16(kmsg.Metadata), b.createRequestedTopics)
 	return b, nil
 }

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"runtime/debug"
 	"slices"
 	"time"
 
+	"freshet/changelog"
 	"freshet/internal/table"
 	"freshet/operators"
 )
@@ -46,7 +46,7 @@ func (r *run) execute() error {
 	}
 	r.start()
 
-	err := r.refresh()
+	err := changelog.Supervise(r.m.options.Logger, r.refresh)
 	switch {
 	case err == nil:
 		if r.lastFailure != nil {
@@ -63,13 +63,7 @@ func (r *run) execute() error {
 	return err
 }
 
-func (r *run) refresh() (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("internal error: %v", cause)
-			r.m.options.Logger.Error("refresh panicked", "table", r.def.Name, "panic", cause, "stack", string(debug.Stack()))
-		}
-	}()
+func (r *run) refresh() error {
 	if err := r.awaitResume(); err != nil {
 		return err
 	}
@@ -116,10 +110,12 @@ func (r *run) hopeless() bool {
 // reinitialization. It does no I/O.
 func (r *run) choose() (action Action, reason string) {
 	switch changed := r.measure(); {
-	case !changed && !r.full && !r.owesRebuild():
+	case !changed && !r.full && !r.owesRebuild() && !r.def.Table.Damaged():
 		return ActionNoData, ""
 	case r.def.Mode == ModeFull:
 		return ActionFull, ""
+	case r.def.Table.Damaged():
+		return ActionReinitialize, reasonDamaged
 	case r.node.progress.Inconsistent:
 		return ActionReinitialize, reasonInconsistent
 	case r.deltas == nil && r.node.progress.Version == 0:
@@ -151,6 +147,8 @@ func (r *run) incrementalOrRebuild() error {
 		return r.rebuild(errNoState.Error())
 	case errors.Is(err, errAbandoned):
 		return r.rebuild(fmt.Sprintf("%v after %v", errAbandoned, time.Since(r.started).Round(time.Millisecond)))
+	case errors.Is(err, changelog.ErrDamaged):
+		return r.rebuild(reasonDamagedRead)
 	case errors.Is(err, operators.ErrInconsistent):
 		r.fail(err)
 		r.recorded, r.lastFailure = false, err

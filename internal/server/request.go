@@ -37,6 +37,8 @@ func (c *connection) answer(ctx context.Context, request *transfer.Request) (err
 	case request.Load != nil:
 		rows := transfer.Batches(&copyReader{connection: c}, request.Load.Target.Schema())
 		answer, err = c.session.Load(ctx, *request.Load, rows, &result{connection: c, ctx: ctx})
+	case request.Backup:
+		answer, err = c.sendBackup(ctx)
 	case request.Apply != nil:
 		answer = c.session.Apply(ctx, *request.Apply)
 	case request.Discover != nil:

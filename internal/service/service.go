@@ -20,6 +20,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"freshet/internal/auth"
+	"freshet/internal/backup"
 	"freshet/internal/engine"
 	"freshet/internal/kafka"
 	"freshet/internal/registry"
@@ -31,24 +32,26 @@ const anyLoopbackPort = "127.0.0.1:0"
 // Options says where a service keeps its data and what it listens on. A listen
 // address with port 0 gets a free port, and an empty one a free loopback port.
 type Options struct {
-	DataDir     string
-	Brokers     []string         // none: start the embedded broker on KafkaListen
-	Kafka       kafka.Access     // of the embedded broker, only the ids apply
-	Registry    registry.Options // no URLs: no schema registry
-	KafkaListen string
-	SQLListen   string
-	HTTPListen  string
-	Access      auth.Policy  // without users, SQL and HTTP must stay on loopback
-	ExposeKafka bool         // let the embedded broker, which has no passwords, leave loopback
-	MemoryBytes int64        // 0 for the default
-	Pipeline    string       // a SQL file, or a directory of them, to apply at start
-	Pprof       bool         // serve Go's profiles under /debug/pprof/
-	Logger      *slog.Logger // nil for no logging
+	DataDir      string
+	Brokers      []string         // none: start the embedded broker on KafkaListen
+	Kafka        kafka.Access     // of the embedded broker, only the ids apply
+	Registry     registry.Options // no URLs: no schema registry
+	KafkaListen  string
+	SQLListen    string
+	HTTPListen   string
+	Access       auth.Policy  // without users, SQL and HTTP must stay on loopback
+	ExposeKafka  bool         // let the embedded broker, which has no passwords, leave loopback
+	MemoryBytes  int64        // 0 for the default
+	MinFreeBytes int64        // as in engine.Options
+	Pipeline     string       // a SQL file, or a directory of them, to apply at start
+	Pprof        bool         // serve Go's profiles under /debug/pprof/
+	Logger       *slog.Logger // nil for no logging
 }
 
 // Service is a running Freshet.
 type Service struct {
 	kafkaAddr, sqlAddr, httpAddr string
+	broker                       *kafka.Broker // nil unless it is embedded
 
 	mu    sync.Mutex
 	stops []func() error // one for each part that has started, in that order
@@ -107,7 +110,8 @@ func (s *Service) start(ctx context.Context, o Options) error {
 	}
 	s.onStop(func() error { schemas.Close(); return nil })
 	e, err := engine.Open(engine.Options{
-		Dir: o.DataDir, Cluster: cluster, Registry: schemas, MemoryBytes: o.MemoryBytes, Registerer: engineMetrics.registry, Logger: o.Logger,
+		Dir: o.DataDir, Cluster: cluster, Broker: s.broker, Registry: schemas, MemoryBytes: o.MemoryBytes, MinFreeBytes: o.MinFreeBytes,
+		Registerer: engineMetrics.registry, Logger: o.Logger,
 	})
 	if err != nil {
 		return err
@@ -128,7 +132,7 @@ func (s *Service) lock(dir string) error {
 	if dir == "" {
 		return errors.New("no data directory was given")
 	}
-	if err := engine.CheckFormat(dir); err != nil {
+	if err := cmp.Or(backup.CheckRestored(dir), engine.CheckFormat(dir)); err != nil {
 		return err
 	}
 	if err := os.MkdirAll(dir, 0o750); err != nil {
@@ -174,7 +178,7 @@ func (s *Service) connect(o Options) (kafka.Cluster, error) {
 		return kafka.Cluster{}, listenError(err, o.KafkaListen, "Kafka", "--kafka-listen")
 	}
 	s.onStop(func() error { broker.Close(); return nil })
-	s.kafkaAddr = broker.Addr()
+	s.broker, s.kafkaAddr = broker, broker.Addr()
 	cluster := broker.Cluster()
 	cluster.Access = o.Kafka
 	return cluster, nil

@@ -35,6 +35,7 @@ type Request struct {
 	Load     *Load     `json:"load,omitempty"`     // the answer is a Loaded
 	Discover *Discover `json:"discover,omitempty"` // the answer is SQL text
 	Apply    *Apply    `json:"apply,omitempty"`    // the answer is an Applied
+	Backup   bool      `json:"backup,omitempty"`   // the pieces of package backup as COPY data, and then its Manifest
 }
 
 // Target is a table that rows can be loaded into.

@@ -1,0 +1,77 @@
+package backup
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"freshet/state"
+)
+
+// restoringFile is in a data directory from before a restore writes anything until all
+// is durable. Only one restore can create it, and no server starts while it is there.
+const restoringFile = "RESTORING"
+
+// CheckRestored fails if a restore into a data directory has begun and not finished.
+func CheckRestored(dataDir string) error {
+	if _, err := os.Stat(filepath.Join(dataDir, restoringFile)); err == nil {
+		return fmt.Errorf("a restore into %s is running or was cut short; wait for it, or empty the directory and restore again", dataDir)
+	}
+	return nil
+}
+
+// Restore verifies the backup in dir, and makes a data directory of it. That must be
+// empty or absent, and is so again if Restore fails.
+func Restore(ctx context.Context, dir, dataDir string) (m Manifest, err error) {
+	if err := CheckRestored(dataDir); err != nil {
+		return m, err
+	}
+	if _, err := vacant(dataDir); err != nil {
+		return m, err
+	}
+	if m, err = Verify(ctx, dir); err != nil {
+		return m, err
+	}
+	out := &tree{dir: filepath.Clean(dataDir)}
+	if err = errors.Join(out.create(restoringFile), out.sync()); err == nil {
+		_, err = vacant(dataDir, restoringFile) // a server may have started there meanwhile
+	}
+	if err != nil {
+		return m, errors.Join(err, out.remove())
+	}
+	if err := m.unpack(ctx, dir, out); err != nil {
+		return m, errors.Join(err, os.RemoveAll(filepath.Join(dataDir, "state")), os.RemoveAll(filepath.Join(dataDir, state.FormatFile)), out.remove())
+	}
+	if err := os.Remove(filepath.Join(dataDir, restoringFile)); err != nil {
+		return m, err
+	}
+	return m, syncDir(dataDir)
+}
+
+func (m Manifest) unpack(ctx context.Context, dir string, out *tree) error {
+	for _, f := range m.Files[1:] {
+		err := f.read(ctx, dir, func(contents io.Reader) error {
+			if err := out.create(f.Name); err != nil {
+				return err
+			}
+			_, err := io.Copy(out.file, contents)
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if err := errors.Join(out.sync(), state.StampFormat(vfs.Default, out.dir)); err != nil {
+		return err
+	}
+	store, err := state.Open(filepath.Join(out.dir, "state"), state.Options{CacheBytes: 64 << 20})
+	if err != nil {
+		return err
+	}
+	return errors.Join(m.Files[0].read(ctx, dir, store.Import), store.Close())
+}

@@ -1,0 +1,68 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"path"
+	"time"
+
+	"freshet/internal/backup"
+	"freshet/internal/kafka"
+	"freshet/internal/table"
+)
+
+// Backup sends the pieces of a backup of the present, and returns its manifest. Other
+// work goes on meanwhile, and nothing is written to the server's disk.
+func (s *Session) Backup(ctx context.Context, send func(piece []byte) error) (m backup.Manifest, err error) {
+	err = s.run(ctx, nil, nil, func(c *call) error {
+		m, err = c.backUp(send)
+		return err
+	})
+	return m, err
+}
+
+func (c *call) backUp(send func(piece []byte) error) (backup.Manifest, error) {
+	// The store is taken while the embedded broker stands still, so that the two agree.
+	var tables *table.Export
+	topics, err := c.broker.Freeze(c.ctx, func() (err error) {
+		tables, err = c.tables.Export()
+		return err
+	})
+	if tables != nil {
+		defer tables.Close()
+	}
+	defer topics.Close()
+	out := backup.NewSender(time.Now(), func(piece []byte) error {
+		if err := c.ctx.Err(); err != nil {
+			return err
+		}
+		return send(piece)
+	})
+	if err == nil {
+		err = sendFiles(out, tables, topics)
+	}
+	if err != nil {
+		return backup.Manifest{}, fmt.Errorf("back up: %w", err)
+	}
+	m := out.Manifest()
+	c.log.Info("backup sent", "user", c.session.user, "files", len(m.Files), "bytes", m.Bytes())
+	return m, nil
+}
+
+func sendFiles(out *backup.Sender, tables *table.Export, topics kafka.Frozen) error {
+	if err := out.Add(backup.Records, tables.Records.Write); err != nil {
+		return err
+	}
+	for _, file := range topics {
+		if err := out.Add(path.Join(backup.KafkaDir, file.Name), file.Write); err != nil {
+			return err
+		}
+	}
+	return tables.Files(func(name string, contents []byte) error {
+		return out.Add(path.Join(backup.TablesDir, name), func(w io.Writer) error {
+			_, err := w.Write(contents)
+			return err
+		})
+	})
+}

@@ -1,0 +1,76 @@
+package kafka
+
+import (
+	"bufio"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// verifyLogs checks each acknowledged batch in the broker's directory. kfake would
+// silently cut a log off at a damaged one, and then give its offsets to other records.
+func verifyLogs(dir string) error {
+	_, err := os.Stat(filepath.Join(dir, "session_state.json"))
+	crashed := err != nil
+	return filepath.WalkDir(filepath.Join(dir, "partitions"), func(path string, _ fs.DirEntry, err error) error {
+		if segment, isIndex := strings.CutSuffix(path, ".idx"); isIndex && err == nil {
+			err = verifySegment(segment, crashed)
+		}
+		if errors.Is(err, fs.ErrNotExist) { // it was just being created, or removed
+			return nil
+		}
+		return err
+	})
+}
+
+// verifySegment lets the last batch pass after a crash, which may have torn it.
+func verifySegment(segment string, crashed bool) error {
+	index, err := os.ReadFile(segment + ".idx")
+	if err != nil {
+		return err
+	}
+	if crashed {
+		index = index[:max(0, len(index)/indexEntryBytes-1)*indexEntryBytes]
+	}
+	file, err := os.Open(segment + ".dat")
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	log := bufio.NewReader(file)
+	var batch []byte
+	var next uint64
+	for ; len(index) >= indexEntryBytes; index = index[indexEntryBytes:] {
+		if index[1] != byte(checksum(index[2:indexEntryBytes])) {
+			return damagedLog(segment + ".idx")
+		}
+		header, err := log.Peek(batchHeaderBytes)
+		if err == nil {
+			size := batchLengthEnd + int(binary.BigEndian.Uint32(header[8:]))
+			if size < batchHeaderBytes || size > 2*maxBatchBytes {
+				return damagedLog(file.Name())
+			}
+			batch = slices.Grow(batch[:0], size)[:size]
+			_, err = io.ReadFull(log, batch)
+		}
+		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+			return err
+		}
+		// The checksum leaves out the first offset.
+		if err != nil || checksum(batch[batchCRCEnd:]) != binary.BigEndian.Uint32(batch[batchCRCEnd-4:]) || binary.BigEndian.Uint64(batch) < next {
+			return damagedLog(file.Name())
+		}
+		next = binary.BigEndian.Uint64(batch) + 1
+	}
+	return nil
+}
+
+func damagedLog(name string) error {
+	return fmt.Errorf("%s is damaged; restore a backup, or move the directory %s away to start without that partition's records", name, filepath.Dir(name))
+}
