@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"runtime"
 	"slices"
-	"sync"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
@@ -157,7 +156,10 @@ func (p *publication) send(ctx context.Context, changes []change) error {
 			return err
 		}
 	}
-	records := p.encode(changes)
+	records, err := p.encode(changes)
+	if err != nil {
+		return err
+	}
 	defer p.producer.expectProgress()()
 	if p.Config.Format == Arrow {
 		return p.sendArrow(changes, records)
@@ -190,20 +192,14 @@ func (p *publication) hold(record outgoing) error {
 	return p.produce(previous)
 }
 
-func (p *publication) encode(changes []change) []kgo.Record {
+func (p *publication) encode(changes []change) ([]kgo.Record, error) {
 	records := make([]kgo.Record, len(changes))
 	pieces := max(1, min(runtime.GOMAXPROCS(0), len(changes)/pieceChanges))
-	piece := func(i int) {
+	return records, changelog.Parallel(pieces, func(i int) error {
 		from, to := i*len(changes)/pieces, (i+1)*len(changes)/pieces
 		p.encoder.encode(records[from:to], changes[from:to], p.stamp)
-	}
-	var others sync.WaitGroup
-	for i := 1; i < pieces; i++ {
-		others.Go(func() { piece(i) })
-	}
-	piece(0)
-	others.Wait()
-	return records
+		return nil
+	})
 }
 
 func (p *publication) produce(record outgoing) error {
@@ -220,7 +216,7 @@ func (p *publication) commit() error {
 		return nil
 	}
 	saved := make(chan error, 1)
-	go func() { saved <- p.save() }()
+	go func() { saved <- changelog.Contain(p.save) }()
 	err := p.producer.flush()
 	if saveErr := <-saved; saveErr != nil {
 		return saveErr

@@ -146,11 +146,11 @@ func (w *worker) keepPublishing(ctx context.Context) {
 func (w *worker) attempt(ctx context.Context) error {
 	w.progress.beginAttempt()
 	connected := w.producer != nil
-	err := w.catchUp(ctx)
+	err := w.try(ctx)
 	if err != nil && connected && w.producer == nil && ctx.Err() == nil {
 		// A producer can go stale while it idles, which is no reason to fail.
 		w.logger.Info("sink is reconnecting", "error", err)
-		err = w.catchUp(ctx)
+		err = w.try(ctx)
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
@@ -195,6 +195,21 @@ func (w *worker) idle(ctx context.Context) {
 }
 
 // catchUp finishes a change that was cut short, then publishes the newest.
+// try is catchUp, with a panic or damage as a failure that the next attempt starts afresh from.
+func (w *worker) try(ctx context.Context) error {
+	err := changelog.Supervise(w.logger, func() error { return w.catchUp(ctx) })
+	if _, panicked := errors.AsType[*changelog.PanicError](err); panicked && w.producer != nil {
+		w.giveUp(ctx)
+	}
+	// The version that it last published may be lost, though the table has been rebuilt.
+	if errors.Is(err, changelog.ErrDamaged) && w.Config.Format.upserts() {
+		if w.point.Republish = true; w.producer != nil {
+			w.giveUp(ctx)
+		}
+	}
+	return err
+}
+
 func (w *worker) catchUp(ctx context.Context) error {
 	if w.producer == nil {
 		if err := w.connect(ctx); err != nil {
