@@ -133,6 +133,11 @@ linters:
           deny: *module
           allow: [freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators, freshet/internal/scan]
+        backup:
+          files: ["**/internal/backup/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/state]
         transfer:
           files: ["**/internal/transfer/*.go", "!$test"]
           list-mode: lax
@@ -162,7 +167,7 @@ linters:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/auth,
+          allow: [freshet/internal/backup, freshet/internal/auth,
             freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators, freshet/internal/scan,
             freshet/internal/kafka, freshet/internal/catalog, freshet/ingest, freshet/sink,
@@ -173,7 +178,7 @@ linters:
           files: ["**/internal/server/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/auth,
+          allow: [freshet/internal/backup, freshet/internal/auth,
             freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr,
             freshet/internal/engine, freshet/internal/pgcatalog, freshet/internal/arrowio,
             freshet/internal/transfer, freshet/internal/console]
@@ -181,14 +186,14 @@ linters:
           files: ["**/internal/service/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/auth,
+          allow: [freshet/internal/backup, freshet/internal/auth,
             freshet/internal/load, freshet/internal/transfer,
             freshet/internal/registry, freshet/internal/kafka, freshet/internal/engine, freshet/internal/server]
         client:
           files: ["**/internal/client/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/auth,
+          allow: [freshet/internal/backup, freshet/internal/auth,
             freshet/internal/types, freshet/internal/sql,
             freshet/changelog, freshet/internal/arrowio, freshet/internal/transfer]
         config:
@@ -206,6 +211,6 @@ linters:
           files: ["**/cmd/freshet/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/auth,
+          allow: [freshet/internal/backup, freshet/internal/auth,
             freshet/internal/registry, freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo,
             freshet/internal/credential, freshet/changelog, freshet/internal/load, freshet/internal/transfer]
