@@ -45,6 +45,9 @@ func (s *source) commitSteps(ctx context.Context, steps <-chan *step) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case st := <-steps:
+			if err := s.config.State.CheckFloor(); err != nil {
+				return err
+			}
 			if err := s.commit(ctx, st); err != nil {
 				return err
 			}
@@ -143,7 +146,7 @@ func write(ctx context.Context, t *table.Table, change func(*table.Write) error)
 	if err != nil {
 		return nil, err
 	}
-	if err := change(w); err != nil {
+	if err := changelog.Contain(func() error { return change(w) }); err != nil {
 		w.Abort()
 		return nil, fmt.Errorf("merge records into the table: %w", err)
 	}

@@ -96,7 +96,10 @@ func (c *consumer) run(ctx context.Context) {
 		if ctx.Err() != nil {
 			return
 		}
-		f := c.decode(polled)
+		var f fetch
+		if err := changelog.Contain(func() error { f = c.decode(polled); return nil }); err != nil {
+			f.err = err
+		}
 		select {
 		case <-ctx.Done():
 			return
@@ -139,17 +142,16 @@ func (c *consumer) decode(polled kgo.Fetches) fetch {
 		}
 	}
 	var next atomic.Int64
-	work := func(d *decoder) {
+	err := changelog.Parallel(min(total/minTaskRecords+1, len(c.decoders)), func(worker int) error {
+		d := c.decoders[worker]
 		for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
 			tasks[i].segments = d.decode(tasks[i].records, tasks[i].arrival)
 		}
+		return nil
+	})
+	if err != nil {
+		return fetch{err: err}
 	}
-	var others sync.WaitGroup
-	for _, d := range c.decoders[1:min(total/minTaskRecords+1, len(c.decoders))] {
-		others.Go(func() { work(d) })
-	}
-	work(c.decoders[0])
-	others.Wait()
 	for _, t := range tasks {
 		if last := t.segments[len(t.segments)-1]; last.failure != nil {
 			return fetch{err: fmt.Errorf("%s: %w", c.source.locate(last.partition, last.next), last.failure)}

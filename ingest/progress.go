@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"freshet/internal/kafka"
+	"freshet/state"
 )
 
 // progress is what a source shows to the rest of the engine. It is safe for
@@ -299,6 +300,8 @@ func (p *progress) status() Status {
 	switch {
 	case p.halted():
 		s.State, s.Error = Halted, p.failure.Error()
+	case errors.Is(p.failure, state.ErrLowDisk):
+		s.State, s.Error = Paused, p.failure.Error()
 	case p.unreachable != nil:
 		s.State, s.Error = Retrying, p.unreachable.Error()
 	case p.failure != nil:

@@ -12,7 +12,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 
+	"freshet/changelog"
 	"freshet/internal/table"
+	"freshet/state"
 )
 
 const (
@@ -133,16 +135,17 @@ func (s *source) stop() {
 // run starts sessions until the source stops or halts.
 func (s *source) run(ctx context.Context) {
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
+		s.awaitRoom(ctx)
 		began := time.Now()
-		err := s.session(ctx)
+		err := changelog.Supervise(s.log, func() error { return s.session(ctx) })
 		s.progress.discardPending()
 		if e, ok := errors.AsType[*evolution](err); ok {
-			err = s.evolve(ctx, e)
+			err = changelog.Supervise(s.log, func() error { return s.evolve(ctx, e) })
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		if errors.Is(err, errReread) {
+		if errors.Is(err, errReread) || errors.Is(err, state.ErrLowDisk) {
 			continue
 		}
 		s.progress.fail(err)
@@ -177,9 +180,10 @@ func (s *source) session(ctx context.Context) error {
 		return err
 	}
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return q.run(ctx) })
-	group.Go(func() error { return s.commitSteps(ctx, steps) })
-	group.Go(func() error { return s.keepSurveying(ctx) })
+	start := func(part func() error) { group.Go(func() error { return changelog.Contain(part) }) }
+	start(func() error { return q.run(ctx) })
+	start(func() error { return s.commitSteps(ctx, steps) })
+	start(func() error { return s.keepSurveying(ctx) })
 	return group.Wait()
 }
 

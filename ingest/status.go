@@ -10,13 +10,14 @@ import (
 const (
 	Running   = "RUNNING"
 	Retrying  = "RETRYING" // the broker or the disk is failing; it recovers by itself
+	Paused    = "PAUSED"   // the disk is low; it resumes by itself
 	Halted    = "HALTED"   // it cannot go on without losing records
 	Suspended = "SUSPENDED"
 )
 
 // Status says how far a table has read.
 type Status struct {
-	State string // Running, Retrying, Halted or Suspended
+	State string // Running, Retrying, Paused, Halted or Suspended
 	Error string // why it is not Running, or else a warning
 
 	// Offsets holds the next offset to read in each partition, and Ends where each was
@@ -69,14 +70,18 @@ type Snapshot struct {
 	Finished time.Time `json:"finished,omitzero"` // zero while it is open
 }
 
-// Status returns the status of a table, or false if it has no source. It does
-// no I/O.
+// Status returns the status of a table, or false if it has no source. It reads
+// no data and asks no broker.
 func (m *Manager) Status(id uint64) (Status, bool) {
 	s := m.source(id)
 	if s == nil {
 		return Status{}, false
 	}
-	return s.progress.status(), true
+	status := s.progress.status()
+	if err := m.config.State.CheckFloor(); err != nil && status.State == Running { // it has had nothing to commit
+		status.State, status.Error = Paused, err.Error()
+	}
+	return status, true
 }
 
 // Rejections visits a table's rejected records, by partition and offset.
