@@ -121,12 +121,10 @@ func (c *call) guarded(in operators.Input) operators.Input {
 	}
 }
 
-// guard contains the panics of an emit, which runs on other goroutines than the
-// statement's.
+// guard contains the panics of an emit, so that its caller closes what it has open.
 func (c *call) guard(emit changelog.Emit) changelog.Emit {
-	return func(b *changelog.Batch) (err error) {
-		defer c.containPanic(&err)
-		return emit(b)
+	return func(b *changelog.Batch) error {
+		return changelog.Contain(func() error { return emit(b) })
 	}
 }
 
