@@ -15,13 +15,15 @@ func Tokens(text string) iter.Seq2[int, string] {
 }
 
 // BackslashStrings reads a script by the SQL standard, where a backslash is an ordinary
-// character, and yields the start and end of each 'string' that holds one.
+// character, and yields the start and end of each 'string' that holds one. That includes
+// those of a script between the dollar quotes of EXECUTE IMMEDIATE.
 func BackslashStrings(text string) iter.Seq2[int, int] {
 	return func(yield func(start, end int) bool) {
 		if !strings.Contains(text, `\`) {
 			return
 		}
 		l := newLexer(text)
+		var previous token
 		for l.skipBlanks(); l.at.Offset < len(text); l.skipBlanks() {
 			start, end := l.at.Offset, l.at.Offset
 			for end < len(text) && text[end] == '\'' { // a doubled quote goes on with the string
@@ -29,9 +31,19 @@ func BackslashStrings(text string) iter.Seq2[int, int] {
 				end = len(text) - len(after)
 			}
 			if end == start {
-				l.next()
+				t := l.next()
+				if previous.is("IMMEDIATE") && t.kind == stringToken && text[start] == '$' {
+					body := start + len("$$")
+					for from, to := range BackslashStrings(t.text) {
+						if !yield(body+from, body+to) {
+							return
+						}
+					}
+				}
+				previous = t
 				continue
 			}
+			previous = token{}
 			if strings.Contains(text[start:end], `\`) && !yield(start, end) {
 				return
 			}

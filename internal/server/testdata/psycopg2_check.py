@@ -34,6 +34,8 @@ for options in [{}, {"sslmode": "disable"}, {"application_name": "etl"}, {"clien
     connection.autocommit = True
     for text in awkward:  # the first statement of a connection is quoted right, too
         same(rows(connection, "SELECT %s, %s", text, "next"), [(text, "next")])
+        if "$$" not in text:
+            same(rows(connection, "EXECUTE IMMEDIATE $$ BEGIN RETURN %s; END $$", text), [(text,)])
     connection.reset()
     same(rows(connection, "SELECT %s", "a\\b"), [("a\\b",)])
     connection.close()
