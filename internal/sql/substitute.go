@@ -197,6 +197,9 @@ func (p *parser) replaceByName() {
 	}
 	name, err := nameIn(value)
 	if err != nil {
+		if r.Kind == ParameterValue && value.Null {
+			err.Hint = "a query cannot be described before this parameter is bound; use a $variable"
+		}
 		p.fail(Errorf(word.Pos, "%s needs a name, not %s", word.text, abridge(value.bare())).WithHint(err.Hint))
 		return
 	}
