@@ -187,6 +187,7 @@ func CheckDefault(column sql.ColumnDef, o Options) error {
 
 // DefaultValue evaluates a column's default, and reports whether it is always the same.
 func DefaultValue(column sql.ColumnDef, o Options) (value *changelog.Vector, constant bool, err error) {
+	o.Parameters = nil // the default is kept as text, in which $1 would be each INSERT's own
 	b := newBinder(o)
 	e, err := b.defaultOf(column.Pos, &Relation{Columns: []types.Column{column.Column}, Defaults: []string{column.Default}}, 0)
 	if err != nil {
