@@ -91,6 +91,10 @@ func (c *call) isolate(view *catalog.View, r *reading) (*reading, error) {
 	if t == nil || len(r.pins) == 0 {
 		return r, nil
 	}
+	if err := t.refusal(); err != nil {
+		r.release()
+		return nil, err
+	}
 	t.start(c.Engine)
 	for id, latest := range r.pins {
 		if t.instant != nil {

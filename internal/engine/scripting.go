@@ -41,6 +41,7 @@ func (h scriptHost) Execute(statement sql.Statement, out scripting.Output) (stri
 func (h scriptHost) Evaluate(query *sql.Query, out scripting.Output) error {
 	return h.session.runForAnyRole(h.ctx, h.parameters, out, func(c *call) error {
 		_, err := c.query(&sql.Select{Span: sql.Span{Pos: query.Pos}, Query: query})
+		h.session.transaction.failOn(err)
 		return err
 	})
 }
@@ -58,7 +59,7 @@ func (h scriptHost) Parameter(n int) (sql.Value, error) {
 	return value, nil
 }
 
-func (scriptHost) Code(err error) string { return Code(err) }
+func (scriptHost) Code(err error) string { return SQLState(err) }
 
 func (c *call) showVariables(pattern *regexp.Regexp) *listing {
 	l := newListing("session_id:int created_on:time updated_on:time name value type comment")

@@ -106,11 +106,16 @@ func (c *call) execute(statement sql.Statement) (tag string, err error) {
 	if t != nil && sql.Defines(statement) {
 		t.discard() // an instant that the statement pinned would lack what it made
 	}
+	t.failOn(err)
+	return tag, err
+}
+
+// failOn rolls back a transaction, which may be nil, after a deadlock or a serialization failure.
+func (t *transaction) failOn(err error) {
 	if err != nil && t != nil && t.failure == nil && (Code(err) == codeDeadlock || Code(err) == codeSerialization) {
 		t.discard()
 		t.failure = err
 	}
-	return tag, err
 }
 
 // admit readies a transaction, which may be nil, for a statement.

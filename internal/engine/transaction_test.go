@@ -102,6 +102,17 @@ func TestDeadlockRollsOneBack(t *testing.T) {
 	third.expect("SELECT a.v, b.v, c.v FROM a, b, c", "1 | 3 | 2")
 }
 
+func TestAnAssignmentCanFailATransaction(t *testing.T) {
+	h := newHarness(t, Options{})
+	h.must(twoCounters + "; BEGIN ISOLATION LEVEL REPEATABLE READ; UPDATE a SET v = 1")
+	h.client().must("CREATE TABLE newer (v INT)")
+	h.refuses("SET v = (SELECT MAX(v) FROM newer)", codeSerialization)
+	h.refuses("SET v = (SELECT MAX(v) FROM a)", codeInFailed)
+	h.expect("BEGIN SELECT 1; EXCEPTION WHEN OTHER THEN RETURN SQLSTATE; END", codeInFailed)
+	h.refuses("COMMIT", codeSerialization)
+	h.expect("SELECT v FROM a", "0")
+}
+
 func TestIsolationLevels(t *testing.T) {
 	h := newHarness(t, Options{})
 	h.must(twoCounters + "; BEGIN; SELECT * FROM a")

@@ -61,7 +61,7 @@ type Host interface {
 	// Execute runs a statement and returns its command tag.
 	Execute(statement sql.Statement, out Output) (tag string, err error)
 	// Evaluate runs the query that an expression or an assignment comes to. Unlike a
-	// statement, it leaves the state of a transaction as it is.
+	// statement, it runs in a failed transaction too, as long as it reads no table.
 	Evaluate(query *sql.Query, out Output) error
 	// Describe returns the columns of a statement's result, or nil if it has none.
 	Describe(statement sql.Statement) ([]types.Column, error)

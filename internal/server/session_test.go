@@ -93,12 +93,38 @@ func TestErrorsHaveTheCodesThatDriversKnow(t *testing.T) {
 		"SELECT 1 / n FROM t": "22012", "SELECT s::INT FROM t": "22P02", "SELECT s::DATE FROM t": "22007", "SELECT PARSE_JSON(s) FROM t": "22P02",
 		"INSERT INTO t VALUES (100, '')": "22003", "INSERT INTO t VALUES (1, 'long')": "22001", "SELECT (SELECT n FROM t)": "21000",
 		"SET TIME ZONE 'Asia/Tokyo'": "22023", "SHOW work_mem": "42704", "SET search_path = absent": "3F000", "DEALLOCATE absent": noSuchStatement,
+		"SELECT 9e37::INT * 9e37::INT": "22003", "SELECT s::TIME FROM t": "22007", "UPDATE t SET n = CURRENT_DATE": "42804",
+		"SELECT COALESCE(n, CURRENT_DATE) FROM t": "42804", "INSERT INTO t VALUES (TRUE, NULL)": "42804", "EXECUTE IMMEDIATE 'SELECT m FROM t'": "42703",
 		"SELECT 1 FROM pg_class WHERE 'a' || relname ~ 'a'": syntaxError,
 	} {
 		t.Run(query, func(t *testing.T) {
 			_, err := conn.PgConn().Exec(t.Context(), query).ReadAll()
 			expectCode(t, err, code)
 		})
+	}
+}
+
+func TestShowVariables(t *testing.T) {
+	_, url := start(t)
+	conn := connect(t, url, "SET (low, late, other) = (-1.5, NULL::DATE, 'x')")
+	results, err := conn.PgConn().Exec(t.Context(), "SHOW VARIABLES LIKE 'l%'").ReadAll()
+	check(t, err)
+	var got string
+	for _, row := range results[0].Rows {
+		got += fmt.Sprintf("%s", row[3:6])
+	}
+	if want := "[LATE  DATE][LOW -1.5 NUMBER(2,1)]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
+}
+
+func TestADefaultCannotBeAParameter(t *testing.T) {
+	_, url := start(t)
+	conn := connect(t, url, "CREATE TABLE t (a VARCHAR)")
+	for _, statement := range []string{"CREATE TABLE u (a VARCHAR DEFAULT $1)", "ALTER TABLE t ADD COLUMN b VARCHAR DEFAULT $1"} {
+		if _, err := conn.Exec(t.Context(), statement, "x"); err == nil {
+			t.Errorf("%s succeeded", statement)
+		}
 	}
 }
 

@@ -2,7 +2,6 @@ package server
 
 import (
 	"errors"
-	"strings"
 
 	"freshet/internal/engine"
 	"freshet/internal/sql"
@@ -10,32 +9,8 @@ import (
 
 const (
 	syntaxError  = "42601"
-	dataClass    = "22000"
 	programClass = "42000"
 )
-
-// refinements gives the conditions that drivers have exceptions for to errors that the
-// engine only knows the class of. They go by wording, because an expression's failure is
-// kept as text. The first that fits applies.
-var refinements = []struct{ class, prefix, phrase, code string }{
-	{"", "division by zero", "", "22012"},
-	{"", "number out of range", "", "22003"},
-	{"", "cannot convert ", ": out of range", "22003"},
-	{"", "cannot convert ", ": too long", "22001"},
-	{"", "cannot convert ", " to DATE: ", "22007"},
-	{"", "cannot convert ", " to TIME", "22007"},
-	{"", "cannot convert ", "", "22P02"},
-	{"", "", "invalid JSON", "22P02"},
-	{dataClass, "a scalar subquery returned more than one row", "", "21000"},
-	{programClass, "no column ", "", "42703"},
-	{programClass, "no function ", "", "42883"},
-	{programClass, "no value was given for $", "", "42P02"},
-	{programClass, "column ", " is ambiguous", "42702"},
-	{programClass, "", " is neither grouped nor aggregated", "42803"},
-	{programClass, "cannot cast ", "", "42846"},
-	{programClass, "", "cannot store ", "42804"},
-	{programClass, "", " have no common type", "42804"},
-}
 
 // failure is an error as a client is told it.
 type failure struct {
@@ -44,7 +19,7 @@ type failure struct {
 }
 
 func explain(err error) failure {
-	f := failure{code: engine.Code(err), message: err.Error()}
+	f := failure{code: engine.SQLState(err), message: err.Error()}
 	// A position that is buried in a longer message belongs to some other text.
 	if placed, ok := errors.AsType[*sql.Error](err); ok && placed.Error() == f.message {
 		f.message, f.hint, f.pos = placed.Message, placed.Hint, placed.Pos
@@ -54,13 +29,6 @@ func explain(err error) failure {
 		f.code = queryCanceled
 	case errors.Is(err, errShutdown):
 		f.code = adminShutdown
-	case f.code == dataClass, f.code == programClass:
-		for _, r := range refinements {
-			if (r.class == "" || r.class == f.code) && strings.HasPrefix(f.message, r.prefix) && strings.Contains(f.message, r.phrase) {
-				f.code = r.code
-				break
-			}
-		}
 	}
 	return f
 }
