@@ -54,6 +54,9 @@ http_hosts: [] # [freshet.example.com]
 
 memory: 2GiB
 
+# Pause ingest while the disk has less free; 0 for never. On a disk under 10 GiB the default is a tenth of it.
+# min_free_disk: 1GiB
+
 # A SQL file, or a directory of them, to apply at start.
 pipeline: "" # configs/shop.sql
 
