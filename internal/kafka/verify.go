@@ -16,11 +16,9 @@ import (
 // verifyLogs checks each acknowledged batch in the broker's directory. kfake would
 // silently cut a log off at a damaged one, and then give its offsets to other records.
 func verifyLogs(dir string) error {
-	_, err := os.Stat(filepath.Join(dir, "session_state.json"))
-	crashed := err != nil
 	return filepath.WalkDir(filepath.Join(dir, "partitions"), func(path string, _ fs.DirEntry, err error) error {
 		if segment, isIndex := strings.CutSuffix(path, ".idx"); isIndex && err == nil {
-			err = verifySegment(segment, crashed)
+			err = verifySegment(segment)
 		}
 		if errors.Is(err, fs.ErrNotExist) { // it was just being created, or removed
 			return nil
@@ -29,14 +27,11 @@ func verifyLogs(dir string) error {
 	})
 }
 
-// verifySegment lets the last batch pass after a crash, which may have torn it.
-func verifySegment(segment string, crashed bool) error {
+// verifySegment lets the last batch pass if it is cut short or blank, as a power cut may leave it.
+func verifySegment(segment string) error {
 	index, err := os.ReadFile(segment + ".idx")
 	if err != nil {
 		return err
-	}
-	if crashed {
-		index = index[:max(0, len(index)/indexEntryBytes-1)*indexEntryBytes]
 	}
 	file, err := os.Open(segment + ".dat")
 	if err != nil {
@@ -47,12 +42,19 @@ func verifySegment(segment string, crashed bool) error {
 	var batch []byte
 	var next uint64
 	for ; len(index) >= indexEntryBytes; index = index[indexEntryBytes:] {
+		last := len(index) < 2*indexEntryBytes
+		if last && index[0] == 0 {
+			return nil
+		}
 		if index[1] != byte(checksum(index[2:indexEntryBytes])) {
 			return damagedLog(segment + ".idx")
 		}
 		header, err := log.Peek(batchHeaderBytes)
 		if err == nil {
 			size := batchLengthEnd + int(binary.BigEndian.Uint32(header[8:]))
+			if last && size == batchLengthEnd {
+				return nil
+			}
 			if size < batchHeaderBytes || size > 2*maxBatchBytes {
 				return damagedLog(file.Name())
 			}
@@ -61,6 +63,9 @@ func verifySegment(segment string, crashed bool) error {
 		}
 		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 			return err
+		}
+		if last && err != nil {
+			return nil
 		}
 		// The checksum leaves out the first offset.
 		if err != nil || checksum(batch[batchCRCEnd:]) != binary.BigEndian.Uint32(batch[batchCRCEnd-4:]) || binary.BigEndian.Uint64(batch) < next {
