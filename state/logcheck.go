@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
 
@@ -26,6 +27,9 @@ const (
 // that keeps that up to date. The caller closes it.
 func openLogFS(fs vfs.FS, dir string) (*logFS, error) {
 	if err := fs.MkdirAll(dir, 0o750); err != nil {
+		return nil, err
+	}
+	if err := removeOptions(fs, dir); err != nil {
 		return nil, err
 	}
 	name := fs.PathJoin(dir, syncedFile)
@@ -48,6 +52,18 @@ func openLogFS(fs vfs.FS, dir string) (*logFS, error) {
 		}
 	}
 	return &logFS{FS: fs, dir: dir, synced: synced}, nil
+}
+
+// removeOptions deletes Pebble's note of its options, which it writes again as it opens.
+// The note has no checksum, and damage to it would keep a sound store shut.
+func removeOptions(fs vfs.FS, dir string) error {
+	names, err := fs.List(dir)
+	for _, name := range names {
+		if strings.HasPrefix(name, "OPTIONS-") {
+			err = errors.Join(err, fs.Remove(fs.PathJoin(dir, name)))
+		}
+	}
+	return err
 }
 
 // checkLog checks so many bytes of a log. One that is gone has been replaced by a later one.
