@@ -41,15 +41,18 @@ func (in Input) narrowed(d Demand) Input {
 // The conditions that cannot fail go first, in every kind of run. They then guard the
 // others, so a row that a scan skips has no error that a later change would retract.
 func (r *run) prepareFilter(n *plan.Filter, in Input) (*plan.Filter, Input) {
-	var safe, others []expr.Expr
+	var safe, growing, others []expr.Expr
 	for _, condition := range expr.Conjuncts(expr.AtTime(n.Condition, r.Env)) {
-		if expr.CanFail(condition) || expr.Volatile(condition) {
+		switch {
+		case expr.CanFail(condition) || expr.Volatile(condition):
 			others = append(others, condition)
-		} else {
+		case expr.CanOutgrow(condition): // a scan tests it, but leaves its failures to be reported here
+			growing = append(growing, condition)
+		default:
 			safe = append(safe, condition)
 		}
 	}
-	d, repeatable := Demand{Conditions: safe}, others
+	d, repeatable := Demand{Conditions: slices.Concat(safe, growing)}, others
 	if random := slices.IndexFunc(others, expr.Volatile); random >= 0 {
 		repeatable = others[:random]
 	}
@@ -60,8 +63,8 @@ func (r *run) prepareFilter(n *plan.Filter, in Input) (*plan.Filter, Input) {
 		safe = nil
 	}
 	rest := *n
-	if rest.Condition = nil; len(safe)+len(others) > 0 {
-		rest.Condition = allOf(slices.Concat(safe, others))
+	if rest.Condition = nil; len(safe)+len(growing)+len(others) > 0 {
+		rest.Condition = allOf(slices.Concat(safe, growing, others))
 	}
 	return &rest, in.narrowed(d)
 }

@@ -47,6 +47,7 @@ func TestLargeStatementsRunAndAbsurdOnesAreRefused(t *testing.T) {
 		{"ALTER TABLE widest ADD COLUMN more INT", "beyond 4096 columns"},
 		{chain("SELECT s FROM t", "SELECT s || s AS s FROM c@", 40, "LENGTH(s)"), "longer than 64 MiB"},
 		{"SELECT LENGTH(CONCAT(" + numbered("s", ", ", 1000) + ")) FROM (SELECT REPEAT(s, 1000000) AS s FROM t)", "longer than 64 MiB"},
+		{"INSERT INTO t VALUES (2, REPEAT('x', 1000000)); SELECT a FROM t WHERE CONCAT(" + numbered("s", ", ", 1000) + ") <> ''", "longer than 64 MiB"},
 		{"SELECT MAX(LENGTH(REPEAT('x', 16000000 + SEQ4()))) FROM TABLE(GENERATOR(ROWCOUNT => 1000))", "more than 256 MiB to one batch"},
 	} {
 		got, err := runScript(t.Context(), h.engine.NewSession("", ""), c[0])

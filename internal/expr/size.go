@@ -18,6 +18,10 @@ var errValueTooLong = fmt.Errorf("the resulting value is longer than %d MiB", ma
 // meets it must give up, rather than keep it for a retraction to cancel.
 var ErrBatchTooLarge = fmt.Errorf("a function adds more than %d MiB to one batch of rows; compute shorter values", maxGrowthBytes>>20)
 
+// CanOutgrow reports whether e computes text or a VARIANT. That fails if it is too large,
+// which CanFail leaves out so that such expressions can be moved about in a plan.
+func CanOutgrow(e Expr) bool { return findCall(e, func(c *call) bool { return c.typ.IsBytes() }) != "" }
+
 // boundedRow applies row, and fails in its place if the result is too large. The batch's
 // results so far may take room bytes. Results of a fixed width take none.
 func (f *frame) boundedRow(row rowFunc, i, room int) error {

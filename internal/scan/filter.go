@@ -28,7 +28,7 @@ func (s source) filter(tests []expr.Expr) *filter {
 			}
 			return slices.Index(f.columns, s.node.Select[column])
 		})
-		if f.judges = append(f.judges, expr.NewJudge(test)); expr.CanFail(test) {
+		if f.judges = append(f.judges, expr.NewJudge(test)); expr.CanFail(test) || expr.CanOutgrow(test) {
 			f.unsure = append(f.unsure, test)
 		} else {
 			sure = append(sure, test)
