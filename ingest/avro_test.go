@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"context"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -42,7 +43,7 @@ func (r *testRegistry) add(id int, text string) {
 
 func (r *testRegistry) decoder(definition Definition) *decoder {
 	d := newDecoder(definition)
-	d.rows.avro.fetch = func(id int) (registry.Schema, error) { return r.client.Schema(r.Context(), id) }
+	d.rows.avro.fetch = func(id int) (registry.Schema, error) { return r.client.Schema(context.Background(), id) }
 	return d
 }
 

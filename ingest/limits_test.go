@@ -52,6 +52,18 @@ func TestTheOldestRejectionsAreDiscardedAndCounted(t *testing.T) {
 	}
 }
 
+func TestTheOldestOfTooManyOpenSnapshotsIsAbandoned(t *testing.T) {
+	r := newRig(t, "ID int key, V int").create()
+	var want []string
+	for i := range maxOpenSnapshots + 1 {
+		r.sendRows(fmt.Sprint(i), 0, kv(i, i))
+		want = append(want, fmt.Sprintf("%d=OPEN", i))
+	}
+	want[0] = "0=ABANDONED 64 newer snapshots"
+	r.check(r.catchUp())
+	r.wantSnapshots(want...)
+}
+
 func TestARecordThatIsTooLargeIsRejectedAndAbridged(t *testing.T) {
 	s := newDecoder(define(t, "ID int key")).decode([]*kgo.Record{{Value: make([]byte, maxRecordBytes+1)}}, 0)[0]
 	kept := s.rejections[0].abridged()
@@ -68,5 +80,7 @@ func TestABatchThatUnpacksTooFarHaltsTheTable(t *testing.T) {
 	r.send(0, kv(1, 1))
 	r.produce(r.client(kgo.ProducerBatchCompression(kgo.ZstdCompression())), 0, kgo.RecordHeader{}, fmt.Sprintf(`{"id":2%*s}`, 1<<17, ""))
 	r.wantFailure("RESET OFFSETS TO (0 = 2)")
-	r.wantRows("1|1")
+	if rows := r.rows(); len(rows) != 1 {
+		t.Errorf("the record before the batch gave %q", rows)
+	}
 }

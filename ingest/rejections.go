@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -82,9 +83,15 @@ func (s *source) keepRejections(txn *state.Txn, rejections []Rejection) error {
 func (s *source) makeRoom(txn *state.Txn, added []storedRejection, passedOver int) (kept []storedRejection, load rejectionLoad, err error) {
 	id := s.definition.ID
 	var stored []storedRejection
+	partition := len(sourceKey(id, tagRejection, 0)) // where it ends in a key
 	err = s.config.State.Scan(sourceKey(id, tagRejection), func(key, value []byte) error {
 		var r struct{ At time.Time }
 		err := json.Unmarshal(value, &r)
+		// Records are decoded in parallel, but a partition's must go in the order of their
+		// offsets: Retry would take a later one that is not kept for one that was applied.
+		if n := len(stored); n > 0 && bytes.HasPrefix(stored[n-1].key, key[:partition]) && stored[n-1].at.After(r.At) {
+			r.At = stored[n-1].at
+		}
 		stored = append(stored, storedRejection{key: slices.Clone(key), bytes: len(value), at: r.At})
 		return err
 	})
