@@ -65,7 +65,7 @@ func TestSoak(t *testing.T) {
 	running.Wait()
 	load.check(t)
 	for _, g := range gauges {
-		t.Logf("%-14s by tenths of the run: %.0f", g.name, medians(g.samples, 10))
+		t.Logf("%-14s by tenths of the run: %.0f", g.name, floors(g.samples, 10))
 		if *soakTime >= 2*soakSettles && grows(g.samples, g.noise) {
 			t.Errorf("%s did not level off", g.name)
 		}
@@ -159,11 +159,12 @@ func soakGauges(env *testenv.Env) []*gauge {
 	}
 }
 
-// medians cuts samples into equal parts, and returns the median of each.
-func medians(samples []float64, parts int) (result []float64) {
+// floors cuts samples into equal parts, and returns the level that nine tenths of each lie
+// above. A leak lifts it; garbage and work under way, which a busy machine prolongs, do not.
+func floors(samples []float64, parts int) (result []float64) {
 	for i := range parts {
 		if part := samples[i*len(samples)/parts : (i+1)*len(samples)/parts]; len(part) > 0 {
-			result = append(result, slices.Sorted(slices.Values(part))[len(part)/2])
+			result = append(result, slices.Sorted(slices.Values(part))[len(part)/10])
 		}
 	}
 	return result
@@ -172,7 +173,7 @@ func medians(samples []float64, parts int) (result []float64) {
 // grows reports whether the last quarter of a run lies above both of the middle ones,
 // by more than the noise and a twentieth.
 func grows(samples []float64, noise float64) bool {
-	quarters := medians(samples, 4)
+	quarters := floors(samples, 4)
 	return quarters[3] > 1.05*max(quarters[1], quarters[2])+noise
 }
 
