@@ -11,8 +11,8 @@ import (
 // Demand tells a whole input which of its rows are wanted, so that a scan can leave
 // micro-partitions unread. It travels down the plan as far as it stays true.
 type Demand struct {
-	// Conditions cannot fail. A scan yields just the rows for which all are true;
-	// to any other node they are hints.
+	// Conditions cannot fail. A scan yields just the rows for which all are true, and
+	// those on which a value outgrows its limit; to any other node they are hints.
 	Conditions []expr.Expr
 	// Hints allow it to leave out a row that expr.Select, given one of them, returns
 	// neither as true nor as failed.

@@ -43,6 +43,7 @@ func TestLargeStatementsRunAndAbsurdOnesAreRefused(t *testing.T) {
 		{"SELECT a AS a0, " + numbered("a@ + a@ AS a#", ", ", 40) + " FROM t", "once its aliases are spelled out"},
 		{"SELECT " + numbered("(SELECT MAX(a) + # FROM t)", ", ", 501), "more than 500 subqueries"},
 		{numbered("CREATE VIEW v# AS SELECT a FROM v@", "; ", 60), "views are nested more than 50 deep"},
+		{"BEGIN LOOP CONTINUE; END LOOP; END", "at most 1000000 steps"},
 		{"CREATE TABLE wide (" + numbered("c# INT", ", ", plan.MaxColumns+1) + ")", "more than 4096 columns"},
 		{"ALTER TABLE widest ADD COLUMN more INT", "beyond 4096 columns"},
 		{chain("SELECT s FROM t", "SELECT s || s AS s FROM c@", 40, "LENGTH(s)"), "longer than 64 MiB"},
