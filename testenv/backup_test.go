@@ -44,7 +44,7 @@ func backUpAndRestore(t *testing.T, brokers []string) {
 	env.Exec(fmt.Sprintf(`CREATE TABLE t (id INT PRIMARY KEY) WITH (TOPIC = '%s', PARTITIONS = 2);
 		CREATE DYNAMIC TABLE d TARGET_LAG = '10 milliseconds' AS SELECT id FROM t;
 		CREATE SINK s FROM d WITH (TOPIC = '%s');
-		CREATE TABLE a AS SELECT SEQ4() AS id, 0 AS v FROM TABLE(GENERATOR(ROWCOUNT => 50000)); CREATE TABLE b AS SELECT 0 AS v`, in, out))
+		CREATE TABLE a AS SELECT SEQ4() AS id, 0::INT AS v FROM TABLE(GENERATOR(ROWCOUNT => 50000)); CREATE TABLE b AS SELECT 0::INT AS v`, in, out))
 	env.Produce(in, testenv.Record{Value: `{"id": 1}`}, testenv.Record{Value: `{"id": 2}`})
 	env.Exec("FLUSH")
 
