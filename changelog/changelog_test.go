@@ -102,6 +102,9 @@ func TestKeysSortAsValuesAndDecode(t *testing.T) {
 // Sort and Net must agree with a map, in memory and on disk.
 func TestSortAndNet(t *testing.T) {
 	for seed, c := range []struct{ batches, rows, spread int }{{0, 0, 1}, {3, 20, 2}, {30, 4000, 5}, {6, 25000, 20000}} {
+		if testing.Short() {
+			c.rows /= 10
+		}
 		for _, budget := range []int64{0, 3 << 20, 1 << 30} {
 			t.Run(fmt.Sprintf("seed %d budget %d", seed, budget), func(t *testing.T) {
 				r, dir := rand.New(rand.NewPCG(uint64(seed), 0)), t.TempDir()
