@@ -213,4 +213,4 @@ linters:
           deny: *module
           allow: [freshet/internal/backup, freshet/internal/auth,
             freshet/internal/registry, freshet/internal/service, freshet/internal/client, freshet/internal/config, freshet/internal/demo,
-            freshet/internal/credential, freshet/changelog, freshet/internal/load, freshet/internal/transfer]
+            freshet/internal/credential, freshet/changelog, freshet/state, freshet/internal/load, freshet/internal/transfer]
