@@ -16,6 +16,8 @@ type Memory struct {
 	used     atomic.Int64
 	spillDir string
 	room     func() error // nil if the disk is not watched
+
+	spilled, onDisk atomic.Int64
 }
 
 // NewMemory returns a budget of so many bytes, which spills into spillDir.
@@ -28,6 +30,19 @@ func (m *Memory) GuardSpills(room func() error) { m.room = room }
 
 // Budget returns the size of the whole budget.
 func (m *Memory) Budget() int64 { return m.budget }
+
+// MemoryUsage is how a Memory stands, in bytes.
+type MemoryUsage struct {
+	Reserved int64
+	OnDisk   int64 // in spill files that are still open
+	Spilled  int64 // ever written to spill files
+}
+
+// Usage returns how the budget stands.
+func (m *Memory) Usage() MemoryUsage {
+	// A reservation that is being refused is in used for a moment.
+	return MemoryUsage{Reserved: min(m.used.Load(), m.budget), OnDisk: m.onDisk.Load(), Spilled: m.spilled.Load()}
+}
 
 // Reserve takes n bytes of the budget, or reports that they are not there.
 func (m *Memory) Reserve(n int64) bool {
@@ -90,6 +105,8 @@ func (o *overflow) write(data []byte) (*io.SectionReader, error) {
 		return nil, fmt.Errorf("spill to disk: %w", err)
 	}
 	o.size += int64(len(data))
+	o.memory.spilled.Add(int64(len(data)))
+	o.memory.onDisk.Add(int64(len(data)))
 	return io.NewSectionReader(o.file, o.size-int64(len(data)), int64(len(data))), nil
 }
 
@@ -104,6 +121,7 @@ func (o *overflow) close() {
 	if o.file != nil {
 		_ = o.file.Close()
 		_ = os.Remove(o.file.Name())
-		o.file = nil
+		o.memory.onDisk.Add(-o.size)
+		o.file, o.size = nil, 0
 	}
 }

@@ -1,13 +1,19 @@
 package ingest
 
-import "github.com/prometheus/client_golang/prometheus"
+import (
+	"maps"
+	"slices"
+
+	"github.com/prometheus/client_golang/prometheus"
+)
 
 // collector reads the metrics from the sources at each scrape, so lag is current
 // and a dropped table leaves no series behind.
 type collector struct {
-	manager                                                     *Manager
-	records, rejected, snapshots, lagRecords, lagSeconds, ready *prometheus.Desc
-	unknown                                                     *prometheus.Desc
+	manager                          *Manager
+	records, rejected, unknown       *prometheus.Desc
+	lagRecords, lagSeconds, state    *prometheus.Desc
+	snapshots, snapshotOpen, waiting *prometheus.Desc
 }
 
 func newCollector(m *Manager) *collector {
@@ -15,52 +21,67 @@ func newCollector(m *Manager) *collector {
 		return prometheus.NewDesc("freshet_"+name, help, append([]string{"table"}, labels...), nil)
 	}
 	return &collector{
-		manager:    m,
-		records:    describe("source_records_total", "Records read from Kafka and committed, rejected ones included."),
-		rejected:   describe("rejected_records_total", "Records that were rejected; REJECTED_RECORDS keeps the latest."),
-		unknown:    describe("unknown_fields_total", "Rows that had a field which matches no column.", "field"),
-		snapshots:  describe("snapshots_total", "Snapshots that were applied or abandoned.", "state"),
-		lagRecords: describe("source_lag_records", "Offsets between what the table has committed and the end of its topic."),
-		lagSeconds: describe("source_lag_seconds", "Age of the oldest record that the table has not committed."),
-		ready:      describe("source_up", "1 while the table reads its topic, 0 while it is retrying, halted or suspended."),
+		manager:      m,
+		records:      describe("source_records_total", "Records read from Kafka and committed, rejected ones included."),
+		rejected:     describe("rejected_records_total", "Records that were rejected; REJECTED_RECORDS keeps the latest."),
+		unknown:      describe("unknown_fields_total", "Rows that had a field which matches no column.", "field"),
+		lagRecords:   describe("source_lag_records", "Offsets between what the table has committed and the end of its topic."),
+		lagSeconds:   describe("source_lag_seconds", "Age of the oldest record that the table has not committed."),
+		state:        describe("source_state", "1 for the state that SHOW SOURCES gives the table, and 0 for the others.", "state"),
+		snapshots:    describe("snapshots_total", "Snapshots that were applied or abandoned.", "state"),
+		snapshotOpen: describe("snapshot_open_seconds", "Age of the table's oldest open snapshot; 0 if there is none."),
+		waiting:      describe("snapshot_waiting_partitions", "Partitions that wait at a snapshot's end record for the others."),
 	}
 }
 
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, d := range []*prometheus.Desc{c.records, c.rejected, c.snapshots, c.lagRecords, c.lagSeconds, c.ready, c.unknown} {
+	for _, d := range []*prometheus.Desc{c.records, c.rejected, c.unknown, c.lagRecords, c.lagSeconds, c.state, c.snapshots, c.snapshotOpen, c.waiting} {
 		out <- d
 	}
 }
 
 func (c *collector) Collect(out chan<- prometheus.Metric) {
-	seen := map[string]bool{} // a table and its replacement can overlap for a moment
-	for _, s := range c.manager.allSources() {
+	c.manager.mu.Lock()
+	sources := maps.Clone(c.manager.sources)
+	c.manager.mu.Unlock()
+
+	// While a table's replacement catches up two share a name; the older one counts.
+	seen := map[string]bool{}
+	for _, id := range slices.Sorted(maps.Keys(sources)) {
+		s := sources[id]
 		name := s.name()
-		if seen[name] {
-			continue
+		if status, ok := c.manager.Status(id); ok && !seen[name] {
+			seen[name] = true
+			c.collectSource(out, s, name, status)
 		}
-		seen[name] = true
-		report := func(d *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
-			metric, err := prometheus.NewConstMetric(d, kind, value, append([]string{name}, labels...)...)
-			if err != nil {
-				metric = prometheus.NewInvalidMetric(d, err)
-			}
-			out <- metric
-		}
-		status, up := s.progress.status(), 0.0
-		if status.State == Running {
-			up = 1
-		}
-		applied, abandoned := s.progress.snapshotCounts()
-		report(c.records, prometheus.CounterValue, float64(status.Records))
-		report(c.rejected, prometheus.CounterValue, float64(status.Rejected))
-		report(c.snapshots, prometheus.CounterValue, float64(applied), Applied)
-		report(c.snapshots, prometheus.CounterValue, float64(abandoned), Abandoned)
-		report(c.lagRecords, prometheus.GaugeValue, float64(status.LagRecords))
-		report(c.lagSeconds, prometheus.GaugeValue, status.Lag.Seconds())
-		for field, rows := range s.fields.Load().Unknown {
-			report(c.unknown, prometheus.CounterValue, float64(rows), field)
-		}
-		report(c.ready, prometheus.GaugeValue, up)
 	}
+}
+
+func (c *collector) collectSource(out chan<- prometheus.Metric, s *source, name string, status Status) {
+	report := func(d *prometheus.Desc, kind prometheus.ValueType, value float64, labels ...string) {
+		metric, err := prometheus.NewConstMetric(d, kind, value, append([]string{name}, labels...)...)
+		if err != nil {
+			metric = prometheus.NewInvalidMetric(d, err)
+		}
+		out <- metric
+	}
+	report(c.records, prometheus.CounterValue, float64(status.Records))
+	report(c.rejected, prometheus.CounterValue, float64(status.Rejected))
+	for field, rows := range s.fields.Load().Unknown {
+		report(c.unknown, prometheus.CounterValue, float64(rows), field)
+	}
+	report(c.lagRecords, prometheus.GaugeValue, float64(status.LagRecords))
+	report(c.lagSeconds, prometheus.GaugeValue, status.Lag.Seconds())
+	for _, state := range []string{Running, Retrying, Paused, Halted, Suspended} {
+		is := 0.0
+		if state == status.State {
+			is = 1
+		}
+		report(c.state, prometheus.GaugeValue, is, state)
+	}
+	snapshots := s.progress.snapshotStatus()
+	report(c.snapshots, prometheus.CounterValue, float64(snapshots.applied), Applied)
+	report(c.snapshots, prometheus.CounterValue, float64(snapshots.abandoned), Abandoned)
+	report(c.snapshotOpen, prometheus.GaugeValue, snapshots.oldestOpen.Seconds())
+	report(c.waiting, prometheus.GaugeValue, float64(snapshots.waitingPartitions))
 }

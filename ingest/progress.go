@@ -31,10 +31,12 @@ type progress struct {
 	groupDenied error // why the offsets may not be copied to the consumer group
 
 	records, rejected, applied, abandoned int64
+
+	opened map[uint64]time.Time // when each open snapshot began, by number
 }
 
 func newProgress(offsets []int64) *progress {
-	return &progress{changed: make(chan struct{}), offsets: offsets, stopped: true}
+	return &progress{changed: make(chan struct{}), offsets: offsets, stopped: true, opened: map[uint64]time.Time{}}
 }
 
 func (p *progress) notify() {
@@ -246,8 +248,11 @@ func (p *progress) repaired(s *step) {
 func (p *progress) count(s *step) {
 	p.records += s.records
 	p.rejected += int64(len(s.rejections))
-	for _, snapshot := range s.snapshots {
+	for number, snapshot := range s.snapshots {
+		delete(p.opened, number)
 		switch {
+		case snapshot.State == Open:
+			p.opened[number] = snapshot.Started
 		case snapshot.Rewound:
 		case snapshot.State == Applied:
 			p.applied++
@@ -315,8 +320,19 @@ func (p *progress) status() Status {
 	return s
 }
 
-func (p *progress) snapshotCounts() (applied, abandoned int64) {
+// snapshotStatus sums up a table's snapshots.
+type snapshotStatus struct {
+	applied, abandoned int64
+	oldestOpen         time.Duration // 0 if none is open
+	waitingPartitions  int
+}
+
+func (p *progress) snapshotStatus() snapshotStatus {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.applied, p.abandoned
+	s := snapshotStatus{applied: p.applied, abandoned: p.abandoned, waitingPartitions: len(p.waiting)}
+	for _, began := range p.opened {
+		s.oldestOpen = max(s.oldestOpen, time.Since(began))
+	}
+	return s
 }

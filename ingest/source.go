@@ -89,6 +89,7 @@ func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
 		if snapshot.State != Open {
 			continue
 		}
+		s.progress.opened[snapshot.Number] = snapshot.Started
 		if _, err := s.stagingTable(snapshot.Number); err != nil {
 			return nil, err
 		}

@@ -26,8 +26,8 @@ func TestUpsertsAndRejectionsSurviveARestart(t *testing.T) {
 	}
 	families, err := r.registry.Gather()
 	r.check(err)
-	if len(families) != 6 {
-		t.Errorf("got %d metrics, want 6", len(families))
+	if len(families) != 8 {
+		t.Errorf("got %d metrics, want 8", len(families))
 	}
 	r.restart()
 	r.send(0, "2^")

@@ -203,7 +203,8 @@ func TestDropEndsTheSinkAndItsMetrics(t *testing.T) {
 		}
 		return lines
 	}
-	wantLines(t, series(), "freshet_sink_failing DB.S.OUT 0", "freshet_sink_lag_seconds DB.S.OUT 0", "freshet_sink_records_total DB.S.OUT 3")
+	wantLines(t, series(), "freshet_sink_failing DB.S.OUT 0", "freshet_sink_lag_seconds DB.S.OUT 0", "freshet_sink_records_total DB.S.OUT 3",
+		"freshet_sink_suspended DB.S.OUT 0")
 
 	txn := r.state.Begin()
 	r.sinks.Drop(txn, sinkID)

@@ -32,7 +32,8 @@ func (s *Store) listener() *pebble.EventListener {
 	var mu sync.Mutex
 	var last time.Time
 	return &pebble.EventListener{
-		DataCorruption: s.corrupted,
+		DataCorruption:  s.corrupted,
+		WriteStallBegin: func(pebble.WriteStallBeginInfo) { s.stalls.Add(1) },
 		BackgroundError: func(err error) {
 			mu.Lock()
 			defer mu.Unlock()

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -34,6 +35,7 @@ type Store struct {
 	thresholds Thresholds
 	gauge      gauge
 	damage     damage
+	stalls     atomic.Int64 // of writes
 }
 
 // Open opens the store in dir, which it creates if need be.

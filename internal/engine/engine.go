@@ -137,7 +137,7 @@ func Open(o Options) (*Engine, error) {
 		return nil, errors.Join(err, e.Close())
 	}
 	if o.Registerer != nil {
-		o.Registerer.MustRegister(newCollector(e), newDiskCollector(e.state))
+		o.Registerer.MustRegister(newCollector(e), newDiskCollector(e.state), newMemoryCollector(budget, e.memory), e.state.Collector())
 	}
 	return e, nil
 }

@@ -10,8 +10,8 @@ import (
 // collector reads the size of every table at each scrape, so that a table's
 // series vanish with it.
 type collector struct {
-	engine           *Engine
-	rows, stateBytes *prometheus.Desc
+	engine                  *Engine
+	rows, bytes, stateBytes *prometheus.Desc
 
 	// These are only for tables with a clustering key.
 	depth, jobs, reclusteredRows, reclusteredBytes, failures *prometheus.Desc
@@ -24,6 +24,7 @@ func newCollector(e *Engine) *collector {
 	return &collector{
 		engine:     e,
 		rows:       describe("freshet_table_rows", "Rows in a table or a dynamic table."),
+		bytes:      describe("freshet_table_bytes", "Stored size of the rows in a table or a dynamic table."),
 		stateBytes: describe("freshet_state_bytes", "Size of a dynamic table's operator state, or of a table's key index."),
 
 		depth:            describe("freshet_clustering_depth", "Average depth of a clustered table's micro-partitions, when reclustering last looked."),
@@ -36,7 +37,7 @@ func newCollector(e *Engine) *collector {
 
 // Describe implements prometheus.Collector.
 func (c *collector) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{c.rows, c.stateBytes, c.depth, c.jobs, c.reclusteredRows, c.reclusteredBytes, c.failures} {
+	for _, desc := range []*prometheus.Desc{c.rows, c.bytes, c.stateBytes, c.depth, c.jobs, c.reclusteredRows, c.reclusteredBytes, c.failures} {
 		out <- desc
 	}
 }
@@ -50,6 +51,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		if rows := e.stored[object.ID]; rows != nil {
 			name := validText(object.Path.String())
 			out <- prometheus.MustNewConstMetric(c.rows, prometheus.GaugeValue, float64(rows.Rows()), name)
+			out <- prometheus.MustNewConstMetric(c.bytes, prometheus.GaugeValue, float64(rows.Bytes()), name)
 			out <- prometheus.MustNewConstMetric(c.stateBytes, prometheus.GaugeValue, float64(e.state.SpaceBytes(object.ID)), name)
 			if object.Clustering != nil {
 				c.collectClustering(out, rows.ClusteringStatus(), name)

@@ -17,6 +17,9 @@ func TestSizesCoverEveryKindOfTable(t *testing.T) {
 		var got []string
 		for _, family := range families {
 			for _, m := range family.GetMetric() {
+				if len(m.GetLabel()) == 0 {
+					continue
+				}
 				name := strings.TrimPrefix(m.GetLabel()[0].GetValue(), "FRESHET.PUBLIC.")
 				switch family.GetName() {
 				case "freshet_table_rows":

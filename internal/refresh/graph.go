@@ -32,6 +32,7 @@ type node struct {
 	meter         *meter  // of that refresh
 	control       control
 	rebuilt       time.Time // progress.Rebuilt
+	tally         tally
 
 	// Only the goroutine that serves the queue changes these. It holds
 	// committing from before a commit until they describe that commit.
@@ -58,6 +59,7 @@ func (m *Manager) add(n *node, def *definition) error {
 		return def.wrap(fmt.Errorf("id %d is in use", n.id))
 	}
 	n.ctx, n.cancel = context.WithCancelCause(m.ctx)
+	n.tally = newTally()
 	m.nodes[n.id] = n
 	m.define(n, def)
 	return nil
@@ -80,9 +82,6 @@ func (m *Manager) define(n *node, def *definition) {
 	}
 	if old == nil {
 		return
-	}
-	if old.Name != def.Name {
-		m.metrics.forget(old.Name)
 	}
 	for _, id := range old.inputIDs {
 		in := m.inputs[id]

@@ -51,7 +51,6 @@ type Options struct {
 // for concurrent use.
 type Manager struct {
 	options Options
-	metrics *metrics
 	inbox   *inbox
 
 	ctx     context.Context
@@ -89,7 +88,9 @@ func New(o Options) *Manager {
 		sinks: map[uint64]int{}, warehouses: map[string]*warehouse{},
 	}
 	m.ctx, m.cancel = context.WithCancelCause(context.Background())
-	m.metrics = newMetrics(o.Metrics, m)
+	if o.Metrics != nil {
+		o.Metrics.MustRegister(newCollector(m))
+	}
 	return m
 }
 
@@ -258,15 +259,6 @@ func (m *Manager) Remove(id uint64) {
 	n.cancel(errDropped)
 	m.mu.Unlock()
 	<-barrier.done
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	for _, other := range m.nodes {
-		if other.def.Name == n.def.Name {
-			return // a replacement carries on its series
-		}
-	}
-	m.metrics.forget(n.def.Name)
 }
 
 // AddSink counts a sink as a consumer of a table, of any kind, until remove is

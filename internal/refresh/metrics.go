@@ -2,98 +2,157 @@ package refresh
 
 import (
 	"cmp"
+	"maps"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// metrics counts refreshes as they end, and reads gauges from the manager when
-// it is scraped, so that an idle table costs nothing.
-type metrics struct {
-	manager                  *Manager
-	refreshes, rows, scanned *prometheus.CounterVec
-	duration                 *prometheus.HistogramVec
+// actionNone labels a refresh that ended before an action was chosen.
+const actionNone Action = "NONE"
 
-	lag, targetLag *prometheus.Desc
+// durationBounds are the upper bounds, in seconds, of the histogram of refreshes.
+var durationBounds = [...]float64{0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 30, 120, 600}
+
+// tally counts a table's refreshes since the process started. It belongs to the
+// table and not to its name, so its series follow a rename and end with a drop.
+type tally struct {
+	refreshes                  map[ending]uint64
+	durations                  map[Action]histogram // of successes
+	inserted, deleted, scanned int64
 }
 
-func newMetrics(registry prometheus.Registerer, manager *Manager) *metrics {
-	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return promauto.With(registry).NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
-	}
-	gauge := func(name, help string) *prometheus.Desc {
-		return prometheus.NewDesc(name, help, []string{"table"}, nil)
-	}
-	m := &metrics{
-		manager:   manager,
-		refreshes: counter("freshet_refreshes_total", "Refreshes that have ended.", "table", "action", "state"),
-		rows:      counter("freshet_refresh_rows_total", "Rows that refreshes inserted or deleted.", "table", "change"),
-		scanned:   counter("freshet_refresh_scanned_bytes_total", "Stored bytes that refreshes read of their inputs.", "table"),
-		duration: promauto.With(registry).NewHistogramVec(prometheus.HistogramOpts{
-			Name: "freshet_refresh_duration_seconds", Help: "Execution time of refreshes that succeeded.",
-			Buckets: prometheus.ExponentialBuckets(0.001, 4, 11),
-		}, []string{"table", "action"}),
-
-		lag:       gauge("freshet_table_lag_seconds", "Age of the oldest change that a dynamic table does not show."),
-		targetLag: gauge("freshet_table_target_lag_seconds", "TARGET_LAG; for DOWNSTREAM, the shortest that a consumer wants."),
-	}
-	if registry != nil {
-		registry.MustRegister(m)
-	}
-	return m
+type ending struct {
+	action Action
+	state  State
 }
 
-func (m *metrics) observe(name string, r *Record) {
-	action := string(cmp.Or(r.Action, "NONE"))
-	m.refreshes.WithLabelValues(name, action, string(r.State)).Inc()
-	m.scanned.WithLabelValues(name).Add(float64(r.Statistics.ScannedBytes))
-	if r.State == StateSucceeded {
-		m.duration.WithLabelValues(name, action).Observe(r.Statistics.ExecutionMs / 1000)
-		m.rows.WithLabelValues(name, "inserted").Add(float64(r.Statistics.InsertedRows))
-		m.rows.WithLabelValues(name, "deleted").Add(float64(r.Statistics.DeletedRows))
-	}
+type histogram struct {
+	count  uint64
+	sum    float64
+	within [len(durationBounds)]uint64 // cumulative
 }
 
-func (m *metrics) forget(name string) {
-	for _, vector := range []*prometheus.MetricVec{m.refreshes.MetricVec, m.rows.MetricVec, m.scanned.MetricVec, m.duration.MetricVec} {
-		vector.DeletePartialMatch(prometheus.Labels{"table": name})
+// newTally starts successes and failures at zero, because Prometheus sees no
+// increase in a series' first sample.
+func newTally() tally {
+	t := tally{refreshes: map[ending]uint64{{ActionNoData, StateSucceeded}: 0, {actionNone, StateFailed}: 0}, durations: map[Action]histogram{}}
+	for _, action := range []Action{ActionIncremental, ActionReinitialize, ActionFull} {
+		t.refreshes[ending{action, StateSucceeded}] = 0
+		t.refreshes[ending{action, StateFailed}] = 0
+	}
+	return t
+}
+
+func (t *tally) add(r *Record) {
+	action := cmp.Or(r.Action, actionNone)
+	t.refreshes[ending{action, r.State}]++
+	t.scanned += r.Statistics.ScannedBytes
+	if r.State != StateSucceeded {
+		return
+	}
+	t.inserted += r.Statistics.InsertedRows
+	t.deleted += r.Statistics.DeletedRows
+	h, seconds := t.durations[action], r.Statistics.ExecutionMs/1000
+	h.count++
+	h.sum += seconds
+	for i, bound := range durationBounds {
+		if seconds <= bound {
+			h.within[i]++
+		}
+	}
+	t.durations[action] = h
+}
+
+func (t tally) clone() tally {
+	t.refreshes, t.durations = maps.Clone(t.refreshes), maps.Clone(t.durations)
+	return t
+}
+
+// collector reads the tables at each scrape, so that an idle one costs nothing.
+type collector struct {
+	manager                            *Manager
+	refreshes, duration, rows, scanned *prometheus.Desc
+	lag, targetLag, failing, suspended *prometheus.Desc
+}
+
+func newCollector(m *Manager) *collector {
+	describe := func(name, help string, labels ...string) *prometheus.Desc {
+		return prometheus.NewDesc("freshet_"+name, help, append([]string{"table"}, labels...), nil)
+	}
+	return &collector{
+		manager:   m,
+		refreshes: describe("refreshes_total", "Refreshes that have ended.", "action", "state"),
+		duration:  describe("refresh_duration_seconds", "Execution time of refreshes that succeeded.", "action"),
+		rows:      describe("refresh_rows_total", "Rows that refreshes inserted or deleted.", "change"),
+		scanned:   describe("refresh_scanned_bytes_total", "Stored bytes that refreshes read of their inputs."),
+		lag:       describe("table_lag_seconds", "Age of the oldest change that a dynamic table does not show."),
+		targetLag: describe("table_target_lag_seconds", "TARGET_LAG; for DOWNSTREAM, the shortest that a consumer wants."),
+		failing:   describe("table_failing", "1 while a dynamic table's own refresh fails; 0 if only one upstream does."),
+		suspended: describe("table_suspended", "1 while a dynamic table, or one upstream, is suspended."),
 	}
 }
 
 // Describe implements prometheus.Collector.
-func (m *metrics) Describe(out chan<- *prometheus.Desc) {
-	for _, desc := range []*prometheus.Desc{m.lag, m.targetLag} {
+func (c *collector) Describe(out chan<- *prometheus.Desc) {
+	for _, desc := range []*prometheus.Desc{c.refreshes, c.duration, c.rows, c.scanned, c.lag, c.targetLag, c.failing, c.suspended} {
 		out <- desc
 	}
 }
 
 // Collect implements prometheus.Collector.
-func (m *metrics) Collect(out chan<- prometheus.Metric) {
+func (c *collector) Collect(out chan<- prometheus.Metric) {
+	type counted struct {
+		id    uint64
+		tally tally
+	}
 	// While a table is being replaced two share a name; the newer one counts.
-	ids := map[string]uint64{}
-	m.manager.mu.Lock()
-	if m.manager.ctx.Err() == nil {
-		for _, n := range m.manager.created() {
-			ids[n.def.Name] = n.id
+	tables := map[string]counted{}
+	c.manager.mu.Lock()
+	if c.manager.ctx.Err() == nil {
+		for _, n := range c.manager.created() {
+			tables[n.def.Name] = counted{n.id, n.tally.clone()}
 		}
 	}
-	m.manager.mu.Unlock()
+	c.manager.mu.Unlock()
 
-	for name, id := range ids {
-		status, ok := m.manager.Status(id)
-		if !ok {
-			continue
+	for name, t := range tables {
+		if status, ok := c.manager.Status(t.id); ok {
+			c.collectTally(out, name, t.tally)
+			c.collectStatus(out, name, status)
 		}
-		set := func(desc *prometheus.Desc, value float64) {
-			metric, err := prometheus.NewConstMetric(desc, prometheus.GaugeValue, value, name)
-			if err != nil {
-				metric = prometheus.NewInvalidMetric(desc, err)
-			}
-			out <- metric
+	}
+}
+
+func (c *collector) collectTally(out chan<- prometheus.Metric, name string, t tally) {
+	for e, count := range t.refreshes {
+		out <- prometheus.MustNewConstMetric(c.refreshes, prometheus.CounterValue, float64(count), name, string(e.action), string(e.state))
+	}
+	out <- prometheus.MustNewConstMetric(c.rows, prometheus.CounterValue, float64(t.inserted), name, "inserted")
+	out <- prometheus.MustNewConstMetric(c.rows, prometheus.CounterValue, float64(t.deleted), name, "deleted")
+	out <- prometheus.MustNewConstMetric(c.scanned, prometheus.CounterValue, float64(t.scanned), name)
+	for action, h := range t.durations {
+		buckets := make(map[float64]uint64, len(durationBounds))
+		for i, bound := range durationBounds {
+			buckets[bound] = h.within[i]
 		}
-		set(m.lag, status.Lag.Seconds())
-		if status.TargetLag != Downstream {
-			set(m.targetLag, status.TargetLag.Seconds())
+		out <- prometheus.MustNewConstHistogram(c.duration, h.count, h.sum, buckets, name, string(action))
+	}
+}
+
+func (c *collector) collectStatus(out chan<- prometheus.Metric, name string, s Status) {
+	var failing, suspended float64
+	if s.Failure != nil {
+		if state, _ := describe(s.Failure); state == StateFailed {
+			failing = 1
 		}
+	}
+	if s.SuspendedBy != "" {
+		suspended = 1
+	}
+	out <- prometheus.MustNewConstMetric(c.failing, prometheus.GaugeValue, failing, name)
+	out <- prometheus.MustNewConstMetric(c.suspended, prometheus.GaugeValue, suspended, name)
+	out <- prometheus.MustNewConstMetric(c.lag, prometheus.GaugeValue, s.Lag.Seconds(), name)
+	if s.TargetLag != Downstream {
+		out <- prometheus.MustNewConstMetric(c.targetLag, prometheus.GaugeValue, s.TargetLag.Seconds(), name)
 	}
 }

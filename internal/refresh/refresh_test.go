@@ -316,7 +316,7 @@ func TestMetricsComeAndGoWithTheTable(t *testing.T) {
 			t.Errorf("%s is %v, want %v", name, got, want)
 		}
 	}
-	if len(values) != 6 {
+	if len(values) != 8 {
 		t.Errorf("metrics: %v", values)
 	}
 	id := w.id("D")

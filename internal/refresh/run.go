@@ -245,11 +245,11 @@ func (r *run) fail(err error) {
 	}
 }
 
-// observe counts the history row under the name that the table has by now.
+// observe counts the history row in the metrics.
 func (r *run) observe() {
 	r.m.mu.Lock()
 	defer r.m.mu.Unlock()
-	r.m.metrics.observe(r.node.def.Name, &r.record)
+	r.node.tally.add(&r.record)
 }
 
 // start notes that the job's waiting is over.

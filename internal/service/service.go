@@ -95,7 +95,7 @@ func (s *Service) start(ctx context.Context, o Options) error {
 
 	// HTTP comes up first, so that a slow start is healthy but not ready.
 	metrics := prometheus.NewRegistry()
-	metrics.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	metrics.MustRegister(newBuildInfo(), collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	engineMetrics := &gate{registry: prometheus.NewRegistry()}
 	web := server.ServeHTTP(httpListener, server.HTTPOptions{Metrics: prometheus.Gatherers{metrics, engineMetrics}, Pprof: o.Pprof, Access: o.Access, Logger: o.Logger})
 	s.onStop(web.Close)
@@ -110,7 +110,7 @@ func (s *Service) start(ctx context.Context, o Options) error {
 	}
 	s.onStop(func() error { schemas.Close(); return nil })
 	e, err := engine.Open(engine.Options{
-		Dir: o.DataDir, Cluster: cluster, Broker: s.broker, Registry: schemas, MemoryBytes: o.MemoryBytes, MinFreeBytes: o.MinFreeBytes,
+		Dir: o.DataDir, Cluster: cluster.Measured(metrics), Broker: s.broker, Registry: schemas, MemoryBytes: o.MemoryBytes, MinFreeBytes: o.MinFreeBytes,
 		Registerer: engineMetrics.registry, Logger: o.Logger,
 	})
 	if err != nil {
