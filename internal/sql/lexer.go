@@ -48,28 +48,6 @@ func newLexer(text string) lexer {
 	return l
 }
 
-// Split cuts a script after each semicolon that ends a statement, without
-// parsing it. The pieces keep their blanks and comments, and joined they are a
-// prefix of text. Rest is the unfinished statement that follows, or "" if only
-// blanks and comments do.
-func Split(text string) (statements []string, rest string) {
-	l := newLexer(text)
-	start, begun := 0, false
-	for t := l.next(); t.kind != endToken; t = l.next() {
-		switch {
-		case t.kind != symbolToken || t.text != ";":
-			begun = true
-		case begun:
-			statements = append(statements, text[start:t.end])
-			start, begun = t.end, false
-		}
-	}
-	if begun {
-		rest = text[start:]
-	}
-	return statements, rest
-}
-
 func (l *lexer) next() token {
 	if l.pending != "" {
 		return l.nextPending()

@@ -23,9 +23,7 @@ func (p *parser) atBlock() bool {
 	if !p.token.is("BEGIN") {
 		return p.token.is("DECLARE")
 	}
-	next := p.peek(1)
-	transaction := next.is(";", "TRANSACTION", "WORK", "NAME", "ISOLATION", "READ", "NOT", "DEFERRABLE") && !p.peek(2).is(":")
-	return next.kind != endToken && !transaction
+	return !beginsTransaction(p.peek(1), p.peek(2))
 }
 
 func (p *parser) outerBlock() Statement {

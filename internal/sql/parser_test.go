@@ -123,6 +123,23 @@ func TestSplit(t *testing.T) {
 	}
 }
 
+func TestSplitKeepsABlockWhole(t *testing.T) {
+	for _, statement := range []string{
+		"BEGIN;", "BEGIN TRANSACTION;", "END;", "SELECT CASE WHEN a THEN begin END;",
+		"BEGIN END;", "BEGIN a; END;", "BEGIN name := 1; END;", "BEGIN BEGIN; a; COMMIT; END;",
+		"DECLARE x INT; y INT := CASE WHEN a THEN 1 END; BEGIN a; END;",
+		"BEGIN DECLARE x INT; BEGIN a; END; b; EXCEPTION WHEN OTHER THEN BEGIN c; END; END;",
+		"BEGIN IF a THEN b; ELSE BEGIN c; END; END IF; FOR i IN 1 TO 2 DO d; END FOR; REPEAT e; UNTIL f END REPEAT; END;",
+		"BEGIN CASE a WHEN 1 THEN b; END; CASE WHEN c THEN d; END CASE; e; END;",
+		"BEGIN WHILE CASE WHEN a THEN b END LOOP SELECT v:end, t.case, 1 AS end; END LOOP; END;",
+		"BEGIN oops oops; DELETE FROM t END;",
+	} {
+		if pieces, rest := Split(statement + " z;"); !slices.Equal(pieces, []string{statement, " z;"}) || rest != "" {
+			t.Errorf("%s was cut into %q and %q", statement, pieces, rest)
+		}
+	}
+}
+
 func TestQuotingParsesBack(t *testing.T) {
 	for _, s := range []string{"A", "a", "SELECT", `q"x`, `it's \n`, "東京", "1A", "A.B", "É$"} {
 		if name, err := ParseName(Quote(s, s)); err != nil || !slices.Equal(name.Parts, []string{s, s}) {
