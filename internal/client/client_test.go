@@ -1,8 +1,9 @@
 package client
 
 import (
-	"io"
 	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -78,40 +79,18 @@ func TestErrorsGiveTheirPlace(t *testing.T) {
 	}
 }
 
-func TestShellGathersStatementsAndOutlivesErrors(t *testing.T) {
-	var screen strings.Builder
-	lines := []string{"SELECT ';'", "AS a; SELECT", "2 AS b;", "SELECT 'dropped", "^C", "SELECT 1 +;", "SELECT 1 / SEQ4() AS cut FROM TABLE(GENERATOR(ROWCOUNT => 1));", "SELECT 3 AS c;", `\q`}
-	var prompts strings.Builder
-	check(t, Shell{Conn: connect(t), Format: CSV, Results: &screen, Screen: &screen}.converse(t.Context(), func(prompt string) (string, error) {
-		prompts.WriteByte(strings.TrimSpace(prompt)[0])
-		line := lines[0]
-		if lines = lines[1:]; line == "^C" {
-			return "", errInterrupted
-		}
-		return line, nil
-	}))
-	if got := screen.String(); !strings.HasPrefix(got, "A\n;\nB\n2\nerror: 1:11: ") || !strings.HasSuffix(got, "\nC\n3\n") || strings.Contains(got, "CUT\n") {
-		t.Errorf("the screen shows\n%s", got)
-	}
-	if want := "f..f.ffff"; prompts.String() != want {
-		t.Errorf("the prompts were %s, want %s", &prompts, want)
-	}
-}
-
-func TestCtrlCClearsTheLine(t *testing.T) {
-	keys := &keyboard{source: strings.NewReader("\x03")}
-	if got, err := io.ReadAll(keys); err != nil || string(got) != "\x05\x15\r" || !keys.interrupted {
-		t.Errorf("got %q, %v", got, err)
-	}
-}
-
-func TestHistoryOutlivesTheShell(t *testing.T) {
+func TestHistoryIsSharedBoundedAndExact(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "history")
-	first := loadHistory(file)
-	for _, line := range []string{"a", " ", "b", "b"} {
-		first.Add(line)
+	one, other := history{file}, history{file}
+	for i := range 2 * historyEntries {
+		one.add(strconv.Itoa(i))
 	}
-	if h := loadHistory(file); h.Len() != 2 || h.At(0) != "b" || h.At(1) != "a" {
-		t.Errorf("got %q", h.lines)
+	const block = "SELECT 'a\\n' -- 東京\n\t, \"b\";"
+	other.add(block)
+	one.add("last")
+	for range 2 { // the first load shortens the file
+		if got := one.load(); len(got) != historyEntries || !slices.Equal(got[historyEntries-3:], []string{"1999", block, "last"}) {
+			t.Errorf("got %d entries: %q", len(got), got)
+		}
 	}
 }

@@ -2,35 +2,36 @@ package client
 
 import (
 	"os"
+	"strconv"
 	"strings"
 )
 
-const historyLines = 1000
+const historyEntries = 1000
 
-// history is the lines typed, oldest first. Its file is a convenience, so a
-// failure to read or write it is ignored.
-type history struct {
-	file  string
-	lines []string
-}
+// history is a file of what was typed, oldest first, with each entry on one line as a
+// Go string literal. Shells append to it, so several can be open at once. It is a
+// convenience, so a failure to read or write it is ignored.
+type history struct{ file string }
 
-func loadHistory(file string) *history {
-	text, _ := os.ReadFile(file)
-	return &history{file: file, lines: strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })}
-}
-
-func (h *history) Add(line string) {
-	if strings.TrimSpace(line) == "" || h.Len() > 0 && h.At(0) == line {
-		return
+// load returns the newest entries, and drops the others once they are as many.
+func (h history) load() (entries []string) {
+	text, _ := os.ReadFile(h.file)
+	lines := strings.FieldsFunc(string(text), func(r rune) bool { return r == '\n' })
+	newest := lines[max(0, len(lines)-historyEntries):]
+	if len(lines) >= 2*historyEntries {
+		_ = os.WriteFile(h.file, []byte(strings.Join(newest, "\n")+"\n"), 0o600)
 	}
-	h.lines = append(h.lines, line)
-	h.lines = h.lines[max(0, len(h.lines)-historyLines):]
-	if h.file != "" {
-		_ = os.WriteFile(h.file, []byte(strings.Join(h.lines, "\n")+"\n"), 0o600)
+	for _, line := range newest {
+		if entry, err := strconv.Unquote(line); err == nil {
+			entries = append(entries, entry)
+		}
 	}
+	return entries
 }
 
-func (h *history) Len() int { return len(h.lines) }
-
-// At counts back from the newest line.
-func (h *history) At(i int) string { return h.lines[len(h.lines)-1-i] }
+func (h history) add(entry string) {
+	if file, err := os.OpenFile(h.file, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600); err == nil {
+		_, _ = file.WriteString(strconv.Quote(entry) + "\n")
+		_ = file.Close()
+	}
+}

@@ -1,17 +1,14 @@
 package client
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"io"
 	"os"
 	"os/signal"
-	"slices"
 	"strings"
-
-	"golang.org/x/term"
+	"time"
 
 	"freshet/internal/sql"
 )
@@ -19,7 +16,14 @@ import (
 const (
 	firstPrompt = "freshet> "
 	nextPrompt  = "    ...> "
-	greeting    = `End each statement with a semicolon. Ctrl-C cancels; Ctrl-D or \q quits.`
+	greeting    = `End each statement with a semicolon. Ctrl-C cancels, Ctrl-D quits, and \? lists the rest.`
+	shellHelp   = `\?                 this list
+\q, Ctrl-D         quit
+\timing [on|off]   show how long each statement takes
+\format NAME       print results as table, csv, json or jsonl
+Ctrl-C             cancel the running statement, or drop the one being typed
+Up, Down, Ctrl-R   recall and search earlier statements
+To see what there is: SHOW TABLES; SHOW DYNAMIC TABLES; SHOW SINKS; DESCRIBE TABLE name;`
 )
 
 // Shell reads statements from a terminal and runs them.
@@ -28,92 +32,121 @@ type Shell struct {
 	Format      Format
 	Results     io.Writer
 	Terminal    *os.File  // to read from
-	Screen      io.Writer // for the prompt and errors
+	Screen      io.Writer // for the prompt, errors and timings
 	HistoryFile string    // empty to keep none
+
+	editor   *editor
+	untimed  bool
+	previous string // the newest entry that this shell has put in the history
 }
 
 // Run returns when the user quits or the connection is lost.
-func (s Shell) Run(ctx context.Context) error {
-	keys := &keyboard{source: s.Terminal}
-	editor := term.NewTerminal(struct {
-		io.Reader
-		io.Writer
-	}{keys, s.Screen}, firstPrompt)
-	editor.History = loadHistory(s.HistoryFile)
+func (s *Shell) Run(ctx context.Context) (err error) {
+	// A Ctrl-C that lands between the prompt and a statement must not end the shell.
+	stray := make(chan os.Signal, 1)
+	signal.Notify(stray, os.Interrupt)
+	defer signal.Stop(stray)
+
+	if s.editor, err = newEditor(s.Terminal, s.Screen); err != nil {
+		return err
+	}
+	defer s.editor.close()
+	for _, entry := range (history{s.HistoryFile}).load() {
+		s.editor.remember(entry)
+	}
 	fmt.Fprintln(s.Screen, greeting)
-	return s.converse(ctx, func(prompt string) (string, error) {
-		fd := int(s.Terminal.Fd())
-		cooked, err := term.MakeRaw(fd)
-		if err != nil {
-			return "", fmt.Errorf("set up the terminal: %w", err)
-		}
-		if width, height, err := term.GetSize(fd); err == nil && width > 0 {
-			_ = editor.SetSize(width, height) // only redraws
-		}
-		editor.SetPrompt(prompt)
-		line, err := editor.ReadLine()
-		if keys.interrupted {
-			keys.interrupted, err = false, errInterrupted
-		}
-		return line, errors.Join(err, term.Restore(fd, cooked))
-	})
+	if err := s.converse(ctx); !errors.Is(err, io.EOF) || s.Conn.pg.IsClosed() {
+		return err
+	}
+	return nil
 }
 
-var errInterrupted = errors.New("interrupted")
-
-// converse gathers lines until they end a statement, and runs them.
-func (s Shell) converse(ctx context.Context, readLine func(prompt string) (string, error)) error {
+// converse gathers lines until they end a statement, and runs them. It returns io.EOF
+// when the user quits.
+func (s *Shell) converse(ctx context.Context) error {
 	for pending := ""; ; {
 		prompt := firstPrompt
 		if pending != "" {
 			prompt = nextPrompt
 		}
-		line, err := readLine(prompt)
+		line, err := s.editor.read(prompt)
+		words := strings.Fields(strings.ToLower(strings.TrimRight(line, " \t;")))
 		switch {
 		case errors.Is(err, errInterrupted):
-			pending = ""
-			continue
-		case errors.Is(err, io.EOF):
-			fmt.Fprintln(s.Screen)
-			return nil
+			s.remember(pending) // so that Up brings it back, to be mended
+			pending, err = "", nil
 		case err != nil:
+		case pending == "" && isCommand(words):
+			err = s.command(words)
+		default:
+			var statements []string
+			if statements, pending = sql.Split(pending + line + "\n"); len(statements) > 0 {
+				err = s.execute(ctx, strings.Join(statements, ""))
+			}
+		}
+		if err != nil {
 			return err
-		case pending == "" && slices.Contains([]string{`\q`, "quit", "exit"}, strings.Trim(line, " ;")):
-			return nil
-		}
-		var statements []string
-		if statements, pending = sql.Split(pending + line + "\n"); len(statements) == 0 {
-			continue
-		}
-		running, stop := signal.NotifyContext(ctx, os.Interrupt)
-		err = s.Conn.Run(running, Script{Text: strings.Join(statements, "")}, s.Format.Printer(s.Results))
-		stop()
-		if s.Conn.pg.IsClosed() {
-			return fmt.Errorf("the connection is lost: %w", err)
-		} else if err != nil {
-			fmt.Fprintln(s.Screen, "error:", err)
 		}
 	}
 }
 
-// keyboard turns Ctrl-C, which the line editor takes for the end of input, into
-// the keys that clear the line and enter it.
-type keyboard struct {
-	source      io.Reader
-	queued      []byte
-	interrupted bool
+func (s *Shell) remember(text string) {
+	if text = strings.TrimSpace(text); text != "" && text != s.previous {
+		s.previous = text
+		s.editor.remember(text)
+		history{s.HistoryFile}.add(text)
+	}
 }
 
-func (k *keyboard) Read(p []byte) (int, error) {
-	const ctrlC, endClearEnter = 3, "\x05\x15\r"
-	if len(k.queued) == 0 {
-		n, err := k.source.Read(p)
-		if bytes.IndexByte(p[:n], ctrlC) < 0 {
-			return n, err
-		}
-		k.queued, k.interrupted = []byte(endClearEnter), true
+// execute runs statements until Ctrl-C. Only the loss of the connection is returned.
+func (s *Shell) execute(ctx context.Context, text string) error {
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt)
+	defer stop()
+	s.remember(text)
+	began := time.Now()
+	err := s.Conn.Run(ctx, Script{Text: text}, s.Format.Printer(s.Results))
+	took := time.Since(began)
+	if ctx.Err() != nil {
+		fmt.Fprintln(s.Screen) // after the terminal's ^C
 	}
-	n := copy(p, k.queued)
-	k.queued = k.queued[n:]
-	return n, nil
+	switch {
+	case err != nil && s.Conn.pg.IsClosed():
+		return fmt.Errorf("the connection is lost: %w", err)
+	case err != nil:
+		fmt.Fprintln(s.Screen, "error:", err)
+	case s.untimed:
+	case took < time.Second:
+		fmt.Fprintf(s.Screen, "Time: %.1f ms\n", took.Seconds()*1000)
+	default:
+		fmt.Fprintf(s.Screen, "Time: %.2f s\n", took.Seconds())
+	}
+	return nil
+}
+
+// isCommand reports whether a line's words are for the shell, and not SQL.
+func isCommand(words []string) bool {
+	if len(words) == 1 && (words[0] == "quit" || words[0] == "exit" || words[0] == "help") {
+		return true
+	}
+	return len(words) > 0 && strings.HasPrefix(words[0], `\`)
+}
+
+func (s *Shell) command(words []string) error {
+	switch line := strings.Join(words, " "); line {
+	case `\q`, "quit", "exit":
+		return io.EOF
+	case `\?`, `\h`, "help":
+		fmt.Fprintln(s.Screen, shellHelp)
+	case `\timing`, `\timing on`, `\timing off`:
+		if s.untimed = line == `\timing off` || line == `\timing` && !s.untimed; s.untimed {
+			fmt.Fprintln(s.Screen, "Timing is off.")
+		} else {
+			fmt.Fprintln(s.Screen, "Timing is on.")
+		}
+	case `\format table`, `\format csv`, `\format json`, `\format jsonl`:
+		s.Format = Format(words[1])
+	default:
+		fmt.Fprintf(s.Screen, "error: the shell has no command %s; \\? lists them\n", Printable(line))
+	}
+	return nil
 }
