@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"freshet/testenv"
 )
@@ -59,6 +60,19 @@ func TestDemo(t *testing.T) {
 	server := addressAfter(t, "--server ", story)
 	count := runProgram(t, "", realBinary(t), "sql", "--server", server, "--format", "csv", "-c", "SELECT COUNT(*) AS n FROM category_revenue")
 	expectText(t, count.output(t), "N\n5\n")
+	for _, sign := range []string{ // of the live load
+		"orders WHERE id > 500100",
+		"INFORMATION_SCHEMA.REJECTED_RECORDS",
+		"INFORMATION_SCHEMA.SNAPSHOTS WHERE snapshot_id = 'catalogue-1' AND state = 'APPLIED'",
+	} {
+		for deadline := time.Now().Add(time.Minute); ; time.Sleep(200 * time.Millisecond) {
+			if runProgram(t, "", realBinary(t), "sql", "--server", server, "--format", "csv", "-c", "SELECT COUNT(*) AS n FROM "+sign).output(t) != "N\n0\n" {
+				break
+			} else if time.Now().After(deadline) {
+				t.Fatalf("no rows in %s", sign)
+			}
+		}
+	}
 	interrupt()
 	if left, err := os.ReadDir(scratch); err != nil || len(left) > 0 {
 		t.Errorf("the demo left %v behind (%v)", left, err)
@@ -84,7 +98,7 @@ func TestSQLCommand(t *testing.T) {
 		{"SELECT SUM(total) AS s FROM t", []string{"sql", "--server=" + server, "--format", "json"},
 			outcome{stdout: "[\n  {\"S\":3}\n]\n"}},
 		{"", []string{"sql", "--server", server, "--format", "xml"},
-			outcome{stderr: "the format is table, csv, json, jsonl or parquet, not \"xml\"\n", status: 1}},
+			outcome{stderr: "the format is table, csv, json, jsonl or parquet, not \"xml\"\n", status: 2}},
 	} {
 		if got := runProgram(t, test.stdin, binary, test.args...); got != test.want {
 			t.Errorf("%q:\ngot  %+v\nwant %+v", test.args, got, test.want)
@@ -120,7 +134,7 @@ func TestServeTakesAFileVariablesAndAPipeline(t *testing.T) {
 		}
 		interrupt()
 	}
-	if got := runProgram(t, "", realBinary(t), "sql", "--server", server, "-c", "FLUSH"); got.status == 0 {
+	if got := runProgram(t, "", realBinary(t), "sql", "--server", server, "-c", "FLUSH"); got.status != 3 {
 		t.Errorf("with the server gone: %+v", got)
 	} else {
 		expectText(t, got.stderr, "cannot reach Freshet at "+server)

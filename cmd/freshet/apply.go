@@ -18,6 +18,8 @@ func applyCommand() *cobra.Command {
 		Long: `Make the catalog match a SQL file, or the .sql files in and below a folder, in
 dependency order. What already matches is left alone, and tables keep their rows.
 Nothing changes if a statement does not bind, or would be refused.`,
+		Example: `  freshet apply pipeline/ --dry-run
+  freshet apply pipeline/ --prune`,
 		Args: cobra.ExactArgs(1),
 	}
 	var request transfer.Apply
@@ -35,7 +37,7 @@ Nothing changes if a statement does not bind, or would be refused.`,
 			return err
 		}
 		defer conn.Close()
-		ctx, stop := untilSignal(cmd.Context())
+		ctx, stop := untilSignal(cmd)
 		defer stop()
 		applied, err := conn.Apply(ctx, request)
 		if err != nil {

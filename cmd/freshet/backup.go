@@ -18,7 +18,8 @@ func backupCommand() *cobra.Command {
 on this machine, and verify the copy. The server goes on working meanwhile.
 
 The embedded broker's topics are included. Those of other brokers are not.`,
-		Args: backupDirectory,
+		Example: "  freshet backup /backups/monday",
+		Args:    backupDirectory,
 	}
 	server := serverFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -27,7 +28,7 @@ The embedded broker's topics are included. Those of other brokers are not.`,
 			return err
 		}
 		defer conn.Close()
-		ctx, stop := untilSignal(cmd.Context())
+		ctx, stop := untilSignal(cmd)
 		defer stop()
 		m, err := backup.Write(ctx, args[0], conn.Backup)
 		if err != nil {
@@ -47,6 +48,8 @@ func restoreCommand() *cobra.Command {
 
 Then stop the old server, if it still runs, and start freshet serve on the new
 directory. Its tables catch up from Kafka.`,
+		Example: `  freshet restore /backups/monday --check
+  freshet restore /backups/monday --data-dir ./new-data`,
 		Args: backupDirectory,
 	}
 	dataDir := cmd.Flags().String("data-dir", "", "new or empty `directory` to restore into")
@@ -54,7 +57,7 @@ directory. Its tables catch up from Kafka.`,
 	cmd.MarkFlagsOneRequired("data-dir", "check")
 	cmd.MarkFlagsMutuallyExclusive("data-dir", "check")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		ctx, stop := untilSignal(cmd.Context())
+		ctx, stop := untilSignal(cmd)
 		defer stop()
 		if *check {
 			m, err := backup.Verify(ctx, args[0])
@@ -64,7 +67,7 @@ directory. Its tables catch up from Kafka.`,
 			return err
 		}
 		if *dataDir == "" {
-			return errors.New("give the directory to restore into as --data-dir")
+			return withStatus(statusUsage, errors.New("give the directory to restore into as --data-dir"))
 		}
 		m, err := backup.Restore(ctx, args[0], *dataDir)
 		if err != nil {
@@ -76,9 +79,9 @@ directory. Its tables catch up from Kafka.`,
 	return cmd
 }
 
-func backupDirectory(cmd *cobra.Command, args []string) error {
+func backupDirectory(_ *cobra.Command, args []string) error {
 	if len(args) != 1 || args[0] == "" {
-		return fmt.Errorf("give the backup's directory; see %s --help", cmd.CommandPath())
+		return errors.New("give the backup's directory")
 	}
 	return nil
 }

@@ -15,7 +15,10 @@ func discoverCommand() *cobra.Command {
 		Long: `Print CREATE TABLE statements, with types and keys, from the topics' schemas or
 records. The server reads the oldest and the newest records of each partition, and
 creates nothing. To run the statements: freshet discover TOPIC | freshet sql`,
-		Args: cobra.MinimumNArgs(1),
+		Example: `  freshet discover shop.orders shop.products > tables.sql
+  freshet discover shop.orders --records 50000`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	records := cmd.Flags().Int("records", 2000, "how many records of a topic to sample")
 	server := serverFlag(cmd)
@@ -26,7 +29,7 @@ creates nothing. To run the statements: freshet discover TOPIC | freshet sql`,
 			return err
 		}
 		defer conn.Close()
-		ctx, stop := untilSignal(cmd.Context())
+		ctx, stop := untilSignal(cmd)
 		defer stop()
 		statements, err := conn.Discover(ctx, transfer.Discover{Topics: topics, Records: *records})
 		fmt.Fprint(cmd.OutOrStdout(), statements)

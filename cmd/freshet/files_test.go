@@ -12,7 +12,6 @@ import (
 	"testing"
 	"testing/iotest"
 
-	"github.com/spf13/cobra"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/service"
@@ -42,8 +41,7 @@ func (r *rig) check(err error) {
 }
 
 func (r *rig) try(args ...string) (string, error) {
-	root := &cobra.Command{SilenceErrors: true, SilenceUsage: true}
-	root.AddCommand(sqlCommand(), loadCommand(), discoverCommand())
+	root := rootCommand()
 	var out strings.Builder
 	root.SetArgs(append(args, "--server", r.service.SQLAddr()))
 	root.SetIn(r.stdin)

@@ -25,9 +25,12 @@ by Kafka gets them through its topic, as a snapshot.
 
 Most files need no flag. If a value could be read two ways, nothing is loaded,
 and the message names the flag that settles it.`,
+		Example: `  freshet load prices prices.csv --overwrite
+  freshet load sales exports/ --replace-by day
+  cat events.jsonl | freshet load events -`,
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) < 2 {
-				return fmt.Errorf("give a table and a file, or %s for standard input; see freshet load --help", load.Stdin)
+				return fmt.Errorf("give a table and a file, or %s for standard input", load.Stdin)
 			}
 			return nil
 		},
@@ -53,7 +56,7 @@ and the message names the flag that settles it.`,
 			return err
 		}
 		defer conn.Close()
-		ctx, stop := untilSignal(cmd.Context())
+		ctx, stop := untilSignal(cmd)
 		defer stop()
 		if request.Target, err = conn.LoadTarget(ctx, args[0]); err != nil {
 			return err

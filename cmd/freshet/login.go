@@ -89,6 +89,8 @@ func hashPasswordCommand() *cobra.Command {
 		Short: "Print a verifier, to keep in the settings in place of a password",
 		Long: `Print a SCRAM-SHA-256 verifier, to keep in the --config file in place of a user's
 password. The password is asked for at a terminal, or else is standard input's first line.`,
+		Example: `  freshet hash-password > ada.verifier
+  freshet hash-password < password.txt`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			password, err := readNewPassword(cmd)

@@ -18,6 +18,10 @@ func sqlCommand() *cobra.Command {
 		Short: "Run SQL, or open a shell",
 		Long: `Run each -c and -f in the order given, in one session, up to the first error.
 With neither, read standard input, or open a shell if that is a terminal.`,
+		Example: `  freshet sql
+  freshet sql -f pipeline.sql -c 'SHOW DYNAMIC TABLES'
+  freshet sql -c 'SELECT * FROM revenue' -o revenue.parquet
+  freshet sql --server freshet.example.com:5454 --user ada --tls`,
 		Args: cobra.NoArgs,
 	}
 	var scripts []client.Script
@@ -34,10 +38,10 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		format, err := client.ChooseFormat(*formatName, *output)
 		if err != nil {
-			return err
+			return withStatus(statusUsage, err)
 		}
 		if format == client.Parquet && *output == "" && term.IsTerminal(int(os.Stdout.Fd())) {
-			return errors.New("a terminal cannot show Parquet; give --output FILE")
+			return withStatus(statusUsage, errors.New("a terminal cannot show Parquet; give --output FILE"))
 		}
 		conn, err := connect(cmd, *server)
 		if err != nil {
@@ -56,7 +60,7 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 				return err
 			}
 		}
-		ctx, stop := untilSignal(cmd.Context())
+		ctx, stop := untilSignal(cmd)
 		defer stop()
 		if *output != "" {
 			return conn.ExportFile(ctx, scripts, format, *output)

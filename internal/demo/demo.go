@@ -19,15 +19,22 @@ import (
 	"freshet/internal/service"
 )
 
-// Run runs the demo in a temporary directory, on free loopback ports, and writes
-// the story to out. With keep, it goes on serving until ctx ends.
-func Run(ctx context.Context, out io.Writer, keep bool) (err error) {
+// Options says how to run the demo. An empty address is a free loopback port.
+type Options struct {
+	Keep       bool // after the story, go on serving under a live load
+	SQLListen  string
+	HTTPListen string
+}
+
+// Run runs the demo in a temporary directory, and writes the story to out. With
+// Keep, it returns only when ctx ends.
+func Run(ctx context.Context, out io.Writer, o Options) (err error) {
 	dir, err := os.MkdirTemp("", "freshet-demo-")
 	if err != nil {
 		return fmt.Errorf("create the demo's directory: %w", err)
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(dir)) }()
-	running, err := service.StartContext(ctx, service.Options{DataDir: dir})
+	running, err := service.StartContext(ctx, service.Options{DataDir: dir, SQLListen: o.SQLListen, HTTPListen: o.HTTPListen})
 	if err != nil {
 		return err
 	}
@@ -43,23 +50,28 @@ func Run(ctx context.Context, out io.Writer, keep bool) (err error) {
 	}
 	defer s.kafka.Close()
 
-	if err := s.tell(ctx); ctx.Err() != nil {
+	if err = s.tell(ctx); err == nil && o.Keep {
+		err = s.goLive(ctx)
+	}
+	if ctx.Err() != nil {
 		return errors.New("the demo was interrupted")
 	} else if err != nil {
 		return fmt.Errorf("the demo failed: %w", err)
 	}
-	if !keep {
+	if !o.Keep {
 		fmt.Fprintln(out, "To explore these tables yourself, run the demo with --keep.")
 		return nil
 	}
 	fmt.Fprintf(out, `
-Still serving. Ctrl-C stops, and deletes the data.
-  SQL      freshet sql --server %s -c 'SHOW DYNAMIC TABLES'
-  Kafka    kcat -C -b %s -t %s
-  Metrics  http://%s/metrics
-`, running.SQLAddr(), running.KafkaAddr(), revenueTopic, running.HTTPAddr())
-	<-ctx.Done()
-	return nil
+Still serving, and the shop is trading: 60 changes a second, a snapshot and a bad record
+every 20 seconds, and a rush of orders and a mass delete every minute.
+Ctrl-C stops, and deletes the data.
+  Console  http://%[1]s/
+  SQL      freshet sql --server %[2]s -c 'SHOW DYNAMIC TABLES'
+  Kafka    kcat -C -b %[3]s -t %[4]s
+  Metrics  http://%[1]s/metrics
+`, running.HTTPAddr(), running.SQLAddr(), running.KafkaAddr(), revenueTopic)
+	return s.trade(ctx)
 }
 
 // chapter is one change to the shop, and what has to come of it.

@@ -36,10 +36,12 @@ type order struct{ product, quantity int }
 func newShop() *shop {
 	s := &shop{random: rand.New(rand.NewPCG(1, 2)), cents: make([]int, productCount), orders: make(map[int]order, orderCount)}
 	for i := range s.cents {
-		s.cents[i] = 199 + 100*s.random.IntN(120)
+		s.cents[i] = s.randomPrice()
 	}
 	return s
 }
+
+func (s *shop) randomPrice() int { return 199 + 100*s.random.IntN(120) }
 
 func category(product int) string {
 	names := [...]string{"Books", "Garden", "Kitchen", "Music", "Toys"}

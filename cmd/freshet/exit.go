@@ -1,0 +1,97 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"freshet/internal/client"
+)
+
+// The exit statuses. Scripts rely on them, and docs/operations.md lists them.
+const (
+	statusFailed      = 1
+	statusUsage       = 2
+	statusUnreachable = 3
+	statusInterrupted = 130
+)
+
+const statusHelp = `Exit status:
+  0    success
+  1    the command failed
+  2    the command line or the settings are wrong, and nothing was done
+  3    no session with the server could be opened, and nothing was done
+  130  SIGINT or SIGTERM cut the command short`
+
+// exitError is an error with the status that it calls for.
+type exitError struct {
+	status int
+	error
+}
+
+func (e exitError) Unwrap() error { return e.error }
+
+// withStatus gives err a status, unless it is nil or has one.
+func withStatus(status int, err error) error {
+	if _, has := errors.AsType[exitError](err); has || err == nil {
+		return err
+	}
+	return exitError{status, err}
+}
+
+// classifyErrors makes a command give a status to each error that it returns.
+func classifyErrors(cmd *cobra.Command) {
+	run := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		err := run(cmd, args)
+		if _, signaled := errors.AsType[signalError](context.Cause(cmd.Context())); signaled {
+			return withStatus(statusInterrupted, err)
+		}
+		return withStatus(statusFailed, err)
+	}
+}
+
+// execute runs the command line, reports any error, and returns the exit status.
+func execute(root *cobra.Command) int {
+	cmd, err := root.ExecuteC()
+	if err == nil {
+		return 0
+	}
+	exit, ran := errors.AsType[exitError](err)
+	fmt.Fprintln(root.ErrOrStderr(), client.Printable(err.Error()))
+	if !ran {
+		fmt.Fprintf(root.ErrOrStderr(), "See %s --help.\n", cmd.CommandPath())
+		return statusUsage
+	}
+	return exit.status
+}
+
+// untilSignal returns a context that ends at SIGINT or SIGTERM, and makes it the
+// command's. A second signal kills the process.
+func untilSignal(cmd *cobra.Command) (ctx context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(cmd.Context())
+	cmd.SetContext(ctx)
+	signals, done := make(chan os.Signal, 1), make(chan struct{})
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		defer close(done)
+		defer signal.Stop(signals)
+		select {
+		case s := <-signals:
+			cancel(signalError{s})
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() { cancel(nil); <-done }
+}
+
+// signalError is why a context ended.
+type signalError struct{ signal os.Signal }
+
+func (e signalError) Error() string { return e.signal.String() + " signal received" }
+func (signalError) Unwrap() error   { return context.Canceled }
