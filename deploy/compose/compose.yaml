@@ -106,7 +106,7 @@ services:
     ports: ["127.0.0.1:9090:9090"]
     volumes:
       - ./prometheus.yml:/etc/prometheus/prometheus.yml:ro
-      - ../../configs/ALERTS:/etc/prometheus/alerts.yml:ro
+      - ../../configs/alerts.yml:/etc/prometheus/alerts.yml:ro
       - prometheus:/prometheus
 
   grafana:
@@ -117,7 +117,7 @@ services:
     volumes:
       - ./grafana-datasource.yml:/etc/grafana/provisioning/datasources/prometheus.yml:ro
       - ./grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/freshet.yml:ro
-      - ../../configs/DASHBOARD:/etc/grafana/dashboards/freshet.json:ro
+      - ../../configs/dashboard.json:/etc/grafana/dashboards/freshet.json:ro
 
 secrets:
   metrics_password: {environment: METRICS_PASSWORD}
