@@ -13,8 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func keyless(format Format, partitions int32) rigOptions {
-	return rigOptions{config: Config{Topic: testTopic, Format: format, Partitions: partitions}}
+func keyless(partitions int32) rigOptions {
+	return rigOptions{config: Config{Topic: testTopic, Format: Debezium, Partitions: partitions}}
 }
 
 // restore opens a rig whose records may come from reconciling.
@@ -46,7 +46,7 @@ func outrun(t *testing.T, o rigOptions) (backup string) {
 }
 
 func TestRestoredSinkSendsOnlyWhatDiffers(t *testing.T) {
-	for name, o := range map[string]rigOptions{"json": keyed(JSON, 3), "avro": keyedAvro(t, 3), "debezium": keyed(Debezium, 3), "keyless": keyless(Debezium, 3)} {
+	for name, o := range map[string]rigOptions{"json": keyed(JSON, 3), "avro": keyedAvro(t, 3), "debezium": keyed(Debezium, 3), "keyless": keyless(3)} {
 		t.Run(name, func(t *testing.T) {
 			separateCluster(t, &o)
 			r := restore(t, outrun(t, o), o)
@@ -94,7 +94,7 @@ func TestReconcilingWaitsForTheTable(t *testing.T) {
 // The copies are taken at each step of a version of several transactions, and the
 // reconciliation spills and takes several too.
 func TestRestoreFromTheMiddleOfAVersion(t *testing.T) {
-	for name, o := range map[string]rigOptions{"keyed": keyed(Debezium, 2), "keyless": keyless(Debezium, 2)} {
+	for name, o := range map[string]rigOptions{"keyed": keyed(Debezium, 2), "keyless": keyless(2)} {
 		t.Run(name, func(t *testing.T) {
 			separateCluster(t, &o)
 			o.transactionBytes, o.memoryBytes = 1<<20, 1<<20
@@ -112,7 +112,7 @@ func TestRestoreFromTheMiddleOfAVersion(t *testing.T) {
 }
 
 func TestInterruptedReconciliationRepeatsNothing(t *testing.T) {
-	o := keyless(Debezium, 2)
+	o := keyless(2)
 	fake := separateCluster(t, &o)
 	backup := outrun(t, o)
 	commits := 0
@@ -150,8 +150,8 @@ func TestSinkThatCannotReconcileSaysWhy(t *testing.T) {
 		want    string
 	}{
 		{keyed(Arrow, 1), "", "an arrow sink cannot reconcile"},
-		{keyless(Debezium, 1), "expired", "has expired up to offset"},
-		{keyless(Debezium, 1), "republished", "the whole table was published again"},
+		{keyless(1), "expired", "has expired up to offset"},
+		{keyless(1), "republished", "the whole table was published again"},
 	} {
 		t.Run(fmt.Sprint(test.options.config.Format, " ", test.since), func(t *testing.T) {
 			o := test.options

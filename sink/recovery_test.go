@@ -144,7 +144,7 @@ func TestCrashAtEachStep(t *testing.T) {
 		{"json", keyed(JSON, 3), 40, 1, 1},
 		{"avro", keyedAvro(t, 3), 40, 1, 1},
 		{"arrow", arrows, 2*roundChanges + 500, 1, 2},
-		{"keyless", keyless(Debezium, 3), 40, 3, 1},
+		{"keyless", keyless(3), 40, 3, 1},
 		{"several transactions", several, roundChanges + 500, 1, 2},
 	} {
 		t.Run(test.name, func(t *testing.T) {

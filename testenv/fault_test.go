@@ -220,7 +220,7 @@ func TestLostRecordsHaltAndNameTheRepair(t *testing.T) {
 		eventually(t, func() error {
 			_, err := env.Try("FLUSH")
 			if state := fmt.Sprint(env.Query(show)); !strings.Contains(fmt.Sprint(err), statement) || !strings.Contains(state, "HALTED") {
-				return fmt.Errorf("FLUSH gave %v, and %s gave %s", err, show, state)
+				return fmt.Errorf("FLUSH gave %s, and %s gave %s", fmt.Sprint(err), show, state)
 			}
 			return nil
 		})

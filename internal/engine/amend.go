@@ -34,18 +34,18 @@ func (n *creation) succeed() {
 // nothing but the text of their statements tells them apart.
 func (n *creation) amend(commit func() error) (done bool, err error) {
 	if alike(n.object, n.old) {
-		n.report(unchanged, "")
+		n.report(unchanged)
 		return true, nil
 	}
 	if n.rehearse(n.change) {
-		n.report(altered, "")
+		n.report(altered)
 		return true, nil
 	}
 	if err := commit(); err != nil {
 		return true, err
 	}
 	n.log.Info("altered", "kind", catalog.Noun(n.object.Kind), "name", n.object.Path.String())
-	n.report(altered, "")
+	n.report(altered)
 	return true, n.activate(n.object)
 }
 

@@ -100,7 +100,7 @@ func (a *application) run(ctx context.Context, e *Engine) error {
 	session := e.NewSession("", defaultDatabase)
 	defer session.Close()
 	session.applying = a
-	return session.run(ctx, nil, a, (*call).pruneUndeclared)
+	return session.run(ctx, a, (*call).pruneUndeclared)
 }
 
 // Columns implements Output.
@@ -188,10 +188,10 @@ func (c *call) newID() (uint64, error) {
 }
 
 // report says what a CREATE has done.
-func (n *creation) report(action, detail string) {
+func (n *creation) report(action string) {
 	if a := n.session.applying; a != nil {
 		a.declared = append(a.declared, n.object.Path)
-		a.record(n.object, action, detail)
+		a.record(n.object, action, "")
 	} else if action == unchanged && n.object.Kind == sql.DynamicTable {
 		n.out.Notice(n.object.String() + " already has this definition")
 	}

@@ -78,7 +78,7 @@ func (c *call) create(s sql.Create, object *catalog.Object, r recipe) (err error
 	}
 	defer release()
 	if keep {
-		if n.report(unchanged, ""); c.session.applying == nil {
+		if n.report(unchanged); c.session.applying == nil {
 			c.out.Notice(fmt.Sprintf("%s already exists, and is left as it is", n.old))
 		}
 		return nil
@@ -182,10 +182,10 @@ func (n *creation) outline(r recipe) error {
 
 func (n *creation) reportOutcome() {
 	if n.old == nil {
-		n.report(created, "")
+		n.report(created)
 		n.moves.noteBindings()
 	} else {
-		n.report(choose(n.object.Kind == sql.DynamicTable, rebuilt, replaced), "")
+		n.report(choose(n.object.Kind == sql.DynamicTable, rebuilt, replaced))
 	}
 	n.reportFollowers(n.moves)
 }

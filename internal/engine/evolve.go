@@ -36,7 +36,7 @@ func (v *evolver) setHidden(object *catalog.Object) {
 
 // Evolve implements ingest.Evolver.
 func (v *evolver) Evolve(ctx context.Context, edits []sql.ColumnEdit) (d ingest.Definition, err error) {
-	err = v.engine.NewSession("", defaultDatabase).run(ctx, nil, logOutput{v.engine.log}, func(c *call) (err error) {
+	err = v.engine.NewSession("", defaultDatabase).run(ctx, logOutput{v.engine.log}, func(c *call) (err error) {
 		var hidden bool
 		if d, hidden, err = v.evolveHidden(c, edits); !hidden {
 			d, err = c.evolve(v.id, v.path, edits)

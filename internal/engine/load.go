@@ -21,7 +21,7 @@ import (
 
 // Discover returns the statements that create tables for topics.
 func (s *Session) Discover(ctx context.Context, d transfer.Discover) (statements string, err error) {
-	err = s.run(ctx, nil, nil, func(c *call) error {
+	err = s.run(ctx, nil, func(c *call) error {
 		statements, err = discover.Statements(ctx, c.cluster, c.registry, d.Topics, d.Records)
 		return err
 	})
@@ -30,7 +30,7 @@ func (s *Session) Discover(ctx context.Context, d transfer.Discover) (statements
 
 // LoadTarget describes a table for Load.
 func (s *Session) LoadTarget(ctx context.Context, name string) (target transfer.Target, err error) {
-	err = s.run(ctx, nil, nil, func(c *call) error {
+	err = s.run(ctx, nil, func(c *call) error {
 		object, err := c.findLoadable(name)
 		if err == nil {
 			target = targetOf(object)
@@ -45,7 +45,7 @@ func (s *Session) LoadTarget(ctx context.Context, name string) (target transfer.
 // spooled first, so a slow client holds up no one.
 func (s *Session) Load(ctx context.Context, request transfer.Load, rows changelog.Stream, out Output) (loaded transfer.Loaded, err error) {
 	var sent error
-	err = s.run(ctx, nil, out, func(c *call) error {
+	err = s.run(ctx, out, func(c *call) error {
 		l := &loading{call: c, request: request}
 		err := l.load(rows)
 		if loaded = l.loaded; err == nil && loaded.Snapshot != "" {

@@ -22,11 +22,11 @@ func (s *Session) CheckWriter() error {
 }
 
 // run does work that is not a statement, such as a load, if the session's role may write.
-func (s *Session) run(ctx context.Context, parameters []Parameter, out Output, work func(*call) error) error {
+func (s *Session) run(ctx context.Context, out Output, work func(*call) error) error {
 	if err := s.CheckWriter(); err != nil {
 		return err
 	}
-	return s.runForAnyRole(ctx, parameters, out, work)
+	return s.runForAnyRole(ctx, nil, out, work)
 }
 
 // authorize lists the statements that every role may run: those that change nothing but

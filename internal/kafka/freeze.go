@@ -94,10 +94,10 @@ func (b *Broker) openFiles() (Frozen, error) {
 	}
 	b.fake.TopicInfo("") // waits for a compaction that is under way
 	again, err := openAll(b.dir)
-	defer again.Close()
 	if err == nil && !slices.EqualFunc(files, again, FrozenFile.same) {
 		err = errors.New("the embedded broker was compacting its topics; try again")
 	}
+	again.Close()
 	if err != nil {
 		files.Close()
 		return nil, err
