@@ -62,13 +62,13 @@ func execute(root *cobra.Command) int {
 	if err == nil {
 		return 0
 	}
-	exit, ran := errors.AsType[exitError](err)
-	fmt.Fprintln(root.ErrOrStderr(), client.Printable(err.Error()))
-	if !ran {
-		fmt.Fprintf(root.ErrOrStderr(), "See %s --help.\n", cmd.CommandPath())
-		return statusUsage
+	if exit, ran := errors.AsType[exitError](err); ran {
+		fmt.Fprintln(root.ErrOrStderr(), client.Printable(err.Error()))
+		return exit.status
 	}
-	return exit.status
+	// Cobra's own messages have tabs, which Screen keeps.
+	fmt.Fprintf(client.Screen(root.ErrOrStderr()), "%v\nSee %s --help.\n", err, cmd.CommandPath())
+	return statusUsage
 }
 
 // untilSignal returns a context that ends at SIGINT or SIGTERM, and makes it the

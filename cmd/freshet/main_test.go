@@ -29,7 +29,7 @@ func TestExitStatuses(t *testing.T) {
 		{[]string{"--version"}, 0, "data format: "},
 		{[]string{"sql", "-c", "SELECT 1"}, 0, "(1 row)"},
 		{[]string{"sql", "-c", "SELECT nothing"}, statusFailed, "NOTHING"},
-		{[]string{"serv"}, statusUsage, "Did you mean this?"},
+		{[]string{"serv"}, statusUsage, "Did you mean this?\n\tserve\n"},
 		{[]string{"sql", "--bogus"}, statusUsage, "See freshet sql --help."},
 		{[]string{"load", "t"}, statusUsage, "give a table and a file"},
 		{[]string{"restore", "b"}, statusUsage, "data-dir"},
