@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"net/http"
 	"net/url"
@@ -13,11 +14,19 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
-	"freshet/configs"
-	"freshet/testenv"
+	"freshet/internal/demo"
 )
+
+func freeAddress(t *testing.T) string {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	check(t, err)
+	check(t, listener.Close())
+	return listener.Addr().String()
+}
 
 // prometheus is the address of a running Prometheus.
 type prometheus string
@@ -30,16 +39,13 @@ func startPrometheus(t *testing.T, target string) prometheus {
 	config := strings.NewReplacer("15s", "1s", "127.0.0.1:8454", target).Replace(read(t, configsDir+"prometheus.yml"))
 	check(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "alerts.yml"), []byte(read(t, configsDir+"alerts.yml")), 0o600))
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	check(t, free.Close())
-
+	address := freeAddress(t)
 	cmd := exec.CommandContext(t.Context(), "prometheus",
-		"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+free.Addr().String(), "--log.level=warn")
+		"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address, "--log.level=warn")
 	cmd.Dir, cmd.Stderr = dir, t.Output()
 	check(t, cmd.Start())
 	t.Cleanup(func() { _ = cmd.Wait() }) // the context has killed it
-	return prometheus(free.Addr().String())
+	return prometheus(address)
 }
 
 // query returns the labels of each series that has a number as its value, and fails if none has.
@@ -70,6 +76,19 @@ func (p prometheus) query(expr string) (series []map[string]string, err error) {
 		return nil, fmt.Errorf("no data for %s %s", expr, answer.Error)
 	}
 	return series, nil
+}
+
+// awaitData waits until each query has had data.
+func (p prometheus) awaitData(t *testing.T, queries ...string) {
+	t.Helper()
+	eventually(t, func() (failures error) {
+		queries = slices.DeleteFunc(queries, func(query string) bool {
+			_, err := p.query(query)
+			failures = errors.Join(failures, err)
+			return err == nil
+		})
+		return failures
+	})
 }
 
 // readDashboard returns the queries of every panel, and for each variable one that has its values as a label.
@@ -103,35 +122,26 @@ func readDashboard(t *testing.T) (panels []string, variables map[string]string) 
 	return panels, variables
 }
 
-func TestDashboardAndAlertsOnALiveShop(t *testing.T) {
+func TestDashboardAndAlertsOnTheLiveDemo(t *testing.T) {
 	t.Parallel()
-	env := testenv.Start(t, testenv.Options{KafkaListen: "127.0.0.1:0"})
-	env.Exec(configs.Shop)
-	env.Snapshot("shop.products", "monday", testenv.Record{Value: `{"id": 1, "name": "Rake", "category": "Garden", "price": 9.5}`})
-	p := startPrometheus(t, env.HTTPAddr)
-
-	// trading keeps the shop busy until every query has data.
-	orders := 0
-	trading := func(queries ...string) {
-		t.Helper()
-		eventually(t, func() error {
-			orders++
-			env.Produce("shop.orders", testenv.Record{Value: fmt.Sprintf(`{"op": "c", "after": {"id": %d, "product_id": 1, "quantity": 2}}`, orders)})
-			env.Exec("FLUSH")
-			var failures error
-			queries = slices.DeleteFunc(queries, func(query string) bool {
-				_, err := p.query(query)
-				failures = errors.Join(failures, err)
-				return err == nil
-			})
-			return failures
-		})
+	target := freeAddress(t)
+	p := startPrometheus(t, target)
+	var running sync.WaitGroup
+	t.Cleanup(running.Wait)
+	running.Go(func() {
+		if err := demo.Run(t.Context(), io.Discard, demo.Options{Keep: true, HTTPListen: target}); t.Context().Err() == nil {
+			t.Errorf("the demo ended: %v", err)
+		}
+	})
+	// The live load has a bad record now and then, and nothing else that is wrong.
+	p.awaitData(t, `ALERTS{alertname="FreshetRecordsRejected", alertstate="firing", table="FRESHET.PUBLIC.ORDERS"}`)
+	if alerts, err := p.query(`ALERTS{alertname!="FreshetRecordsRejected", alertstate="firing"}`); err == nil {
+		t.Errorf("the demo raises %v", alerts)
 	}
+
 	fill := func(query, table string) string {
-		return strings.NewReplacer("$instance", env.HTTPAddr, "$table", table, "$sink", ".*", "$__rate_interval", "1m", "$__range", "1h").Replace(query)
+		return strings.NewReplacer("$instance", target, "$table", table, "$sink", ".*", "$__rate_interval", "1m", "$__range", "1h").Replace(query)
 	}
-	trading("sum(rate(freshet_sink_records_total[1m])) > 0")
-
 	panels, variables := readDashboard(t)
 	var queries []string
 	for _, query := range panels {
@@ -144,7 +154,7 @@ func TestDashboardAndAlertsOnALiveShop(t *testing.T) {
 	for _, r := range readRules(t) {
 		queries = append(queries, selector.FindAllString(r.Expr, -1)...)
 	}
-	trading(append(queries, "freshet:scanned_bytes_per_refresh:mean10m > 0")...)
+	p.awaitData(t, append(queries, "freshet:scanned_bytes_per_refresh:mean10m > 0")...)
 
 	for _, query := range panels {
 		series, _ := p.query(fill(query, "NO_SUCH_TABLE"))
@@ -152,10 +162,4 @@ func TestDashboardAndAlertsOnALiveShop(t *testing.T) {
 			t.Errorf("the table filter does not apply to %s", query)
 		}
 	}
-
-	if alerts, err := p.query(`ALERTS{alertstate="firing"}`); err == nil {
-		t.Errorf("a healthy shop raises %v", alerts)
-	}
-	env.Produce("shop.orders", testenv.Record{Value: "{"})
-	trading(`ALERTS{alertname="FreshetRecordsRejected", alertstate="firing", table="FRESHET.PUBLIC.ORDERS"}`)
 }

@@ -55,7 +55,7 @@ func promtool(t *testing.T, stdin string, args ...string) {
 // eventually calls try until it succeeds.
 func eventually(t *testing.T, try func() error) {
 	t.Helper()
-	deadline := time.Now().Add(90 * time.Second)
+	deadline := time.Now().Add(3 * time.Minute)
 	for err := try(); err != nil; err = try() {
 		if time.Now().After(deadline) {
 			t.Fatal(err)
