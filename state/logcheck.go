@@ -8,6 +8,7 @@ import (
 	"hash/crc32"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -29,7 +30,11 @@ func openLogFS(fs vfs.FS, dir string) (*logFS, error) {
 	if err := fs.MkdirAll(dir, 0o750); err != nil {
 		return nil, err
 	}
-	if err := removeOptions(fs, dir); err != nil {
+	names, err := fs.List(dir)
+	if err == nil {
+		err = removeOptions(fs, dir, names)
+	}
+	if err != nil {
 		return nil, err
 	}
 	name := fs.PathJoin(dir, syncedFile)
@@ -41,8 +46,10 @@ func openLogFS(fs vfs.FS, dir string) (*logFS, error) {
 		var record [slotBytes]byte
 		n, err := synced.ReadAt(record[:], int64(slot*slotBytes))
 		if n == slotBytes && crc32.Checksum(record[:16], castagnoli) == binary.LittleEndian.Uint32(record[16:]) {
-			log := fmt.Sprintf("%s%06d%s", kind.prefix, binary.LittleEndian.Uint64(record[:]), kind.suffix)
-			err = checkLog(fs, fs.PathJoin(dir, log), int64(binary.LittleEndian.Uint64(record[8:])))
+			number, length := binary.LittleEndian.Uint64(record[:]), int64(binary.LittleEndian.Uint64(record[8:]))
+			log := fs.PathJoin(dir, fmt.Sprintf("%s%06d%s", kind.prefix, number, kind.suffix))
+			replaced := slices.ContainsFunc(names, func(name string) bool { return kind.number(name) > number })
+			err = checkLog(fs, log, length, replaced)
 		}
 		if errors.Is(err, changelog.ErrDamaged) {
 			err = fmt.Errorf("%w, and committed changes would be lost; restore a backup, or to open what comes before the damage, copy the directory and delete %s", err, name)
@@ -51,13 +58,13 @@ func openLogFS(fs vfs.FS, dir string) (*logFS, error) {
 			return nil, errors.Join(err, synced.Close())
 		}
 	}
-	return &logFS{FS: fs, dir: dir, synced: synced}, nil
+	used := slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, ".sst") || logKinds[walSlot].number(name) > 0 })
+	return &logFS{FS: fs, dir: dir, used: used, synced: synced}, nil
 }
 
 // removeOptions deletes Pebble's note of its options, which it writes again as it opens.
 // The note has no checksum, and damage to it would keep a sound store shut.
-func removeOptions(fs vfs.FS, dir string) error {
-	names, err := fs.List(dir)
+func removeOptions(fs vfs.FS, dir string, names []string) (err error) {
 	for _, name := range names {
 		if strings.HasPrefix(name, "OPTIONS-") {
 			err = errors.Join(err, fs.Remove(fs.PathJoin(dir, name)))
@@ -66,12 +73,15 @@ func removeOptions(fs vfs.FS, dir string) error {
 	return err
 }
 
-// checkLog checks so many bytes of a log. One that is gone has been replaced by a later one.
-func checkLog(fs vfs.FS, name string, length int64) error {
+// checkLog checks so many bytes of a log. It may be gone if a later one has replaced it.
+func checkLog(fs vfs.FS, name string, length int64, replaced bool) error {
 	file, err := fs.Open(name)
-	if errors.Is(err, os.ErrNotExist) {
+	switch missing := errors.Is(err, os.ErrNotExist); {
+	case missing && replaced:
 		return nil
-	} else if err != nil {
+	case missing:
+		return fmt.Errorf("%s is missing: %w", name, changelog.ErrDamaged)
+	case err != nil:
 		return err
 	}
 	defer file.Close()

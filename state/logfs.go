@@ -2,7 +2,9 @@ package state
 
 import (
 	"encoding/binary"
+	"errors"
 	"hash/crc32"
+	"os"
 	"strconv"
 	"strings"
 	"sync"
@@ -22,10 +24,24 @@ import (
 const (
 	syncedFile = "SYNCED"
 	slotBytes  = 20
+	walSlot    = 0
 )
 
-// logKinds holds, by slot, what comes before and after the number in a log's name.
-var logKinds = [...]struct{ prefix, suffix string }{{"", ".log"}, {"MANIFEST-", ""}}
+// logKind is what comes before and after the number in a log's name.
+type logKind struct{ prefix, suffix string }
+
+// logKinds is by slot.
+var logKinds = [...]logKind{walSlot: {"", ".log"}, {"MANIFEST-", ""}}
+
+// number returns 0 for a file that is not a log of this kind.
+func (k logKind) number(name string) uint64 {
+	digits, prefixed := strings.CutPrefix(name, k.prefix)
+	digits, suffixed := strings.CutSuffix(digits, k.suffix)
+	if number, err := strconv.ParseUint(digits, 10, 64); prefixed && suffixed && err == nil {
+		return number
+	}
+	return 0
+}
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
@@ -34,6 +50,7 @@ var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 type logFS struct {
 	vfs.FS
 	dir  string
+	used bool                        // dir had files that only a whole store makes
 	stop atomic.Pointer[func(error)] // nil while the store opens, when errors are returned
 
 	mu     sync.Mutex
@@ -61,9 +78,7 @@ func (fs *logFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory)
 
 func (fs *logFS) watch(name string, file vfs.File, err error) (vfs.File, error) {
 	for slot, kind := range logKinds {
-		digits, prefixed := strings.CutPrefix(fs.PathBase(name), kind.prefix)
-		digits, suffixed := strings.CutSuffix(digits, kind.suffix)
-		if number, bad := strconv.ParseUint(digits, 10, 64); prefixed && suffixed && bad == nil {
+		if number := kind.number(fs.PathBase(name)); number > 0 {
 			if err != nil {
 				return nil, fs.vital(err)
 			}
@@ -71,6 +86,27 @@ func (fs *logFS) watch(name string, file vfs.File, err error) (vfs.File, error) 
 		}
 	}
 	return file, err
+}
+
+// Remove durably blanks the slot of a write-ahead log that goes while the store opens.
+// Only then does Pebble remove one before it has made the next.
+func (fs *logFS) Remove(name string) error {
+	if fs.stop.Load() == nil && logKinds[walSlot].number(fs.PathBase(name)) > 0 {
+		if err := fs.blank(walSlot); err != nil {
+			return err
+		}
+	}
+	return fs.FS.Remove(name)
+}
+
+func (fs *logFS) blank(slot int) error {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.synced == nil {
+		return os.ErrClosed
+	}
+	_, err := fs.synced.WriteAt(make([]byte, slotBytes), int64(slot*slotBytes))
+	return errors.Join(err, fs.synced.Sync())
 }
 
 func (fs *logFS) OpenDir(name string) (vfs.File, error) {

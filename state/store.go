@@ -20,6 +20,7 @@ type Options struct {
 	CacheBytes   int64  // for cached blocks and memtables together
 	Thresholds   Thresholds
 	MinFreeBytes int64 // the floor of Room; 0 for the default, negative for none
+	MustExist    bool  // files elsewhere depend on the store, so a new one will not do
 	Logger       *slog.Logger
 }
 
@@ -55,6 +56,7 @@ func Open(dir string, o Options) (*Store, error) {
 	s.gauge.floor, s.damage.files, s.damage.spaces = o.MinFreeBytes, map[string]bool{}, map[string]bool{}
 	options := &pebble.Options{
 		FS:                    bufferedFS{logs},
+		ErrorIfNotExists:      o.MustExist || logs.used, // a new store would delete the old one's files
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             cache,
 		MemTableSize:          uint64(min(cache/4, int64(thresholds.Memtable))),
@@ -78,6 +80,9 @@ func Open(dir string, o Options) (*Store, error) {
 	s.options = options
 	if s.db, err = pebble.Open(dir, options); err != nil {
 		logs.close()
+		if errors.Is(err, pebble.ErrDBDoesNotExist) {
+			err = errors.New("the data directory has been used, but the store or its file marker.manifest.* is missing; put that back, or restore a backup")
+		}
 		return nil, fmt.Errorf("open the store in %s: %w", dir, explain(err))
 	}
 	logs.stop.Store(new(func(cause error) { stop(s.log, cause) }))

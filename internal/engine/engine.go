@@ -101,18 +101,20 @@ func Open(o Options) (*Engine, error) {
 		cluster: o.Cluster, broker: o.Broker, registry: o.Registry,
 		stored: map[uint64]*table.Table{}, demands: map[uint64]func(){},
 	}
-	err := state.StampFormat(cmp.Or(o.FS, vfs.Default), o.Dir)
+	fs, tables := cmp.Or(o.FS, vfs.Default), filepath.Join(o.Dir, "tables")
+	err := state.StampFormat(fs, o.Dir)
 	if err != nil {
 		return nil, err
 	}
 	e.state, err = state.Open(filepath.Join(o.Dir, "state"), state.Options{
 		FS: o.FS, CacheBytes: budget / 100 * cachePercent, Thresholds: o.Thresholds, MinFreeBytes: o.MinFreeBytes, Logger: e.log,
+		MustExist: table.HasFiles(fs, tables),
 	})
 	if err != nil {
 		return nil, err
 	}
 	if err = errors.Join(os.RemoveAll(spill), os.MkdirAll(spill, 0o750)); err == nil {
-		e.tables, err = table.Open(e.state, filepath.Join(o.Dir, "tables"), e.memory, e.log)
+		e.tables, err = table.Open(e.state, tables, e.memory, e.log)
 	}
 	if err != nil {
 		return nil, errors.Join(err, e.state.Close())
