@@ -2,11 +2,13 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path"
 	"time"
 
+	"freshet/changelog"
 	"freshet/internal/backup"
 	"freshet/internal/kafka"
 	"freshet/internal/table"
@@ -51,6 +53,9 @@ func (c *call) backUp(send func(piece []byte) error) (backup.Manifest, error) {
 }
 
 func sendFiles(out *backup.Sender, tables *table.Export, topics kafka.Frozen) error {
+	if err := topics.Verify(); err != nil {
+		return err
+	}
 	if err := out.Add(backup.Records, tables.Records.Write); err != nil {
 		return err
 	}
@@ -59,10 +64,14 @@ func sendFiles(out *backup.Sender, tables *table.Export, topics kafka.Frozen) er
 			return err
 		}
 	}
-	return tables.Files(func(name string, contents []byte) error {
+	err := tables.Files(func(name string, contents []byte) error {
 		return out.Add(path.Join(backup.TablesDir, name), func(w io.Writer) error {
 			_, err := w.Write(contents)
 			return err
 		})
 	})
+	if errors.Is(err, changelog.ErrDamaged) {
+		return fmt.Errorf("%w; if only a past version has it, as after a rebuild, set that table's DATA_RETENTION_TIME_IN_DAYS to 0 for a moment", err)
+	}
+	return err
 }

@@ -27,9 +27,11 @@ type FrozenFile struct {
 	info fs.FileInfo
 }
 
+func (f FrozenFile) contents() io.Reader { return io.NewSectionReader(f.file, 0, f.info.Size()) }
+
 // Write copies the file to w.
 func (f FrozenFile) Write(w io.Writer) error {
-	if _, err := io.CopyN(w, f.file, f.info.Size()); err != nil {
+	if _, err := io.CopyN(w, f.contents(), f.info.Size()); err != nil {
 		return fmt.Errorf("copy %s: %w", f.file.Name(), err)
 	}
 	return nil

@@ -27,7 +27,27 @@ func verifyLogs(dir string) error {
 	})
 }
 
-// verifySegment lets the last batch pass if it is cut short or blank, as a power cut may leave it.
+// Verify fails if a broker would refuse to start on a copy of the files.
+func (files Frozen) Verify() error {
+	byName := map[string]FrozenFile{}
+	for _, f := range files {
+		byName[f.file.Name()] = f
+	}
+	for name, f := range byName {
+		segment, isIndex := strings.CutSuffix(name, ".idx")
+		if data, found := byName[segment+".dat"]; isIndex && found {
+			index, err := io.ReadAll(f.contents())
+			if err == nil {
+				err = verifyBatches(segment, index, data.contents())
+			}
+			if err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 func verifySegment(segment string) error {
 	index, err := os.ReadFile(segment + ".idx")
 	if err != nil {
@@ -38,7 +58,12 @@ func verifySegment(segment string) error {
 		return err
 	}
 	defer file.Close()
-	log := bufio.NewReader(file)
+	return verifyBatches(segment, index, file)
+}
+
+// verifyBatches lets the last batch pass if it is cut short or blank, as a power cut may leave it.
+func verifyBatches(segment string, index []byte, data io.Reader) error {
+	log := bufio.NewReader(data)
 	var batch []byte
 	var next uint64
 	for ; len(index) >= indexEntryBytes; index = index[indexEntryBytes:] {
@@ -56,7 +81,7 @@ func verifySegment(segment string) error {
 				return nil
 			}
 			if size < batchHeaderBytes || size > 2*maxBatchBytes {
-				return damagedLog(file.Name())
+				return damagedLog(segment + ".dat")
 			}
 			batch = slices.Grow(batch[:0], size)[:size]
 			_, err = io.ReadFull(log, batch)
@@ -69,7 +94,7 @@ func verifySegment(segment string) error {
 		}
 		// The checksum leaves out the first offset.
 		if err != nil || checksum(batch[batchCRCEnd:]) != binary.BigEndian.Uint32(batch[batchCRCEnd-4:]) || binary.BigEndian.Uint64(batch) < next {
-			return damagedLog(file.Name())
+			return damagedLog(segment + ".dat")
 		}
 		next = binary.BigEndian.Uint64(batch) + 1
 	}

@@ -32,9 +32,16 @@ func TestADamagedLogIsRefusedNotCut(t *testing.T) {
 			if err := os.WriteFile(name, data, 0o600); err != nil {
 				t.Fatal(err)
 			}
-			if err := verifyLogs(dir); (err != nil) != damaged || damaged && !strings.Contains(err.Error(), name) {
-				t.Errorf("%s, damaged %v: got %v", name, damaged, err)
+			frozen, err := openAll(dir)
+			if err != nil {
+				t.Fatal(err)
 			}
+			for when, err := range map[string]error{"a start": verifyLogs(dir), "a backup": frozen.Verify()} {
+				if (err != nil) != damaged || damaged && !strings.Contains(err.Error(), name) {
+					t.Errorf("%s, damaged %v, at %s: got %v", name, damaged, when, err)
+				}
+			}
+			frozen.Close()
 		}
 	}
 }
