@@ -49,8 +49,8 @@ type connection struct {
 	cancelRunning atomic.Pointer[context.CancelCauseFunc]
 }
 
-// serve runs one connection to its end. Given a refusal, it takes only a cancel request.
-func (p *Postgres) serve(ctx context.Context, socket net.Conn, refusal error) {
+// serve runs one connection to its end.
+func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 	ctx, hangUp := context.WithCancelCause(ctx)
 	received, receive := io.Pipe()
 	var watchers sync.WaitGroup
@@ -81,8 +81,9 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn, refusal error) {
 
 	patience := time.AfterFunc(loginTimeout, func() { hangUp(errLoginTimeout) })
 	err := p.logIn(ctx, l)
-	if err == nil && l.startup != nil {
-		err = refusal
+	if p.lobby.leave(socket); err == nil && l.startup != nil {
+		err = p.seats.take(socket)
+		defer p.seats.release()
 	}
 	if patience.Stop(); err == nil && l.startup != nil {
 		// Reading ahead through a pipe notices a client that leaves in the middle of

@@ -4,12 +4,14 @@ import (
 	"context"
 	"net"
 	"net/http"
+	"slices"
+	"sync"
 	"sync/atomic"
 )
 
 const (
 	// maxConnections bounds the clients of SQL, and apart from them those of HTTP. As
-	// many again are heard out, to be told why they are refused; the rest are dropped.
+	// many again are heard out, to log in or be told why they are refused.
 	maxConnections = 1000
 
 	// What one SQL connection may keep under names.
@@ -38,6 +40,28 @@ func (s *seats) take(socket net.Conn) error {
 }
 
 func (s *seats) release() { s.taken.Add(-1) }
+
+// lobby holds the SQL connections that have yet to log in. They take no seats, and in a
+// full lobby the oldest gives way, so those that say nothing keep nobody out.
+type lobby struct {
+	mu      sync.Mutex
+	waiting []net.Conn
+}
+
+func (l *lobby) enter(socket net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.waiting = append(l.waiting, socket); len(l.waiting) > maxConnections {
+		_ = l.waiting[0].Close()
+		l.waiting = slices.Delete(l.waiting, 0, 1)
+	}
+}
+
+func (l *lobby) leave(socket net.Conn) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.waiting = slices.DeleteFunc(l.waiting, func(other net.Conn) bool { return other == socket })
+}
 
 type refusalKey struct{}
 

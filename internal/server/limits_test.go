@@ -14,7 +14,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 )
 
-// fill takes every seat of a server, and returns the way to give them up.
+// fill opens as many silent connections as a server has seats, and returns the way to close them.
 func fill(t *testing.T, server net.Addr) (leave func()) {
 	sockets := make([]net.Conn, maxConnections)
 	for i := range sockets {
@@ -31,13 +31,28 @@ func fill(t *testing.T, server net.Addr) (leave func()) {
 
 func TestSQLConnectionsAreLimited(t *testing.T) {
 	p, url := start(t)
-	leave := fill(t, p.listener.Addr())
+	p.seats.taken.Add(maxConnections - 1)
+	last := connect(t, url, "SELECT 1")
 	_, err := pgx.Connect(t.Context(), url)
 	expectCode(t, err, tooManyConnections)
-	for leave(); p.seats.taken.Load() > 0; {
+	for check(t, last.Close(t.Context())); p.seats.taken.Load() >= maxConnections; {
 		time.Sleep(time.Millisecond)
 	}
 	connect(t, url, "SELECT 1")
+}
+
+func TestSilentConnectionsKeepNobodyOut(t *testing.T) {
+	p, url := start(t)
+	early := connect(t, url, "SELECT 1")
+	oldest, err := net.Dial("tcp", p.listener.Addr().String())
+	check(t, err)
+	defer oldest.Close()
+	defer fill(t, p.listener.Addr())()
+	connect(t, url, "SELECT 1")
+	if n, _ := oldest.Read(make([]byte, 1)); n > 0 {
+		t.Error("the oldest connection was kept until its time to log in ran out")
+	}
+	check(t, early.Ping(t.Context()))
 }
 
 func TestHTTPConnectionsAreLimited(t *testing.T) {

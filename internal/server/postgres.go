@@ -32,6 +32,7 @@ type Postgres struct {
 	log      *slog.Logger
 	stop     context.CancelCauseFunc
 	running  sync.WaitGroup
+	lobby    lobby
 	seats    seats
 
 	mu          sync.Mutex
@@ -60,11 +61,8 @@ func (p *Postgres) accept(ctx context.Context) {
 	for {
 		socket, err := p.listener.Accept()
 		if err == nil {
-			refusal := p.seats.take(socket)
-			p.running.Go(func() {
-				defer p.seats.release()
-				p.serve(ctx, socket, refusal)
-			})
+			p.lobby.enter(socket)
+			p.running.Go(func() { p.serve(ctx, socket) })
 			continue
 		}
 		if errors.Is(err, net.ErrClosed) {
