@@ -58,3 +58,15 @@ func TestEveryWidthUnpacks(t *testing.T) {
 		}
 	}
 }
+
+// The stored data directories are too small to hold a dictionary, so its form is pinned here.
+func TestStoredDictionaryIsRead(t *testing.T) {
+	const zeros = "\x00\x00\x00\x00\x00\x00\x00\x00"
+	const section = "\x04" + "\x01\x00\x00\x00" + "\x04\x00\x00\x00\x00\x00\x00\x00" + // row 2 is NULL
+		"\x03\x00\x00\x00" + zeros + "\x02" + "\x24" + zeros + // three strings; codes 0 1 2 0
+		zeros + "\x02" + "\x06\x00\x00\x00\x00\x00\x00\x00" + "\x03\x08abc" // lengths 2 1 0
+	v, err := unmarshalVector([]byte(section), types.Of(types.Varchar), 4)
+	if err != nil || string(v.Data) != "abcab" || !slices.Equal(v.Offsets, []int64{0, 2, 3, 3, 5}) || !v.IsNull(2) {
+		t.Errorf("got %+v, %v", v, err)
+	}
+}

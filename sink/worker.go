@@ -194,7 +194,6 @@ func (w *worker) idle(ctx context.Context) {
 	}
 }
 
-// catchUp finishes a change that was cut short, then publishes the newest.
 // try is catchUp, with a panic or damage as a failure that the next attempt starts afresh from.
 func (w *worker) try(ctx context.Context) error {
 	err := changelog.Supervise(w.logger, func() error { return w.catchUp(ctx) })
@@ -210,6 +209,7 @@ func (w *worker) try(ctx context.Context) error {
 	return err
 }
 
+// catchUp finishes a change that was cut short, then publishes the newest.
 func (w *worker) catchUp(ctx context.Context) error {
 	if w.producer == nil {
 		if err := w.connect(ctx); err != nil {
