@@ -40,7 +40,8 @@ func TestSinkWithARepeatedKeyFailsFlushAndHeals(t *testing.T) {
 	topic := env.Topic("out")
 	create := fmt.Sprintf("CREATE OR REPLACE SINK s FROM t WITH (TOPIC = '%s', KEY = (k))", topic)
 	env.Exec("CREATE TABLE t (k INT, v INT); INSERT INTO t VALUES (1, 1); " + create + "; FLUSH; INSERT INTO t VALUES (1, 2)")
-	for _, statement := range []string{"FLUSH", create} {
+	another := fmt.Sprintf("CREATE SINK s2 FROM t WITH (TOPIC = '%s', KEY = (k))", env.Topic("other"))
+	for _, statement := range []string{"FLUSH", another} {
 		_, err := env.Try(statement)
 		expectText(t, fmt.Sprint(err), `KEY is not unique: 2 rows have the key {"k":1}`)
 	}
