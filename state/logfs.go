@@ -76,11 +76,16 @@ func (fs *logFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory)
 	return fs.watch(name, file, err)
 }
 
+// watch follows a new file if it is a log. It makes the name durable first, since a slot
+// may outlive a power cut, and must not name a log that did not.
 func (fs *logFS) watch(name string, file vfs.File, err error) (vfs.File, error) {
 	for slot, kind := range logKinds {
 		if number := kind.number(fs.PathBase(name)); number > 0 {
 			if err != nil {
 				return nil, fs.vital(err)
+			}
+			if err := syncDirectory(fs.FS, fs.dir); err != nil {
+				return nil, fs.vital(errors.Join(err, file.Close()))
 			}
 			return &logFile{File: file, fs: fs, slot: slot, number: number}, nil
 		}
