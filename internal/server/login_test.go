@@ -90,7 +90,7 @@ func TestAClientThatHasNotLoggedInIsBounded(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) { // whose clock moves only when everything waits
 			near, far := net.Pipe()
 			p := &Postgres{policy: policy, log: slog.New(slog.DiscardHandler)}
-			go p.serve(context.Background(), far, nil)
+			go p.serve(context.Background(), far)
 			go func() { _, _ = near.Write(c.sent) }()
 			began := time.Now()
 			told, _ := io.ReadAll(near)
