@@ -54,8 +54,8 @@ http_hosts: [] # [freshet.example.com]
 
 memory: 2GiB
 
-# Pause ingest while the disk has less free; 0 for never. On a disk under 10 GiB the default is a tenth of it.
-# min_free_disk: 1GiB
+# Pause ingest while the disk has less free; 0 for never. Left empty, it is 1GiB, or a tenth of a disk under 10 GiB.
+min_free_disk: # 5GiB
 
 # A SQL file, or a directory of them, to apply at start.
 pipeline: "" # configs/shop.sql
