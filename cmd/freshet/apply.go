@@ -15,24 +15,24 @@ func applyCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "apply PATH",
 		Short: "Make the catalog match SQL files",
-		Long: `Make the catalog match a SQL file, or the .sql files in and below a folder, in
+		Long: `Make the catalog match a SQL file, or the .sql files in and below a directory, in
 dependency order. What already matches is left alone, and tables keep their rows.
 Nothing changes if a statement does not bind, or would be refused.`,
 		Example: `  freshet apply pipeline/ --dry-run
   freshet apply pipeline/ --prune`,
-		Args: cobra.ExactArgs(1),
+		Args: arguments(1, 1, "one SQL file, or one directory of them"),
 	}
 	var request transfer.Apply
 	cmd.Flags().BoolVar(&request.DryRun, "dry-run", false, "only show what would change")
 	cmd.Flags().BoolVar(&request.Prune, "prune", false, "drop whatever else is in the files' schemas, tables and their rows too")
-	server := serverFlag(cmd)
+	connectFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) (err error) {
 		notice := func(text string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", text) }
 		if request.Files, err = load.Scripts(args[0], notice); err != nil {
 			return err
 		}
-		conn, err := connect(cmd, *server)
+		conn, err := connect(cmd)
 		if err != nil {
 			return err
 		}

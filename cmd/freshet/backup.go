@@ -19,11 +19,11 @@ on this machine, and verify the copy. The server goes on working meanwhile.
 
 The embedded broker's topics are included. Those of other brokers are not.`,
 		Example: "  freshet backup /backups/monday",
-		Args:    backupDirectory,
+		Args:    arguments(1, 1, "the backup's directory"),
 	}
-	server := serverFlag(cmd)
+	connectFlags(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		conn, err := connect(cmd, *server)
+		conn, err := connect(cmd)
 		if err != nil {
 			return err
 		}
@@ -50,7 +50,7 @@ Then stop the old server, if it still runs, and start freshet serve on the new
 directory. Its tables catch up from Kafka.`,
 		Example: `  freshet restore /backups/monday --check
   freshet restore /backups/monday --data-dir ./new-data`,
-		Args: backupDirectory,
+		Args: arguments(1, 1, "the backup's directory"),
 	}
 	dataDir := cmd.Flags().String("data-dir", "", "new or empty `directory` to restore into")
 	check := cmd.Flags().Bool("check", false, "only verify the backup")
@@ -77,13 +77,6 @@ directory. Its tables catch up from Kafka.`,
 		return nil
 	}
 	return cmd
-}
-
-func backupDirectory(_ *cobra.Command, args []string) error {
-	if len(args) != 1 || args[0] == "" {
-		return errors.New("give the backup's directory")
-	}
-	return nil
 }
 
 func describeBackup(m backup.Manifest) string {

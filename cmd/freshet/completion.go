@@ -15,7 +15,7 @@ func completionCommand() *cobra.Command {
   source <(freshet completion zsh)    # in ~/.zshrc, after compinit
   freshet completion fish > ~/.config/fish/completions/freshet.fish`,
 		ValidArgs: []string{"bash", "zsh", "fish"},
-		Args:      cobra.ExactArgs(1),
+		Args:      arguments(1, 1, "the shell: bash, zsh or fish"),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			switch root, out := cmd.Root(), cmd.OutOrStdout(); args[0] {
 			case "bash":

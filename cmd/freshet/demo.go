@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"freshet/internal/config"
 	"freshet/internal/demo"
 )
 
@@ -19,8 +20,8 @@ files, and keeps its data in a temporary directory, which it deletes.`,
 	}
 	var options demo.Options
 	cmd.Flags().BoolVar(&options.Keep, "keep", false, "go on serving afterwards, under a live load, until SIGINT or SIGTERM")
-	cmd.Flags().StringVar(&options.SQLListen, "sql-listen", "", "loopback `HOST:PORT` for the Postgres protocol (default: a free port)")
-	cmd.Flags().StringVar(&options.HTTPListen, "http-listen", "", "loopback `HOST:PORT` for the console and metrics (default: a free port)")
+	cmd.Flags().Var((*config.Address)(&options.SQLListen), "sql-listen", "loopback `HOST:PORT` for the Postgres protocol (default: a free port)")
+	cmd.Flags().Var((*config.Address)(&options.HTTPListen), "http-listen", "loopback `HOST:PORT` for the console and metrics (default: a free port)")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		ctx, stop := untilSignal(cmd)
 		defer stop()

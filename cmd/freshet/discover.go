@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 
 	"github.com/spf13/cobra"
 
@@ -17,14 +18,14 @@ records. The server reads the oldest and the newest records of each partition, a
 creates nothing. To run the statements: freshet discover TOPIC | freshet sql`,
 		Example: `  freshet discover shop.orders shop.products > tables.sql
   freshet discover shop.orders --records 50000`,
-		Args:              cobra.MinimumNArgs(1),
+		Args:              arguments(1, math.MaxInt, "one or more topics"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	records := cmd.Flags().Int("records", 2000, "how many records of a topic to sample")
-	server := serverFlag(cmd)
+	connectFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, topics []string) error {
-		conn, err := connect(cmd, *server)
+		conn, err := connect(cmd)
 		if err != nil {
 			return err
 		}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"math"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -28,12 +29,7 @@ and the message names the flag that settles it.`,
 		Example: `  freshet load prices prices.csv --overwrite
   freshet load sales exports/ --replace-by day
   cat events.jsonl | freshet load events -`,
-		Args: func(_ *cobra.Command, args []string) error {
-			if len(args) < 2 {
-				return fmt.Errorf("give a table and a file, or %s for standard input", load.Stdin)
-			}
-			return nil
-		},
+		Args: arguments(2, math.MaxInt, "a table and a file, or "+load.Stdin+" for standard input"),
 	}
 	var request transfer.Load
 	var files load.Files
@@ -42,7 +38,7 @@ and the message names the flag that settles it.`,
 	cmd.Flags().StringSliceVar(&request.ReplaceBy, "replace-by", nil, "also replace the rows whose values in these `columns` occur in the files")
 	cmd.MarkFlagsMutuallyExclusive("overwrite", "replace-by")
 	files.Options.Declare(cmd.Flags())
-	server := serverFlag(cmd)
+	connectFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		progress := &client.Progress{Screen: os.Stderr, Terminal: term.IsTerminal(int(os.Stderr.Fd()))}
@@ -51,7 +47,7 @@ and the message names the flag that settles it.`,
 		files.Paths, files.Stdin, files.Progress = args[1:], cmd.InOrStdin(), progress.Update
 		files.Notice = func(text string) { fmt.Fprintln(progress, "notice:", text) }
 
-		conn, err := connect(cmd, *server)
+		conn, err := connect(cmd)
 		if err != nil {
 			return err
 		}

@@ -3,16 +3,12 @@
 package main
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
-
-	"freshet/internal/client"
-	"freshet/internal/config"
 )
 
 func main() { os.Exit(execute(rootCommand())) }
@@ -38,25 +34,41 @@ func rootCommand() *cobra.Command {
 		classifyErrors(cmd)
 		completeFlags(cmd)
 	}
+	root.SetHelpCommand(helpCommand(root))
 	return root
 }
 
-// serverFlag adds --server, and the flags for logging in, to a client command.
-func serverFlag(cmd *cobra.Command) *string {
-	loginFlags(cmd)
-	return cmd.Flags().String("server", cmp.Or(os.Getenv("FRESHET_SERVER"), config.DefaultSQLAddr), "the server's SQL address, as `HOST:PORT`")
+// helpCommand replaces Cobra's, which succeeds for a command that does not exist.
+func helpCommand(root *cobra.Command) *cobra.Command {
+	var names []string
+	for _, cmd := range root.Commands() {
+		names = append(names, cobra.CompletionWithDesc(cmd.Name(), cmd.Short))
+	}
+	return &cobra.Command{
+		Use:       "help [COMMAND]",
+		Short:     "Describe a command, with examples",
+		Example:   "  freshet help serve",
+		ValidArgs: names,
+		Args:      arguments(0, 1, "one command"),
+		RunE: func(_ *cobra.Command, args []string) error {
+			topic, _, err := root.Find(args)
+			if err != nil {
+				return err
+			}
+			topic.InitDefaultHelpFlag()
+			topic.InitDefaultVersionFlag()
+			return topic.Help()
+		},
+	}
 }
 
-// connect opens a session whose notices go to standard error. From then on, what the
-// command prints to a terminal has its control characters escaped.
-func connect(cmd *cobra.Command, server string) (*client.Conn, error) {
-	login, err := readLogin(cmd)
-	if err != nil {
-		return nil, withStatus(statusUsage, err)
+// arguments accepts from least to most arguments, none of them empty, and otherwise says
+// what is wanted.
+func arguments(least, most int, wanted string) cobra.PositionalArgs {
+	return func(_ *cobra.Command, args []string) error {
+		if len(args) < least || len(args) > most || slices.Contains(args, "") {
+			return errors.New("give " + wanted)
+		}
+		return nil
 	}
-	if out, ok := cmd.OutOrStdout().(*os.File); ok && term.IsTerminal(int(out.Fd())) {
-		cmd.SetOut(client.Screen(out))
-	}
-	conn, err := login.Connect(cmd.Context(), server, func(notice string) { fmt.Fprintln(cmd.ErrOrStderr(), "notice:", notice) })
-	return conn, withStatus(statusUnreachable, err)
 }

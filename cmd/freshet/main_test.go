@@ -30,6 +30,14 @@ func TestExitStatuses(t *testing.T) {
 		{[]string{"sql", "-c", "SELECT 1"}, 0, "(1 row)"},
 		{[]string{"sql", "-c", "SELECT nothing"}, statusFailed, "NOTHING"},
 		{[]string{"serv"}, statusUsage, "Did you mean this?\n\tserve\n"},
+		{[]string{"help"}, 0, "Exit status:"},
+		{[]string{"help", "serve"}, 0, "--data-dir"},
+		{[]string{"help", "serv"}, statusUsage, "Did you mean this?\n\tserve\n"},
+		{[]string{"help", "sql", "nope"}, statusUsage, "give one command"},
+		{[]string{"apply"}, statusUsage, "give one SQL file"},
+		{[]string{"discover"}, statusUsage, "give one or more topics"},
+		{[]string{"demo", "--sql-listen", "5454"}, statusUsage, "use HOST:PORT"},
+		{[]string{"sql", "-c", "SELECT 1", "--server", "5454"}, statusUsage, "HOST:PORT"},
 		{[]string{"sql", "--bogus"}, statusUsage, "See freshet sql --help."},
 		{[]string{"load", "t"}, statusUsage, "give a table and a file"},
 		{[]string{"restore", "b"}, statusUsage, "data-dir"},
@@ -38,6 +46,7 @@ func TestExitStatuses(t *testing.T) {
 		{[]string{"sql", "-c", "SELECT 1", "--tls"}, statusUnreachable, server},
 		{[]string{"completion", "bash"}, 0, "__start_freshet"},
 		{[]string{"__complete", "sql", "--format", ""}, 0, "jsonl\n"},
+		{[]string{"__complete", "help", "se"}, 0, "serve\t"},
 	} {
 		if status, output := commandLine(test.args...); status != test.status || !strings.Contains(output, test.says) {
 			t.Errorf("%q: got status %d and %q, want %d and %q", test.args, status, output, test.status, test.says)

@@ -33,7 +33,7 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 	cmd.Flags().FuncP("file", "f", "run this `file`, or - for standard input", func(name string) error { return add(readScript(name)) })
 	formatName := cmd.Flags().String("format", "", "table, csv, json, jsonl or parquet (default: by the name of --output, or table)")
 	output := cmd.Flags().StringP("output", "o", "", "write the one result to this `file`, with gzip if it ends in .gz")
-	server := serverFlag(cmd)
+	connectFlags(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		format, err := client.ChooseFormat(*formatName, *output)
@@ -43,7 +43,7 @@ With neither, read standard input, or open a shell if that is a terminal.`,
 		if format == client.Parquet && *output == "" && term.IsTerminal(int(os.Stdout.Fd())) {
 			return withStatus(statusUsage, errors.New("a terminal cannot show Parquet; give --output FILE"))
 		}
-		conn, err := connect(cmd, *server)
+		conn, err := connect(cmd)
 		if err != nil {
 			return err
 		}

@@ -51,9 +51,6 @@ func Connect(ctx context.Context, server string, notice func(string)) (*Conn, er
 // Connect opens a session with the server at host:port. Unless notice is nil, it
 // is called with each notice that the server sends.
 func (l Login) Connect(ctx context.Context, server string, notice func(string)) (*Conn, error) {
-	if _, _, err := net.SplitHostPort(server); err != nil {
-		return nil, fmt.Errorf("the server's address is HOST:PORT, not %q", server)
-	}
 	address := url.URL{Scheme: "postgres", User: url.User("freshet"), Host: server, Path: "freshet", RawQuery: "sslmode=disable"}
 	config, err := pgconn.ParseConfig(address.String())
 	if err != nil {

@@ -18,20 +18,29 @@ const (
 // leastFreeDisk bounds --min-free-disk, to catch a forgotten unit.
 const leastFreeDisk = 1 << 20
 
-// address is a flag that holds a place to listen.
-type address string
-
-func (a *address) Set(text string) error {
+// IsAddress reports whether text has the form HOST:PORT. The host may be empty.
+func IsAddress(text string) bool {
 	_, port, err := net.SplitHostPort(text)
-	if _, portErr := strconv.ParseUint(port, 10, 16); err != nil || portErr != nil {
+	_, portErr := strconv.ParseUint(port, 10, 16)
+	return err == nil && portErr == nil
+}
+
+// Address is a flag that holds a place to listen.
+type Address string
+
+// Set implements pflag.Value.
+func (a *Address) Set(text string) error {
+	if !IsAddress(text) {
 		return errors.New("use HOST:PORT, or :PORT for every interface")
 	}
-	*a = address(text)
+	*a = Address(text)
 	return nil
 }
 
-func (a *address) String() string { return string(*a) }
-func (*address) Type() string     { return "HOST:PORT" }
+func (a *Address) String() string { return string(*a) }
+
+// Type implements pflag.Value.
+func (*Address) Type() string { return "HOST:PORT" }
 
 func parseSize(text string) (bytes float64, err error) {
 	digits := strings.TrimRightFunc(text, unicode.IsLetter)
