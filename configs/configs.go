@@ -1,9 +1,10 @@
 // Package configs holds example settings and pipelines.
 package configs
 
-import _ "embed" // for Shop
+import _ "embed" // for shop
 
-// Shop is the SQL of the demo's pipeline.
-//
 //go:embed shop.sql
-var Shop string
+var shop string
+
+// Shop returns the SQL of the demo's pipeline.
+func Shop() string { return shop }

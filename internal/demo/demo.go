@@ -132,7 +132,7 @@ func (s *story) tell(ctx context.Context) error {
                              ├─▶ product_revenue ─┬─▶ category_revenue
   shop.orders ───▶ orders ───┘     (ADAPTIVE)     └─▶ sink ─▶ shop.revenue
 `)
-	if _, err := s.sql.Query(ctx, configs.Shop); err != nil {
+	if _, err := s.sql.Query(ctx, configs.Shop()); err != nil {
 		return fmt.Errorf("create the pipeline: %w", err)
 	}
 	first, err := s.history(ctx)
