@@ -102,7 +102,7 @@ function topLeft(entries, places) {
 function curve([first, ...rest]) {
   let x = first.x + WIDTH, y = first.y, path = `M${x} ${y}`;
   for (const next of rest) {
-    path += `C${x + 26} ${y} ${next.x - 32} ${next.y} ${next.x - 6} ${next.y}`;
+    path += `C${x + 20} ${y} ${next.x - 26} ${next.y} ${next.x - 6} ${next.y}`;
     [x, y] = [next === rest.at(-1) ? next.x - 1 : next.x + WIDTH, next.y];
     path += `H${x}`;
   }

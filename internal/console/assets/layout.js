@@ -9,7 +9,7 @@
  */
 
 export const WIDTH = 208, HEIGHT = 58;
-const COLUMN_GAP = 52, ROW_GAP = 12, PART_GAP = 24, MARGIN = 20;
+const COLUMN_GAP = 40, ROW_GAP = 12, PART_GAP = 24, MARGIN = 14; // five columns fit a window of 1,280 pixels
 
 /** @param {Vertex[]} vertices whose inputs are all among them */
 export function layout(vertices) {

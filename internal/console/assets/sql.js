@@ -7,7 +7,7 @@
  * @typedef {Record<string, Cell>} Row
  * @typedef {{name: string, type: string}} Column
  * @typedef {{columns?: Column[], rows?: Cell[][], omitted_rows?: number, notices: string[], tag?: string}} Result
- * @typedef {{message: string, sqlstate?: string, hint?: string, line?: number, column?: number}} Failure
+ * @typedef {{message: string, sqlstate?: string, hint?: string, line?: number, column?: number, finished?: Result[]}} Failure
  * @typedef {{parameters?: Cell[], database?: string, schema?: string, timeout?: string, max_rows?: number}} Options
  */
 
@@ -22,7 +22,7 @@ export const quote = (...parts) => parts.map((part) => `"${part.replaceAll('"', 
 export const failureOf = (thrown) => (thrown instanceof Error ? thrown : { message: String(thrown) });
 
 /**
- * Runs a script. It throws a Failure if any of it fails.
+ * Runs a script. If any of it fails, it throws a Failure with the results of the statements before that.
  * @param {string} sql @param {Options} options @param {AbortSignal} signal @returns {Promise<Result[]>}
  */
 export async function run(sql, options, signal) {
@@ -38,8 +38,10 @@ export async function run(sql, options, signal) {
     throw new Error(`The server answered ${response.status}: ${text.trim().slice(0, 200)}`);
   }
   const answer = JSON.parse(quoteCells(text));
-  if (answer.error) throw Object.assign(new Error(), answer.error);
-  return answer.results;
+  /** @type {Result[]} */
+  const results = answer.results ?? [];
+  if (answer.error) throw Object.assign(new Error(), answer.error, { finished: results.filter((result) => result.tag !== undefined) });
+  return results;
 }
 
 /**

@@ -20,7 +20,7 @@ export const rejectedPage = (app, id) => sourceLogPage(app, id, {
     ['Record', (row) => `${row.topic}[${row.kafka_partition}]@${row.kafka_offset}`, 'data'],
     ['Reason', (row) => row.reason, 'prose'],
     ['Key', (row) => value(row.record_key), 'data'],
-    ['Value', (row) => value(row.record_value), 'data'],
+    ['Value', (row) => value(row.record_value), 'data wraps'],
   ],
   none: ['No rejected records.', 'A record that cannot be read into its table is kept here, with the reason.'],
 });

@@ -6,10 +6,10 @@ import { milliseconds } from '../format.js';
 import { Poll } from '../poll.js';
 import { failureOf, query, quote, run } from '../sql.js';
 import { recall, remember } from '../stored.js';
-import { callout, empty, note, panel, select } from '../widgets.js';
-import { failureView, locate, resultView } from './worksheet_outcome.js';
+import { empty, note, panel, select } from '../widgets.js';
+import { failureView, locate, resultViews } from './worksheet_outcome.js';
 
-const MAX_ROWS = 1000, MAX_RESULTS = 20;
+const MAX_ROWS = 1000;
 
 /** @param {import('../route.js').App} app @returns {import('../route.js').Page} */
 export function worksheetPage(app) {
@@ -40,14 +40,12 @@ export function worksheetPage(app) {
     app.render();
     try {
       const results = await run(script, { max_rows: MAX_ROWS, ...(path && { database: path[0], schema: quote(path[1]) }) }, signal);
-      outcome = [
-        results.length > MAX_RESULTS && callout('ok', `All ${results.length} statements ran. These are the last ${MAX_RESULTS}.`),
-        results.map((result, i) => resultView(result, results.length > 1 ? `Statement ${i + 1}` : 'Result')).slice(-MAX_RESULTS),
-      ];
+      outcome = resultViews(results, results.length > 1);
     } catch (thrown) {
+      /** @type {import('../sql.js').Failure} */
       const failure = signal.aborted ? { message: 'Cancelled.' } : failureOf(thrown);
       const at = failure.line && failure.column ? from + locate(script, failure.line, failure.column) : undefined;
-      outcome = failureView(failure, whole, at, /;\s*\S/.test(script));
+      outcome = [failureView(failure, whole, at, /;\s*\S/.test(script)), ...resultViews(failure.finished ?? [], true)];
       if (at !== undefined && text === whole) editor()?.setSelectionRange(at, at);
     }
     [running, took] = [undefined, performance.now() - began];

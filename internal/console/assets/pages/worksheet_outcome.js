@@ -6,10 +6,19 @@ import { count, plural } from '../format.js';
 import { resultGrid } from '../grid.js';
 import { callout, note, panel } from '../widgets.js';
 
-const MAX_CELLS = 30000;
+const MAX_RESULTS = 20, MAX_CELLS = 30000;
+
+/** @param {import('../sql.js').Result[]} results @param {boolean} numbered whether the script had several statements */
+export function resultViews(results, numbered) {
+  const skipped = Math.max(results.length - MAX_RESULTS, 0);
+  return [
+    skipped > 0 && callout('idle', `${count(results.length)} statements ran. These are the last ${MAX_RESULTS}.`),
+    ...results.slice(skipped).map((result, i) => resultView(result, numbered ? `Statement ${skipped + i + 1}` : 'Result')),
+  ];
+}
 
 /** @param {import('../sql.js').Result} result @param {string} title */
-export function resultView(result, title) {
+function resultView(result, title) {
   const { columns, rows = [], omitted_rows: omitted = 0, notices, tag } = result;
   const shown = rows.slice(0, Math.ceil(MAX_CELLS / (columns?.length || 1))), total = rows.length + omitted;
   const summary = !columns ? tag : shown.length < total ? `The first ${count(shown.length)} of ${plural(total, 'row')}` : plural(total, 'row');
