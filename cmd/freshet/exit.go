@@ -66,6 +66,9 @@ func execute(root *cobra.Command) int {
 		fmt.Fprintln(root.ErrOrStderr(), client.Printable(err.Error()))
 		return exit.status
 	}
+	if cmd.Name() == "help" {
+		cmd = root // whose help lists the commands
+	}
 	// Cobra's own messages have tabs, which Screen keeps.
 	fmt.Fprintf(client.Screen(root.ErrOrStderr()), "%v\nSee %s --help.\n", err, cmd.CommandPath())
 	return statusUsage

@@ -33,7 +33,7 @@ func TestExitStatuses(t *testing.T) {
 		{[]string{"help"}, 0, "Exit status:"},
 		{[]string{"help", "serve"}, 0, "--data-dir"},
 		{[]string{"help", "serv"}, statusUsage, "Did you mean this?\n\tserve\n"},
-		{[]string{"help", "sql", "nope"}, statusUsage, "give one command"},
+		{[]string{"help", "sql", "nope"}, statusUsage, "give one command\nSee freshet --help."},
 		{[]string{"apply"}, statusUsage, "give one SQL file"},
 		{[]string{"discover"}, statusUsage, "give one or more topics"},
 		{[]string{"demo", "--sql-listen", "5454"}, statusUsage, "use HOST:PORT"},
