@@ -26,7 +26,8 @@ func (n *creation) amendTable(s *sql.CreateTable) (done bool, err error) {
 	}
 	amended := a.object
 	declared.Columns, declared.ColumnIDs, declared.NextColumnID, declared.Key = amended.Columns, amended.ColumnIDs, amended.NextColumnID, amended.Key
-	declared.HasKey, a.object = amended.HasKey, declared
+	declared.HasKey = amended.HasKey
+	a.old, a.object = n.old, declared // the old one with its own options, to check the new ones against
 	if err := checkClusterKey(n.pos, declared); err != nil {
 		return false, err
 	}
@@ -73,7 +74,6 @@ func (n *creation) reconcile(s *sql.CreateTable) (*alteration, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.old = n.old
 	a.arrange(n.object.Columns)
 	if kept := a.object.Columns[len(s.Columns):]; len(kept) > 0 {
 		var names []string
