@@ -64,8 +64,19 @@ func (c *Catalog) object(oid string) (*catalog.Object, part) {
 	return c.View.ByID(uint64(n / int(parts))), part(n % int(parts))
 }
 
+// class is object for the OID of a relation or of its key.
+func (c *Catalog) class(oid string) (*catalog.Object, part) {
+	if o, p := c.object(oid); o != nil && len(o.Path) == 3 {
+		return o, p
+	}
+	return nil, itself
+}
+
+// tables leaves out temporary ones whose schema another session has dropped.
 func (c *Catalog) tables() []*catalog.Object {
-	return c.View.Within(c.Scope[:1], sql.Table, sql.DynamicTable, sql.View)
+	return slices.DeleteFunc(c.View.Within(c.Scope[:1], sql.Table, sql.DynamicTable, sql.View), func(o *catalog.Object) bool {
+		return c.View.At(o.Path.Parent()) == nil
+	})
 }
 
 func (c *Catalog) keyedTables() []*catalog.Object {

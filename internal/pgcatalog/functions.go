@@ -118,7 +118,7 @@ func ofText(f func(string) string) application {
 func ofObject(f func(c *Catalog, o *catalog.Object, rest []string) any) application {
 	return func(c *Catalog, args []string) (string, error) {
 		oid, err := required("relation", (*Catalog).findClass)(c, args)
-		if o, _ := c.object(oid); o != nil {
+		if o, _ := c.class(oid); o != nil {
 			return fmt.Sprint(f(c, o, args[1:])), nil
 		}
 		return "", err
@@ -161,7 +161,7 @@ func (c *Catalog) findClass(args []string) (string, error) {
 }
 
 func (c *Catalog) className(args []string) (string, error) {
-	switch o, p := c.object(args[0]); {
+	switch o, p := c.class(args[0]); {
 	case o == nil:
 		return args[0], nil
 	case p != itself:
