@@ -58,7 +58,9 @@ func (c *call) bindArrival(a *arrival, object *catalog.Object) error {
 		return err
 	}
 	if object.Inputs = inputs; object.Kind == sql.View {
+		was := *object
 		object.Columns = plannedColumns(p.Root.Columns(), columnDefinitions(object.View.Declared))
+		keepComments(object, &was)
 		return nil
 	}
 	if difference := compareColumns(object, p.Root.Columns()); difference != "" {
