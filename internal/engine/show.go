@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 	"strings"
@@ -203,7 +202,10 @@ func (c *call) describe(s *sql.Describe) (*listing, error) {
 	if err != nil {
 		return nil, err
 	}
-	object := cmp.Or(names.view.ByID(relation.ID), &catalog.Object{Columns: plannedColumns(relation.Columns, nil)})
+	object := &catalog.Object{Columns: plannedColumns(relation.Columns, nil)} // a system view
+	if len(names.read) > 0 {
+		object = names.read[0]
+	}
 	l := newListing("name type kind null? default primary_key unique_key comment")
 	l.columns[5].Name, l.columns[6].Name = "primary key", "unique key"
 	for i, column := range object.Columns {
