@@ -14,12 +14,24 @@ func (n *creation) checkLifetime() error {
 		if n.object.FedByKafka() {
 			return sql.Unsupported(n.pos, "a temporary table fed by Kafka").WithHint("leave out TEMPORARY, and drop the table when you are done")
 		}
-		return nil
+		return n.checkHiding()
 	}
 	for _, id := range n.object.Inputs {
 		if input := n.view.ByID(id); input.Temporary() {
 			return errorAt(n.pos, codeWrongKind, "%s cannot read the temporary %s, which ends with this session", n.object, input).
 				WithHint(choose(n.object.Kind == sql.View, "create a TEMPORARY view, or read a permanent table", "read a permanent table"))
+		}
+	}
+	return nil
+}
+
+// checkHiding refuses a temporary view that hides a name which it reads, directly or
+// through other temporary views. Permanent views go on seeing the permanent object.
+func (n *creation) checkHiding() error {
+	hidden := n.view.At(n.object.Path.OwnedBy(0))
+	for _, reader := range n.view.Upstream(n.object) {
+		if hidden != nil && reader.Temporary() && slices.Contains(reader.Inputs, hidden.ID) {
+			return errorAt(n.pos, codeCycle, "the temporary %s would hide the permanent one, and so read itself", n.object).WithHint("choose another name")
 		}
 	}
 	return nil
