@@ -37,6 +37,9 @@ func (c *call) alterDynamicTable(s *sql.AlterDynamicTable) error {
 		if err := applyProperties(altered, s.Properties, known); err != nil {
 			return err
 		}
+		if err := checkClusterKey(s.Name.Pos, altered); err != nil {
+			return err
+		}
 		return c.useWarehouses(view, altered.Dynamic, s.Properties, claim)
 	})
 	if err != nil {

@@ -24,7 +24,10 @@ func (c *call) alterProperties(s *sql.AlterProperties) error {
 		if s.Operation == sql.UnsetOptions {
 			return revised, unsetProperties(revised, s.Properties)
 		}
-		return revised, applyProperties(revised, s.Properties, choose(s.Kind == sql.Table, tableProperties, containerProperties)())
+		if err := applyProperties(revised, s.Properties, choose(s.Kind == sql.Table, tableProperties, containerProperties)()); err != nil {
+			return nil, err
+		}
+		return revised, checkClusterKey(s.Name.Pos, revised)
 	})
 }
 
