@@ -139,15 +139,21 @@ func setFullRefreshSchedule(object *catalog.Object, p sql.Property) error {
 // checkInitialized fails if one of some tables still waits for its first refresh.
 func (c *call) checkInitialized(view *catalog.View, ids []uint64) error {
 	for _, id := range ids {
-		object := view.ByID(id)
-		if object == nil || object.Dynamic == nil || !object.Dynamic.OnSchedule {
-			continue
-		}
-		if status, found := c.refreshes.Status(id); found && !status.Built {
+		if object := view.ByID(id); object != nil && c.uninitialized(object) {
 			return notReady(fmt.Errorf("%s is not initialized; wait for its first refresh, or run ALTER DYNAMIC TABLE %s REFRESH", object, object.Path))
 		}
 	}
 	return nil
+}
+
+// uninitialized reports whether an object is a dynamic table that waits for its first
+// refresh. The caller must not hold e.mu.
+func (e *Engine) uninitialized(object *catalog.Object) bool {
+	if object.Dynamic == nil || !object.Dynamic.OnSchedule {
+		return false
+	}
+	status, found := e.refreshes.Status(object.ID)
+	return found && !status.Built
 }
 
 // noteUnconsumed tells the user of a DOWNSTREAM table that nothing will refresh.

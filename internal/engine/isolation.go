@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"slices"
+
 	"freshet/internal/catalog"
 	"freshet/internal/sql"
 	"freshet/internal/table"
@@ -30,12 +32,15 @@ func (t *transaction) start(e *Engine) {
 	t.started = true
 }
 
+// pinInstant leaves out the tables that have yet to be built, or rebuilt in new columns.
 func (e *Engine) pinInstant() *instant {
+	view := e.catalog.View()
+	ids := idsOf(slices.DeleteFunc(append(view.Within(nil), view.Temporary(0)...), e.uninitialized))
 	e.mu.RLock()
 	defer e.mu.RUnlock()
 	var tables []*table.Table
-	for id, t := range e.stored {
-		if !t.Behind() && e.catalog.View().ByID(id) != nil { // otherwise it is still being built
+	for _, id := range ids {
+		if t := e.stored[id]; t != nil && !t.Behind() {
 			tables = append(tables, t)
 		}
 	}

@@ -193,3 +193,13 @@ func TestLargeTransactionSpills(t *testing.T) {
 	h.engine.memory.Release(budget)
 	h.expect("COMMIT; SELECT COUNT(*), SUM(LENGTH(s)) FROM t", "10001 | 500000")
 }
+
+func TestAnInstantLacksATableThatWasNotInitialized(t *testing.T) {
+	h := newHarness(t, Options{})
+	h.must(twoCounters + `; CREATE DYNAMIC TABLE d TARGET_LAG = DOWNSTREAM INITIALIZE = ON_SCHEDULE AS SELECT v FROM a;
+		BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT * FROM a`)
+	h.client().must("ALTER DYNAMIC TABLE d REFRESH")
+	h.refuses("SELECT COUNT(*) FROM d", codeSerialization)
+	h.expect("ROLLBACK; BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT COUNT(*) FROM d", "1")
+	h.must("COMMIT")
+}
