@@ -15,7 +15,6 @@ import (
 	"github.com/jackc/pgx/v5/pgtype"
 
 	"freshet/internal/engine"
-	"freshet/internal/sql"
 )
 
 const (
@@ -24,12 +23,6 @@ const (
 	farewellTimeout = time.Second // how long a client that is not reading can delay a shutdown
 
 	protocolExtension = "_pq_." // starts the name of such a start-up parameter
-)
-
-var (
-	errCanceled     = errors.New("the statement was canceled")
-	errTimeout      = errors.New("the statement was canceled because it ran longer than statement_timeout")
-	errDisconnected = errors.New("the client disconnected")
 )
 
 // connection is one client. Only one goroutine at a time uses it, interrupt aside.
@@ -93,16 +86,7 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 			_, _ = io.Copy(receive, l.socket)
 			hangUp(errDisconnected)
 		})
-		c.in.SetMaxBodyLen(maxMessageBytes)
-		p.register(c)
-		defer p.unregister(c)
-		c.session = p.engine.NewSession(l.startup.Parameters["user"], l.startup.Parameters["database"])
-		c.session.SetRole(l.role)
-		if err = c.configure(l.startup.Parameters); err == nil {
-			c.reportSettings()
-			c.send(&c.key)
-			err = c.converse(ctx)
-		}
+		err = p.serveSession(ctx, l)
 	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
@@ -111,6 +95,22 @@ func (p *Postgres) serve(ctx context.Context, socket net.Conn) {
 		c.send(farewell(err))
 		_ = c.out.Flush()
 	}
+}
+
+// serveSession gives a client that has logged in its session, and answers it. The caller closes the session.
+func (p *Postgres) serveSession(ctx context.Context, l *login) error {
+	c, startup := l.connection, l.startup.Parameters
+	c.in.SetMaxBodyLen(maxMessageBytes)
+	p.register(c)
+	defer p.unregister(c)
+	c.session = p.engine.NewSession(startup["user"], startup["database"])
+	c.session.SetRole(l.role)
+	if err := c.configure(startup); err != nil {
+		return err
+	}
+	c.reportSettings()
+	c.send(&c.key)
+	return c.converse(ctx)
 }
 
 // closePromptly closes a socket, or TLS over it, whose goodbye the client may not be reading.
@@ -161,60 +161,6 @@ func (c *connection) ready() error {
 	c.reportSettings()
 	c.send(&pgproto3.ReadyForQuery{TxStatus: byte(c.session.TransactionStatus())})
 	return c.out.Flush()
-}
-
-// runScript runs statements one by one, up to the first that fails. Outside a
-// transaction each commits by itself. A syntax error anywhere runs none of them.
-func (c *connection) runScript(ctx context.Context, script string) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	c.cancelRunning.Store(&cancel)
-
-	if c.serveRequest(ctx, script) {
-		return
-	}
-	if err := c.checkQuoting(script); err != nil {
-		c.report(err, "")
-		return
-	}
-	statements, source, err := parse(c.session, c.keepDecimals(script))
-	if err == nil && len(statements) == 0 {
-		c.send(&pgproto3.EmptyQueryResponse{})
-	}
-	for _, statement := range statements {
-		c.closePortalsBefore(statement)
-		var tag string
-		stop := limitTime(c.session, cancel)
-		tag, err = c.session.Execute(ctx, statement, nil, &result{connection: c, ctx: ctx})
-		if stop(); err == nil {
-			err = c.complete(statement, tag)
-		}
-		if err != nil {
-			break
-		}
-	}
-	if err != nil {
-		c.report(err, source)
-	}
-}
-
-// complete finishes a statement that the engine has run.
-func (c *connection) complete(statement sql.Statement, tag string) error {
-	err := c.tidy(statement)
-	if err == nil {
-		c.send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
-	}
-	return err
-}
-
-// limitTime cancels a statement at the session's statement_timeout, unless stop is called first.
-func limitTime(session *engine.Session, cancel context.CancelCauseFunc) (stop func()) {
-	limit := session.StatementTimeout()
-	if limit == 0 {
-		return func() {}
-	}
-	timer := time.AfterFunc(limit, func() { cancel(errTimeout) })
-	return func() { timer.Stop() }
 }
 
 // interrupt cancels the running statement, if there is one.

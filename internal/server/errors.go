@@ -9,23 +9,40 @@ import (
 	"github.com/jackc/pgx/v5/pgproto3"
 
 	"freshet/internal/engine"
+	"freshet/internal/sql"
 )
 
-// The SQLSTATEs of failures that are the protocol's own.
-const (
-	protocolViolation  = "08P01"
-	notSupported       = "0A000"
-	badParameter       = "22P03"
-	noSuchStatement    = "26000"
-	noSuchPortal       = "34000"
-	duplicatePortal    = "42P03"
-	duplicateStatement = "42P05"
-	queryCanceled      = "57014"
-	adminShutdown      = "57P01"
+// Why a statement or a connection was cut short.
+var (
+	errCanceled     = errors.New("the statement was canceled")
+	errTimeout      = errors.New("the statement was canceled because it ran longer than statement_timeout")
+	errDisconnected = errors.New("the client disconnected")
+	errShutdown     = errors.New("the server is shutting down")
 )
 
 func refuse(code, format string, args ...any) error {
 	return &engine.Error{Code: code, Err: fmt.Errorf(format, args...)}
+}
+
+// failure is an error as a client is told it.
+type failure struct {
+	code, message, hint string
+	pos                 sql.Pos // zero if it has none in the client's script
+}
+
+func explain(err error) failure {
+	f := failure{code: engine.SQLState(err), message: err.Error()}
+	// A position that is buried in a longer message belongs to some other text.
+	if placed, ok := errors.AsType[*sql.Error](err); ok && placed.Error() == f.message {
+		f.message, f.hint, f.pos = placed.Message, placed.Hint, placed.Pos
+	}
+	switch {
+	case errors.Is(err, errCanceled), errors.Is(err, errTimeout):
+		f.code = queryCanceled
+	case errors.Is(err, errShutdown):
+		f.code = adminShutdown
+	}
+	return f
 }
 
 // report tells the client that a statement of script failed.

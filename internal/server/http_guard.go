@@ -15,11 +15,8 @@ import (
 	"freshet/internal/auth"
 )
 
-const (
-	forbidden = "42501"
-	// anonymous is the user of every request to a server that has no users.
-	anonymous = "freshet"
-)
+// anonymous is the user of every request to a server that has no users.
+const anonymous = "freshet"
 
 // caller is who sent a request.
 type caller struct {

@@ -19,12 +19,7 @@ import (
 	"freshet/internal/types"
 )
 
-const (
-	maxRequestBytes = 16 << 20
-
-	activeTransaction = "25001"
-	cannotConnectNow  = "57P03"
-)
+const maxRequestBytes = 16 << 20
 
 // sqlRequest is the body of POST /v1/sql, if that is JSON. Any other body is the SQL alone.
 type sqlRequest struct {
@@ -35,16 +30,6 @@ type sqlRequest struct {
 	Timeout          string            `json:"timeout"`
 	NumbersAsStrings bool              `json:"numbers_as_strings"`
 	MaxRows          uint64            `json:"max_rows"`
-}
-
-// answer writes the outcome of a request in one format.
-type answer interface {
-	engine.Output
-	// begin and end surround each statement. End is not called for one that fails.
-	begin(last bool)
-	end(tag string) error
-	// finish completes the body. It is told of a failure only if part of the body has been sent.
-	finish(*failure)
 }
 
 // sqlEndpoint serves POST /v1/sql. Each request has a session of its own.
@@ -171,7 +156,7 @@ func (e *sqlEndpoint) run(ctx context.Context, cancel context.CancelCauseFunc, r
 	defer session.Close()
 	session.SetRole(who.role)
 	if name := request.Database; name != "" && session.Database() != name && session.Database() != strings.ToUpper(name) {
-		return "", refuse("3D000", "database %s does not exist", name)
+		return "", refuse(noSuchDatabase, "database %s does not exist", name)
 	}
 	for name, value := range map[string]string{"search_path": request.Schema, "statement_timeout": request.Timeout} {
 		if value != "" {

@@ -18,9 +18,6 @@ const (
 	maxPrepared  = 10_000
 	maxPortals   = 1000
 	maxKeptBytes = 64 << 20 // of its statements' text, and likewise of its portals' parameters
-
-	tooManyConnections = "53300"
-	limitExceeded      = "54000"
 )
 
 // seats counts the connections of one server.

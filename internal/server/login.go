@@ -21,9 +21,6 @@ import (
 const (
 	loginTimeout  = 30 * time.Second
 	maxLoginBytes = 4 << 10 // of a SCRAM message
-
-	invalidAuthorization = "28000"
-	invalidPassword      = "28P01"
 )
 
 var errLoginTimeout = errors.New("the client took too long to log in")

@@ -22,8 +22,6 @@ import (
 // file descriptors.
 const acceptRetry = 100 * time.Millisecond
 
-var errShutdown = errors.New("the server is shutting down")
-
 // Postgres serves an engine over the Postgres protocol.
 type Postgres struct {
 	engine   *engine.Engine

@@ -8,6 +8,7 @@ import (
 
 	"github.com/jackc/pgx/v5/pgproto3"
 
+	"freshet/internal/backup"
 	"freshet/internal/transfer"
 	"freshet/internal/types"
 )
@@ -59,6 +60,23 @@ func (c *connection) answer(ctx context.Context, request *transfer.Request) (err
 	c.send(&pgproto3.DataRow{Values: [][]byte{text}})
 	c.send(&pgproto3.CommandComplete{CommandTag: []byte("SELECT 1")})
 	return nil
+}
+
+// sendBackup sends each piece of a backup as COPY data.
+func (c *connection) sendBackup(ctx context.Context) (backup.Manifest, error) {
+	began := false
+	m, err := c.session.Backup(ctx, func(piece []byte) error {
+		if !began {
+			began = true
+			c.send(&pgproto3.CopyOutResponse{OverallFormat: 1})
+		}
+		c.send(&pgproto3.CopyData{Data: piece})
+		return c.out.Flush()
+	})
+	if err == nil {
+		c.send(&pgproto3.CopyDone{})
+	}
+	return m, err
 }
 
 // copyReader asks the client for COPY data, and reads it. Only CopyDone is io.EOF,

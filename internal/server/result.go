@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/binary"
 	"fmt"
-	"math"
 	"slices"
 
 	"github.com/jackc/pgx/v5/pgproto3"
@@ -49,7 +48,7 @@ func (r *result) Columns(columns []types.Column) error {
 	if !slices.EqualFunc(columns, expected, agree) {
 		return refuse(notSupported, "the statement's columns changed after it was prepared; prepare it again")
 	}
-	formats, err := columnFormats(codes, columns)
+	formats, err := expandFormats(codes, len(columns))
 	if err != nil {
 		return err
 	}
@@ -113,7 +112,7 @@ func (c *connection) describeRows(columns []types.Column, codes []int16) error {
 		c.send(&pgproto3.NoData{})
 		return nil
 	}
-	formats, err := columnFormats(codes, columns)
+	formats, err := expandFormats(codes, len(columns))
 	if err != nil {
 		return err
 	}
@@ -123,14 +122,6 @@ func (c *connection) describeRows(columns []types.Column, codes []int16) error {
 	}
 	c.send(&pgproto3.RowDescription{Fields: fields})
 	return nil
-}
-
-// columnFormats returns the format of each column of a result.
-func columnFormats(codes []int16, columns []types.Column) ([]int16, error) {
-	if len(columns) > math.MaxInt16 {
-		return nil, refuse(notSupported, "a result has at most %d columns", math.MaxInt16)
-	}
-	return expandFormats(codes, len(columns))
 }
 
 // expandFormats returns a format for each of n values. The protocol gives none

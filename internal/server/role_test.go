@@ -54,7 +54,7 @@ func TestAReaderCannotChangeAnythingByAnyRoute(t *testing.T) {
 		_, err = reader.Exec(t.Context(), "DELETE FROM orders")
 		expectCode(t, err, forbidden)
 	}
-	for _, request := range []transfer.Request{{Describe: "orders"}, {Load: &transfer.Load{}}, {Apply: &transfer.Apply{}}, {Discover: &transfer.Discover{}}} {
+	for _, request := range []transfer.Request{{Describe: "orders"}, {Load: &transfer.Load{}}, {Apply: &transfer.Apply{}}, {Discover: &transfer.Discover{}}, {Backup: true}} {
 		query, err := request.Query()
 		check(t, err)
 		_, err = reader.Exec(t.Context(), query)
@@ -93,7 +93,8 @@ func TestTheEngineItselfRefusesAReader(t *testing.T) {
 	_, unknown := session.Execute(t.Context(), unheardOf{new(sql.Select)}, nil, nil)
 	_, load := session.Load(t.Context(), transfer.Load{}, nil, nil)
 	_, discover := session.Discover(t.Context(), transfer.Discover{})
-	for _, err := range []error{unknown, load, discover} {
+	_, backup := session.Backup(t.Context(), nil)
+	for _, err := range []error{unknown, load, discover, backup} {
 		if engine.Code(err) != forbidden {
 			t.Errorf("got %v", err)
 		}

@@ -1,0 +1,112 @@
+package server
+
+import (
+	"context"
+	"maps"
+	"strings"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+
+	"freshet/internal/engine"
+	"freshet/internal/sql"
+)
+
+// parse reads a client's script. Source is the text that positions refer to, or is empty
+// if that is not the text that the client sent.
+func parse(session *engine.Session, script string) (statements []sql.Statement, source string, err error) {
+	translated := session.Translate(script)
+	if translated == script {
+		source = script
+	}
+	statements, err = sql.Parse(translated)
+	if err != nil && engine.Code(err) == programClass {
+		err = &engine.Error{Code: syntaxError, Err: err}
+	}
+	return statements, source, err
+}
+
+// runScript runs statements one by one, up to the first that fails. Outside a
+// transaction each commits by itself. A syntax error anywhere runs none of them.
+func (c *connection) runScript(ctx context.Context, script string) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	c.cancelRunning.Store(&cancel)
+
+	if c.serveRequest(ctx, script) {
+		return
+	}
+	if err := c.checkQuoting(script); err != nil {
+		c.report(err, "")
+		return
+	}
+	statements, source, err := parse(c.session, c.keepDecimals(script))
+	if err == nil && len(statements) == 0 {
+		c.send(&pgproto3.EmptyQueryResponse{})
+	}
+	for _, statement := range statements {
+		c.closePortalsBefore(statement)
+		var tag string
+		stop := limitTime(c.session, cancel)
+		tag, err = c.session.Execute(ctx, statement, nil, &result{connection: c, ctx: ctx})
+		if stop(); err == nil {
+			err = c.complete(statement, tag)
+		}
+		if err != nil {
+			break
+		}
+	}
+	if err != nil {
+		c.report(err, source)
+	}
+}
+
+// complete finishes a statement that the engine has run.
+func (c *connection) complete(statement sql.Statement, tag string) error {
+	err := c.tidy(statement)
+	if err == nil {
+		c.send(&pgproto3.CommandComplete{CommandTag: []byte(tag)})
+	}
+	return err
+}
+
+// limitTime cancels a statement at the session's statement_timeout, unless stop is called first.
+func limitTime(session *engine.Session, cancel context.CancelCauseFunc) (stop func()) {
+	limit := session.StatementTimeout()
+	if limit == 0 {
+		return func() {}
+	}
+	timer := time.AfterFunc(limit, func() { cancel(errTimeout) })
+	return func() { timer.Stop() }
+}
+
+// tidy does the protocol's part of a statement that the engine has accepted.
+func (c *connection) tidy(statement sql.Statement) error {
+	switch s := statement.(type) {
+	case *sql.CloseAll:
+		c.closePortals()
+	case *sql.Discard:
+		if s.What == "ALL" {
+			c.closePortals()
+			c.deallocateAll()
+		}
+	case *sql.Deallocate:
+		name := s.Name.Name
+		if !s.Quoted && c.statements[name] == nil {
+			name = strings.ToLower(name)
+		}
+		switch {
+		case name == "":
+			c.deallocateAll()
+		case c.statements[name] == nil:
+			return refuse(noSuchStatement, "prepared statement %q does not exist", name)
+		default:
+			delete(c.statements, name)
+		}
+	}
+	return nil
+}
+
+func (c *connection) deallocateAll() {
+	maps.DeleteFunc(c.statements, func(name string, _ *prepared) bool { return name != "" })
+}
