@@ -48,28 +48,7 @@ func Write(ctx context.Context, dir string, source Source) (m Manifest, err erro
 	return m, syncDir(filepath.Dir(dir))
 }
 
-// vacant fails if dir holds anything but the given names, or what a new file system has.
-func vacant(dir string, but ...string) (exists bool, err error) {
-	entries, err := os.ReadDir(dir)
-	if errors.Is(err, fs.ErrNotExist) {
-		return false, nil
-	}
-	for _, entry := range entries {
-		if entry.Name() != "lost+found" && !slices.Contains(but, entry.Name()) {
-			return true, fmt.Errorf("%s is not empty: it holds %s; give a new or empty directory", dir, entry.Name())
-		}
-	}
-	return true, err
-}
-
-// tree writes new files under a directory, one after another.
-type tree struct {
-	dir  string
-	made []string // files and directories, each after its parent
-	name string   // of the open file
-	file *os.File
-}
-
+// fill writes a source's files, reads them back, and only then writes their manifest.
 func (t *tree) fill(ctx context.Context, source Source) (Manifest, error) {
 	m, err := source(ctx, func(piece []byte) error {
 		name, contents, _ := bytes.Cut(piece, []byte{0})
@@ -99,77 +78,16 @@ func (t *tree) fill(ctx context.Context, source Source) (Manifest, error) {
 	return m, syncDir(t.dir)
 }
 
-// append adds to the open file or, given another name, to a new one.
-func (t *tree) append(name string, contents []byte) error {
-	if t.file == nil || name != t.name {
-		if err := t.create(name); err != nil {
-			return err
+// vacant fails if dir holds anything but the given names, or what a new file system has.
+func vacant(dir string, but ...string) (exists bool, err error) {
+	entries, err := os.ReadDir(dir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	for _, entry := range entries {
+		if entry.Name() != "lost+found" && !slices.Contains(but, entry.Name()) {
+			return true, fmt.Errorf("%s is not empty: it holds %s; give a new or empty directory", dir, entry.Name())
 		}
 	}
-	_, err := t.file.Write(contents)
-	return err
-}
-
-func (t *tree) create(name string) error {
-	path, err := pathIn(t.dir, name)
-	if err = errors.Join(err, t.closeFile()); err != nil {
-		return err
-	}
-	if err := t.makeDir(filepath.Dir(path)); err != nil {
-		return err
-	}
-	if t.file, err = os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-		t.name, t.made = name, append(t.made, path)
-	}
-	return err
-}
-
-func (t *tree) makeDir(path string) error {
-	if _, err := os.Stat(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	if err := t.makeDir(filepath.Dir(path)); err != nil {
-		return err
-	}
-	t.made = append(t.made, path)
-	return os.Mkdir(path, 0o750)
-}
-
-func (t *tree) closeFile() error {
-	file := t.file
-	if t.file = nil; file == nil {
-		return nil
-	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
-// sync makes all that was written durable.
-func (t *tree) sync() error {
-	err := t.closeFile()
-	synced := map[string]bool{}
-	for _, path := range t.made {
-		if parent := filepath.Dir(path); err == nil && !synced[parent] {
-			err, synced[parent] = syncDir(parent), true
-		}
-	}
-	return err
-}
-
-// remove deletes what the tree has made, and nothing else.
-func (t *tree) remove() (err error) {
-	_ = t.closeFile() // it is about to go
-	for _, path := range slices.Backward(t.made) {
-		if failure := os.Remove(path); !errors.Is(failure, fs.ErrNotExist) {
-			err = errors.Join(err, failure)
-		}
-	}
-	return err
-}
-
-func syncDir(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return true, err
 }
