@@ -22,9 +22,6 @@ import (
 	"freshet/internal/service"
 )
 
-// Null is how Query spells NULL.
-const Null = client.Null
-
 // Options configures an Env. The zero value is a default Freshet in this process.
 type Options struct {
 	MemoryBytes int64
@@ -63,31 +60,10 @@ func Start(t testing.TB, o Options) *Env {
 	return e
 }
 
-// Dir returns the data directory.
-func (e *Env) Dir() string { return e.dir }
-
-// Stop stops Freshet cleanly, while its SQL session is still open. Restart starts it again.
-func (e *Env) Stop() {
-	e.t.Helper()
-	stop := e.stop
-	e.stop = nil
-	e.check(stop(false))
-}
-
 // Restart stops Freshet cleanly and starts it again, with a new SQL session.
 func (e *Env) Restart() {
 	e.t.Helper()
 	e.halt(false)
-	e.start()
-}
-
-// Crash is Restart by kill -9. It needs Options.Binary.
-func (e *Env) Crash() {
-	e.t.Helper()
-	if e.options.Binary == "" {
-		e.t.Fatal("only a binary can be killed")
-	}
-	e.halt(true)
 	e.start()
 }
 
@@ -141,7 +117,8 @@ func (e *Env) check(err error) {
 // Try runs a script, and returns the rows of its last result or its error.
 func (e *Env) Try(script string) ([][]string, error) { return e.conn.Query(e.t.Context(), script) }
 
-// Query runs a script and returns the rows of its last result, as Postgres text.
+// Query runs a script and returns the rows of its last result, as Postgres text,
+// in which NULL is client.Null.
 func (e *Env) Query(script string) [][]string {
 	e.t.Helper()
 	rows, err := e.Try(script)

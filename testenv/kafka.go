@@ -1,12 +1,6 @@
 package testenv
 
-import (
-	"fmt"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-
-	"freshet/internal/kafka"
-)
+import "github.com/twmb/franz-go/pkg/kgo"
 
 // Record is a Kafka record to send. An empty key or value is sent as null.
 type Record struct {
@@ -14,29 +8,10 @@ type Record struct {
 	Partition  int32
 }
 
-// Topic returns the name to use for a topic, in SQL and in the methods here. On
-// shared brokers it has a prefix of this Env's own. Give PARTITIONS when creating
-// a table, since only the embedded broker creates topics without.
-func (e *Env) Topic(name string) string { return e.topicPrefix + name }
-
 // Produce sends records to a topic that exists, and waits until it has them.
 func (e *Env) Produce(topic string, records ...Record) {
 	e.t.Helper()
 	e.produce(topic, records, nil)
-}
-
-// Snapshot overwrites the table that reads a topic: it sends the rows, and then
-// an end record to every partition.
-func (e *Env) Snapshot(topic, id string, rows ...Record) {
-	e.t.Helper()
-	e.produce(topic, rows, []kgo.RecordHeader{{Key: "freshet-snapshot", Value: []byte(id)}})
-	found, err := kafka.LookupTopic(e.t.Context(), e.kafka, topic)
-	e.check(err)
-	var ends []Record
-	for partition := range found.Partitions {
-		ends = append(ends, Record{Value: fmt.Sprintf(`{"rows": %d}`, len(rows)), Partition: partition})
-	}
-	e.produce(topic, ends, []kgo.RecordHeader{{Key: "freshet-snapshot-end", Value: []byte(id)}})
 }
 
 func (e *Env) produce(topic string, records []Record, headers []kgo.RecordHeader) {
@@ -53,27 +28,4 @@ func orNull(text string) []byte {
 		return nil
 	}
 	return []byte(text)
-}
-
-// Consume returns all of a topic's committed records, partition by partition.
-func (e *Env) Consume(topic string) []*kgo.Record {
-	e.t.Helper()
-	records, err := kafka.ReadTopic(e.t.Context(), e.kafka, topic)
-	e.check(err)
-	return records
-}
-
-// Replay returns what a json sink's topic comes to: each key's last value,
-// unless that is a tombstone.
-func (e *Env) Replay(topic string) map[string]string {
-	e.t.Helper()
-	latest := map[string]string{}
-	for _, record := range e.Consume(topic) {
-		if record.Value == nil {
-			delete(latest, string(record.Key))
-		} else {
-			latest[string(record.Key)] = string(record.Value)
-		}
-	}
-	return latest
 }

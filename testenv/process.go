@@ -17,8 +17,8 @@ import (
 // drainLimit is how long a server may take to stop, on a machine that is busy.
 const drainLimit = 20 * time.Second
 
-// Command returns a command that sees none of this process's FRESHET_* variables.
-func Command(program string, args ...string) *exec.Cmd {
+// command returns a command that sees none of this process's FRESHET_* variables.
+func command(program string, args ...string) *exec.Cmd {
 	cmd := exec.Command(program, args...)
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(variable string) bool { return strings.HasPrefix(variable, "FRESHET_") })
 	return cmd
@@ -38,7 +38,7 @@ func (e *Env) startProcess() {
 	if e.options.MemoryBytes > 0 {
 		args = append(args, "--memory", strconv.FormatInt(e.options.MemoryBytes, 10))
 	}
-	cmd := Command(e.options.Binary, args...)
+	cmd := command(e.options.Binary, args...)
 	log, err := cmd.StderrPipe()
 	e.check(err)
 	e.check(cmd.Start())
