@@ -72,7 +72,9 @@ func backUpAndRestore(t *testing.T, brokers []string) {
 	env.Exec("FLUSH")
 	expectRefusal(t, "not empty", "backup", dir, "--server", env.SQLAddr)
 	expectRefusal(t, "not empty", "restore", dir, "--data-dir", env.Dir())
-	expectRefusal(t, "in use by another Freshet", "serve", "--data-dir", env.Dir(), "--sql-listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0", "--kafka-listen", "127.0.0.1:0")
+	for dataDir, reason := range map[string]string{env.Dir(): "in use by another Freshet", dir: "is a backup"} {
+		expectRefusal(t, reason, "serve", "--data-dir", dataDir, "--sql-listen", "127.0.0.1:0", "--http-listen", "127.0.0.1:0", "--kafka-listen", "127.0.0.1:0")
+	}
 
 	env.Stop()
 	if err := os.RemoveAll(env.Dir()); err != nil {

@@ -17,10 +17,18 @@ import (
 // is durable. Only one restore can create it, and no server starts while it is there.
 const restoringFile = "RESTORING"
 
-// CheckRestored fails if a restore into a data directory has begun and not finished.
+// CheckRestored fails if a data directory is itself a backup, which a server would write
+// into and spoil, or if a restore into it has begun and not finished.
 func CheckRestored(dataDir string) error {
-	if _, err := os.Stat(filepath.Join(dataDir, restoringFile)); err == nil {
+	holds := func(name string) bool {
+		_, err := os.Stat(filepath.Join(dataDir, name))
+		return err == nil
+	}
+	switch {
+	case holds(restoringFile):
 		return fmt.Errorf("a restore into %s is running or was cut short; wait for it, or empty the directory and restore again", dataDir)
+	case holds(manifestFile) && holds(Records):
+		return fmt.Errorf("%s is a backup, not a data directory; make one of it with `freshet restore %[1]s --data-dir DIR`", dataDir)
 	}
 	return nil
 }
