@@ -50,7 +50,7 @@ func (b *Batch) Len() int { return len(b.Weights) }
 func (b *Batch) Size() int {
 	size := 8 * len(b.Weights)
 	for _, column := range b.Columns {
-		size += column.Size()
+		size += column.size()
 	}
 	return size
 }
@@ -143,4 +143,13 @@ func Concat(batches []*Batch) *Batch {
 // RowsPerBatch returns how many rows like b's fill a batch.
 func (b *Batch) RowsPerBatch() int {
 	return min(BatchRows, 1+BatchBytes/(1+b.Size()/max(b.Len(), 1)))
+}
+
+// AllColumns returns the numbers of a batch's first n columns.
+func AllColumns(n int) []int {
+	columns := make([]int, n)
+	for i := range columns {
+		columns[i] = i
+	}
+	return columns
 }

@@ -10,8 +10,8 @@ func appendDictionary(dst []byte, v *Vector, groups *Groups) []byte {
 	return appendStrings(dst, v.Take(groups.First))
 }
 
-// word is a short string, padded so that it is copied in one move, and its length.
-type word [packedBytes + 1]byte
+// paddedString is a short string, padded so that it is copied in one move, and its length.
+type paddedString [packedBytes + 1]byte
 
 // readDictionary fills in v's n strings, and leaves their groups for GroupFew.
 func (v *Vector) readDictionary(body []byte, n int) error {
@@ -24,22 +24,22 @@ func (v *Vector) readDictionary(body []byte, n int) error {
 	if err := strings.readStrings(unpack(body[4:], codes), int(size)); err != nil {
 		return err
 	}
-	words, longest := make([]word, size), 0
-	for i := range words {
-		length := copy(words[i][:packedBytes], strings.Bytes(i))
-		words[i][packedBytes], longest = byte(length), max(longest, length)
+	padded, longest := make([]paddedString, size), 0
+	for i := range padded {
+		length := copy(padded[i][:packedBytes], strings.Bytes(i))
+		padded[i][packedBytes], longest = byte(length), max(longest, length)
 	}
 	of, first := make([]int32, len(codes)), make([]int32, 0, size)
-	data, end := make([]byte, n*longest+len(word{})), 0
+	data, end := make([]byte, n*longest+len(paddedString{})), 0
 	for row, code := range codes {
 		if uint64(code) >= uint64(len(first)) {
-			if code != int64(len(first)) || len(first) == len(words) {
+			if code != int64(len(first)) || len(first) == len(padded) {
 				return ErrDamaged
 			}
 			first = append(first, int32(row))
 		}
-		*(*word)(data[end:]) = words[code]
-		end += int(words[code][packedBytes])
+		*(*paddedString)(data[end:]) = padded[code]
+		end += int(padded[code][packedBytes])
 		of[row], codes[row] = int32(code), int64(end)
 	}
 	v.Data, v.groups = data[:end], &Groups{Of: of, First: first, columns: []*Vector{v}}

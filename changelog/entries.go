@@ -107,15 +107,3 @@ func (l Layout) DecodeAll(e *Entries, schema []types.Type) *Batch {
 	}
 	return b
 }
-
-// Whole returns l followed by the columns, out of the first width, that it
-// leaves out. A column that l repeats is kept once.
-func (l Layout) Whole(width int) Layout {
-	var whole Layout
-	for _, field := range slices.Concat(l, l.Rest(width)) {
-		if !slices.ContainsFunc(whole, func(f Field) bool { return f.Column == field.Column }) {
-			whole = append(whole, field)
-		}
-	}
-	return whole
-}

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"math/bits"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 )
@@ -210,4 +211,16 @@ func flip(key []byte) {
 	for i := range key {
 		key[i] = ^key[i]
 	}
+}
+
+// Whole returns l followed by the columns, out of the first width, that it
+// leaves out. A column that l repeats is kept once.
+func (l Layout) Whole(width int) Layout {
+	var whole Layout
+	for _, field := range slices.Concat(l, l.Rest(width)) {
+		if !slices.ContainsFunc(whole, func(f Field) bool { return f.Column == field.Column }) {
+			whole = append(whole, field)
+		}
+	}
+	return whole
 }

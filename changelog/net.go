@@ -2,7 +2,6 @@ package changelog
 
 import (
 	"errors"
-	"sync"
 	"sync/atomic"
 
 	"freshet/internal/types"
@@ -42,56 +41,6 @@ func Net(m *Memory, schema []types.Type, in Stream) Stream {
 		}
 		return Cancel(m, schema, inserts.Read, retractions.Read)(emit)
 	}
-}
-
-// disjoint reports whether two spools are known to share no row. Usually an
-// update's old and new rows do not, and hashes alone can show it, in a fraction
-// of the memory that the rows take.
-func disjoint(m *Memory, few, many *Spool) (bool, error) {
-	if few.rows == 0 {
-		return true, nil
-	}
-	size := 8 * int64(slotsFor(few.rows))
-	if few.rows > mostHeld || size > m.Budget() {
-		return false, nil
-	}
-	// The spools may have taken the whole budget. Writing rows out is far cheaper
-	// than the sort that would follow.
-	for !m.Reserve(size) {
-		evicted, err := many.evict()
-		if !evicted && err == nil {
-			evicted, err = few.evict()
-		}
-		if !evicted {
-			return false, err
-		}
-	}
-	defer m.Release(size)
-	seen := &Groups{slots: make([]uint64, slotsFor(few.rows))}
-	var mu sync.Mutex
-	err := few.Read(func(b *Batch) error {
-		hashes := hashRows(b.Columns, b.Len())
-		mu.Lock()
-		defer mu.Unlock()
-		seen.each(hashes, nil, func(row int, at uint64, _ int32) { seen.slots[at] = slotOf(hashes[row], 0) })
-		return nil
-	})
-	if err != nil {
-		return false, err
-	}
-	shared := errors.New("a hash is shared")
-	err = many.Read(func(b *Batch) (err error) {
-		seen.each(hashRows(b.Columns, b.Len()), nil, func(_ int, _ uint64, group int32) {
-			if group >= 0 {
-				err = shared
-			}
-		})
-		return err
-	})
-	if errors.Is(err, shared) {
-		return false, nil
-	}
-	return true, err
 }
 
 // Cancel is Net for inserts and retractions that are already apart. It hashes
@@ -160,36 +109,4 @@ func emitOwed(held *Batch, first []int32, owed []atomic.Int64, emit Emit) error 
 		out.Weights = weights
 		return emit(out)
 	})
-}
-
-// mostHeld lets an int32 number the rows that are held.
-const mostHeld = 1 << 30
-
-// ErrNoRoom says that a stream does not fit in memory.
-var ErrNoRoom = errors.New("the rows do not fit in the memory budget")
-
-// Hold reads a whole stream into one batch, which is nil if there are no rows,
-// and reserves memory to hash it until release is called.
-func Hold(m *Memory, in Stream) (held *Batch, release func(), err error) {
-	share := overflow{memory: m}
-	var batches []*Batch
-	rows := 0
-	err = in(Serial(func(b *Batch) error {
-		if b.Len() == 0 {
-			return nil
-		}
-		batches, rows = append(batches, b), rows+b.Len()
-		if rows > mostHeld || !share.reserve(2*b.Size()+GroupBytes*b.Len()) {
-			return ErrNoRoom
-		}
-		return nil
-	}))
-	if err != nil {
-		share.close()
-		return nil, nil, err
-	}
-	if rows > 0 {
-		held = Concat(batches)
-	}
-	return held, share.close, nil
 }

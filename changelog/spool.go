@@ -78,12 +78,3 @@ func (s *Spool) Read(emit Emit) error {
 		return emit(b)
 	})
 }
-
-// AllColumns returns the numbers of a batch's first n columns.
-func AllColumns(n int) []int {
-	columns := make([]int, n)
-	for i := range columns {
-		columns[i] = i
-	}
-	return columns
-}

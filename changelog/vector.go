@@ -25,7 +25,7 @@ type Vector struct {
 	Data    []byte
 
 	nulls  []uint64 // a set bit is a NULL; bits past the end are clear
-	groups *Groups  // if it was read from a dictionary
+	groups *Groups  // of its values, if it was read from a dictionary; see groupPacked
 }
 
 // NewVector returns an empty vector with room for capacity values.
@@ -44,8 +44,8 @@ func (v *Vector) Len() int {
 	return len(v.Ints) + len(v.Wide)
 }
 
-// Size returns about how many bytes the values take.
-func (v *Vector) Size() int {
+// size returns about how many bytes the values take.
+func (v *Vector) size() int {
 	size := 8*(len(v.Ints)+len(v.Offsets)) + 16*len(v.Wide)
 	if v.Offsets != nil {
 		size += int(v.Offsets[len(v.Offsets)-1] - v.Offsets[0])
@@ -167,6 +167,7 @@ func (v *Vector) Truncate(n int) {
 	default:
 		v.Ints = v.Ints[:n]
 	}
+	v.groups = nil
 	if n>>6 < len(v.nulls) {
 		v.nulls = v.nulls[:n>>6+1]
 		v.nulls[n>>6] &= 1<<(n&63) - 1

@@ -8,6 +8,7 @@ import (
 	"freshet/internal/expr"
 	"freshet/internal/plan"
 	"freshet/internal/types"
+	"freshet/state"
 )
 
 // aggregate computes one row for each group.
@@ -136,7 +137,7 @@ func (a *aggregate) finishGroup() error {
 		}
 	}
 	if now.rows < 0 {
-		return ErrInconsistent
+		return state.ErrInconsistent
 	}
 	var errBefore, errAfter error
 	a.before, errBefore = a.appendResults(a.before[:0], &a.stored)

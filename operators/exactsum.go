@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math"
 	"math/big"
+	"math/bits"
 
 	"github.com/apache/arrow-go/v18/arrow/decimal128"
 
@@ -219,4 +220,10 @@ func (r *record) bytes() []byte {
 	value := (*r)[:n]
 	*r = (*r)[n:]
 	return value
+}
+
+// multiply returns a*b, and whether it fits.
+func multiply(a, b int64) (int64, bool) {
+	high, low := bits.Mul64(uint64(a), uint64(b))
+	return int64(low), int64(high)-a>>63&b-b>>63&a == int64(low)>>63
 }

@@ -13,14 +13,14 @@ import (
 // same input gives the same failure.
 type ExpressionError struct {
 	Cause string
-	Row   string // the values that the failing operator saw; may be empty
+	row   string // the values that the failing operator saw; may be empty
 }
 
 func (e *ExpressionError) Error() string {
-	if e.Row == "" {
+	if e.row == "" {
 		return e.Cause
 	}
-	return e.Cause + ", in the row with " + e.Row
+	return e.Cause + ", in the row with " + e.row
 }
 
 // fail reports rows of b on which an expression failed.
@@ -31,11 +31,11 @@ func (e *ExpressionError) Error() string {
 func (r *run) fail(columns []types.Column, b *changelog.Batch, failed []expr.RowError) error {
 	var entries changelog.Entries
 	for _, f := range failed {
-		failure := &ExpressionError{Cause: f.Err.Error(), Row: describeRow(columns, b, f.Row)}
+		failure := &ExpressionError{Cause: f.Err.Error(), row: describeRow(columns, b, f.Row)}
 		if !r.Incremental || errors.Is(f.Err, expr.ErrBatchTooLarge) {
 			return failure
 		}
-		entries.Append([]byte(failure.Row+"\x00"), []byte(failure.Cause), b.Weights[f.Row])
+		entries.Append([]byte(failure.row+"\x00"), []byte(failure.Cause), b.Weights[f.Row])
 	}
 	return r.failures.Add(&entries)
 }
@@ -46,7 +46,7 @@ func (r *run) settleFailures() (failure, err error) {
 	_, first, err := applyAll(r.State.Index(0), r.failures)
 	if first != nil {
 		row, cause, _ := strings.Cut(string(first), "\x00")
-		failure = &ExpressionError{Cause: cause, Row: row}
+		failure = &ExpressionError{Cause: cause, row: row}
 	}
 	return failure, err
 }

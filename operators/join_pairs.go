@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"math/bits"
 
 	"freshet/changelog"
 	"freshet/internal/expr"
@@ -190,10 +189,4 @@ func (m *meeting) pick(own, other []int) picks {
 		}
 	}
 	return out
-}
-
-// multiply returns a*b, and whether it fits.
-func multiply(a, b int64) (int64, bool) {
-	high, low := bits.Mul64(uint64(a), uint64(b))
-	return int64(low), int64(high)-a>>63&b-b>>63&a == int64(low)>>63
 }

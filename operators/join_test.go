@@ -197,7 +197,7 @@ func TestAFailingConditionLastsAsLongAsItsPair(t *testing.T) {
 		v := viewOfNode(t, joinOf(kind, []int{0}, condition, 1), 1<<20, bag{{v: 1}: 2}, bag{{v: 5}: 1})
 		check(t, v.change(bag{{v: 1}: -2, {v: 5}: 2}, bag{{v: 5}: -1, {v: 1}: 1})) // equal only halfway
 		var failure *ExpressionError
-		if err := v.change(bag{}, bag{{v: 5}: 3}); !errors.As(err, &failure) || failure.Row != "K = 0, V = 5, V = 5" {
+		if err := v.change(bag{}, bag{{v: 5}: 3}); !errors.As(err, &failure) || failure.row != "K = 0, V = 5, V = 5" {
 			t.Fatalf("got %v", err)
 		}
 		if err := v.run(nil, false, map[string]int64{}, []bag{{{v: 5}: 2}, {{v: 5}: 3}}); err == nil || err.Error() != failure.Error() {

@@ -2,9 +2,11 @@ package operators
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 
 	"freshet/changelog"
+	"freshet/internal/expr"
 )
 
 // whole joins whole inputs. It hashes the small side and streams the large one
@@ -206,4 +208,29 @@ func (h *hashedSide) match(groups []int32, visit func(pairs) error) error {
 		}
 	}
 	return visit(p)
+}
+
+// mostListed is how many different join keys are passed on as a list. Of more, only
+// the lowest and the highest are.
+const mostListed = 10_000
+
+// keyHints returns what a row of the large side's input needs to match a held row.
+func (h *hashJoin) keyHints() (hints []expr.Expr) {
+	rows := h.hashed.groups.First
+	for i, values := range h.held.Columns[:h.large.keys] {
+		if values.HasNulls() && slices.ContainsFunc(rows, func(row int32) bool { return values.IsNull(int(row)) }) {
+			continue // it was held because NULL matches NULL
+		}
+		key := expr.Column(h.large.columns[i], h.large.schema[i])
+		if len(rows) <= mostListed {
+			hints = append(hints, expr.OneOf(key, values.Take(rows)))
+			continue
+		}
+		order := func(a, b int32) int { return values.Compare(int(a), values, int(b)) }
+		low, high := expr.Constant(values, int(slices.MinFunc(rows, order))), expr.Constant(values, int(slices.MaxFunc(rows, order)))
+		if between, err := expr.Call("BETWEEN", key, low, high); err == nil { // a VARIANT has no order
+			hints = append(hints, between)
+		}
+	}
+	return hints
 }

@@ -188,7 +188,7 @@ func TestAFailureLastsAsLongAsItsRow(t *testing.T) {
 	v := newView(t, "SELECT k, 6 % v AS q FROM a", 1<<20, bag{{k: 1, v: 4}: 1})
 	for _, change := range []bag{{{k: 2, v: 0}: 1}, {{k: 3, v: 5}: 1}} {
 		var failure *ExpressionError
-		if err := v.change(change); !errors.As(err, &failure) || failure.Row != "K = 2, V = 0" {
+		if err := v.change(change); !errors.As(err, &failure) || failure.row != "K = 2, V = 0" {
 			t.Fatalf("got %v", err)
 		}
 	}
@@ -204,7 +204,7 @@ func TestAFailureHalfwayThroughAStepCancels(t *testing.T) {
 
 func TestRetractingAnAbsentRowFails(t *testing.T) {
 	for _, query := range []string{"SELECT a.v FROM a JOIN b ON a.k = b.k", "SELECT DISTINCT v FROM a"} {
-		if err := newView(t, query, 1<<20, bag{}, bag{}).change(bag{{}: -1}, bag{}); !errors.Is(err, ErrInconsistent) {
+		if err := newView(t, query, 1<<20, bag{}, bag{}).change(bag{{}: -1}, bag{}); !errors.Is(err, state.ErrInconsistent) {
 			t.Errorf("%s: got %v", query, err)
 		}
 	}

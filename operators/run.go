@@ -23,10 +23,6 @@ import (
 // StateLayout changes whenever state that is already stored would be misread.
 const StateLayout = "operators 2"
 
-// ErrInconsistent is wrapped by the error for a retraction that finds no row.
-// The state must then be rebuilt.
-var ErrInconsistent = state.ErrInconsistent
-
 // Input is what a scan reads.
 type Input struct {
 	Rows changelog.Stream
@@ -60,6 +56,9 @@ type Result struct {
 
 // Run gives emit the plan's rows or, if Incremental, changes that add up to the
 // change in them. Under a Sort it calls emit in order, one batch at a time.
+//
+// A retraction that finds no row gives a state.ErrInconsistent, and the state must
+// then be rebuilt.
 func Run(ctx context.Context, p *plan.Plan, o Options, emit changelog.Emit) (Result, error) {
 	r := &run{Options: o, ctx: ctx, failures: changelog.NewSorter(o.Memory)}
 	defer r.failures.Close()

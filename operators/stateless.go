@@ -91,10 +91,10 @@ func (r *run) evaluate(input plan.Node, exprs []expr.Expr, b *changelog.Batch, e
 	if err := r.fail(input.Columns(), b, failed); err != nil {
 		return err
 	}
-	return emit(without(out, failed))
+	return emit(withoutFailed(out, failed))
 }
 
-func without(b *changelog.Batch, failed []expr.RowError) *changelog.Batch {
+func withoutFailed(b *changelog.Batch, failed []expr.RowError) *changelog.Batch {
 	rows := allRows(b.Len())
 	for _, f := range failed {
 		rows[f.Row] = -1

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"freshet/changelog"
+	"freshet/internal/expr"
 	"freshet/internal/plan"
 	"freshet/internal/types"
 	"freshet/state"
@@ -102,11 +103,7 @@ func (t *threshold) emitCrossed(b *changelog.Batch) error {
 	if !t.node.Marked {
 		return t.emit(b)
 	}
-	opposite := &changelog.Batch{Columns: b.Columns, Weights: make([]int64, b.Len())}
-	for row, weight := range b.Weights {
-		opposite.Weights[row] = -weight
-	}
-	if err := t.emit(withMark(opposite, func(int) bool { return false })); err != nil {
+	if err := t.emit(withMark(b.Negate(), func(int) bool { return false })); err != nil {
 		return err
 	}
 	return t.emit(withMark(b, func(int) bool { return true }))
@@ -144,4 +141,24 @@ func withoutNulls(in changelog.Stream, column int) changelog.Stream {
 			return emit(b)
 		})
 	}
+}
+
+// boundHints returns what a row of the input needs to be below a cut.
+func (t *threshold) boundHints(cut []byte) []expr.Expr {
+	switch {
+	case t.node.Marked:
+		return nil
+	case cut == nil:
+		return []expr.Expr{expr.Bool(false)}
+	}
+	column, operator := expr.Column(t.node.Column, t.schema[t.node.Column]), "<="
+	if t.node.Above {
+		operator = ">="
+	}
+	bound := changelog.NewVector(t.node.Bound.Columns()[0].Type, 1)
+	changelog.Layout{{Descending: t.node.Above}}.Decode(cut, []*changelog.Vector{bound})
+	if hint, err := expr.Call(operator, column, expr.Constant(bound, 0)); err == nil {
+		return []expr.Expr{hint}
+	}
+	return nil
 }

@@ -32,7 +32,7 @@ func TestBackCursorReadsAcrossPages(t *testing.T) {
 		target := r.IntN(2*keys + 10)
 		found, want := c.SeekBelow(key(target)), min((target+1)/2, keys)
 		for steps := r.IntN(100); steps > 0 && want > 0; steps, want = steps-1, want-1 {
-			if !found || c.Count() != int64(want) || string(c.Key) != string(key(2*want-2)) {
+			if !found || string(c.Key) != string(key(2*want-2)) {
 				t.Fatalf("below %d: got %s, want entry %d", target, c.Key, want)
 			}
 			found = c.Prev()

@@ -9,14 +9,10 @@ import (
 )
 
 // bufferedFS gathers the writes to sstables, which Pebble makes a block at a
-// time. Nothing reads an sstable before it is synced and closed. It also orders
-// the creation of markers.
+// time. Nothing reads an sstable before it is synced and closed.
 type bufferedFS struct{ vfs.FS }
 
 func (fs bufferedFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
-	if isMarker(fs.FS, name) {
-		return createMarker(fs.FS, name, category)
-	}
 	file, err := fs.FS.Create(name, category)
 	if err != nil || !strings.HasSuffix(name, ".sst") {
 		return file, err

@@ -61,12 +61,6 @@ func (e *Export) Write(w io.Writer) error {
 // Close ends the export.
 func (e *Export) Close() { _ = e.it.Close() } // it only repeats the error of Write
 
-// derived reports whether a key is an index's page or seal.
-func derived(key []byte) bool {
-	at := len(TablePrefix(0))
-	return len(key) > at && key[0] == 't' && (Area(key[at]) == areaSeal || Area(key[at]) == areaIndexes)
-}
-
 // Import durably adds the records of an export, which the caller has verified, to an empty store.
 func (s *Store) Import(export io.Reader) error {
 	r := bufio.NewReaderSize(export, 1<<20)

@@ -72,3 +72,11 @@ func prefixEnd(prefix []byte) []byte {
 	}
 	return nil
 }
+
+func sealKey(table uint64) []byte { return TableKey(table, areaSeal, nil) }
+
+// derived reports whether a key is an index's page or seal.
+func derived(key []byte) bool {
+	at := len(TablePrefix(0))
+	return len(key) > at && key[0] == 't' && (Area(key[at]) == areaSeal || Area(key[at]) == areaIndexes)
+}

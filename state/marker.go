@@ -7,20 +7,22 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-// isMarker reports whether a file is one by whose name Pebble finds its manifest or
-// its format.
-func isMarker(fs vfs.FS, name string) bool { return strings.HasPrefix(fs.PathBase(name), "marker.") }
-
-// createMarker creates a marker between two syncs of its directory.
+// markerFS syncs the directory before and after it creates a marker: a file by whose
+// name Pebble finds its manifest or its format.
 //
 // Pebble creates a manifest, creates its marker and removes the old marker, and syncs
 // the directory only then. A power cut that kept a later step without an earlier one
 // would leave a store that cannot be opened.
-func createMarker(fs vfs.FS, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+type markerFS struct{ vfs.FS }
+
+func (fs markerFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	if !strings.HasPrefix(fs.PathBase(name), "marker.") {
+		return fs.FS.Create(name, category)
+	}
 	if err := syncDirectory(fs, fs.PathDir(name)); err != nil {
 		return nil, err
 	}
-	file, err := fs.Create(name, category)
+	file, err := fs.FS.Create(name, category)
 	if err != nil {
 		return nil, err
 	}
@@ -29,3 +31,5 @@ func createMarker(fs vfs.FS, name string, category vfs.DiskWriteCategory) (vfs.F
 	}
 	return file, nil
 }
+
+func (fs markerFS) Unwrap() vfs.FS { return fs.FS }

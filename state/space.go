@@ -44,7 +44,7 @@ func (s *Store) NewSpace(table uint64, fingerprint string) *Space {
 // OpenSpace returns a table's space, or nil if it has no complete one with that
 // fingerprint, or if that has been found damaged.
 func (s *Store) OpenSpace(table uint64, fingerprint string) (*Space, error) {
-	seal, found, err := s.Get(TableKey(table, areaSeal, nil))
+	seal, found, err := s.Get(sealKey(table))
 	hash := sha256.Sum256([]byte(fingerprint))
 	if !found || !bytes.HasSuffix(seal, hash[:]) {
 		return nil, err
@@ -54,14 +54,6 @@ func (s *Store) OpenSpace(table uint64, fingerprint string) (*Space, error) {
 		return nil, nil
 	}
 	return sp, nil
-}
-
-// SpaceBytes estimates the disk that a table's indexes take, leaving out the
-// latest small changes.
-func (s *Store) SpaceBytes(table uint64) int64 {
-	prefix := TableKey(table, areaIndexes, nil)
-	size, _ := s.db.EstimateDiskUsage(prefix, prefixEnd(prefix)) // 0 will do for an estimate that fails
-	return int64(size)
 }
 
 func (sp *Space) prefix() []byte { return TableKey(sp.table, areaIndexes, sp.seal[:spaceIDSize]) }
@@ -99,7 +91,7 @@ func (sp *Space) Commit(txn *Txn) error {
 		txn.OnCommit(func() { sp.store.excise(sp) })
 	}
 	if !sp.sealed {
-		txn.Set(TableKey(sp.table, areaSeal, nil), sp.seal)
+		txn.Set(sealKey(sp.table), sp.seal)
 	}
 	txn.OnCommit(func() { sp.ingested = false })
 	return nil
@@ -125,11 +117,19 @@ func (sp *Space) ingest(files []string) error {
 	sp.mu.Lock()
 	defer sp.mu.Unlock()
 	if sp.sealed {
-		if err := sp.store.db.Delete(TableKey(sp.table, areaSeal, nil), pebble.Sync); err != nil {
+		if err := sp.store.db.Delete(sealKey(sp.table), pebble.Sync); err != nil {
 			return fmt.Errorf("mark the indexes incomplete: %w", err)
 		}
 		sp.sealed = false
 	}
 	sp.ingested = true
 	return sp.readFailed(sp.store.ingest(slices.Clone(files))) // it reads the sstables that these overlap
+}
+
+// Intact reports whether the store still holds the seal that the space was opened
+// with. It is for a reader that runs beside the space's writer: if so, and the table
+// has had no commit since, the cursors made so far saw no unfinished change.
+func (sp *Space) Intact() (bool, error) {
+	seal, _, err := sp.store.Get(sealKey(sp.table))
+	return bytes.Equal(seal, sp.seal), err
 }

@@ -55,7 +55,7 @@ func Open(dir string, o Options) (*Store, error) {
 	s := &Store{logs: logs, log: o.Logger, dir: dir, staging: o.FS.PathJoin(dir, "staging"), thresholds: thresholds}
 	s.gauge.floor, s.damage.files, s.damage.spaces = o.MinFreeBytes, map[string]bool{}, map[string]bool{}
 	options := &pebble.Options{
-		FS:                    bufferedFS{logs},
+		FS:                    bufferedFS{markerFS{logs}},
 		ErrorIfNotExists:      o.MustExist || logs.used, // a new store would delete the old one's files
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             cache,

@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"freshet/operators"
+	"freshet/state"
 )
 
 const codeInconsistent = "INCONSISTENT_STATE"
@@ -40,7 +41,7 @@ func describe(err error) (State, string) {
 		return StateFailed, "INVALID_DEFINITION"
 	case badRow(err):
 		return StateFailed, "EXPRESSION_ERROR"
-	case errors.Is(err, operators.ErrInconsistent):
+	case errors.Is(err, state.ErrInconsistent):
 		return StateFailed, codeInconsistent
 	}
 	return StateFailed, "INTERNAL_ERROR"

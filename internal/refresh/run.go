@@ -9,7 +9,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/table"
-	"freshet/operators"
+	"freshet/state"
 )
 
 const reasonInconsistent = "its operator state was inconsistent"
@@ -149,7 +149,7 @@ func (r *run) incrementalOrRebuild() error {
 		return r.rebuild(fmt.Sprintf("%v after %v", errAbandoned, time.Since(r.started).Round(time.Millisecond)))
 	case errors.Is(err, changelog.ErrDamaged):
 		return r.rebuild(reasonDamagedRead)
-	case errors.Is(err, operators.ErrInconsistent):
+	case errors.Is(err, state.ErrInconsistent):
 		r.fail(err)
 		r.recorded, r.lastFailure = false, err
 		return r.rebuild(reasonInconsistent)
