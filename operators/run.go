@@ -23,6 +23,9 @@ import (
 // StateLayout changes whenever state that is already stored would be misread.
 const StateLayout = "operators 2"
 
+// countless stands for more rows than any input has, yet is safe to add.
+const countless = 1 << 40
+
 // Input is what a scan reads.
 type Input struct {
 	Rows changelog.Stream
@@ -134,7 +137,7 @@ func (r *run) operate(n plan.Node, number int, inputs []Input) Input {
 	case *plan.Values:
 		out = r.constant(changelog.Batches(n.Rows), int64(n.Rows.Len()))
 	case *plan.Generator:
-		out = r.constant(generate(n), n.Count)
+		out = r.constant(generate(n), min(n.Count, countless))
 	case *plan.Clock:
 		out = Input{Rows: r.clock(n, number), Size: 1}
 	case *plan.Filter:

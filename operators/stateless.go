@@ -22,7 +22,8 @@ func (r *run) constant(rows changelog.Stream, size int64) Input {
 func generate(n *plan.Generator) changelog.Stream {
 	return func(emit changelog.Emit) error {
 		const step = changelog.BatchRows
-		return changelog.Parallel(int((n.Count+step-1)/step), func(part int) error {
+		parts := n.Count/step + min(n.Count%step, 1) // Count may be the largest int64
+		return changelog.Parallel(int(parts), func(part int) error {
 			first := int64(part) * step
 			rows := int(min(step, n.Count-first))
 			b := changelog.NewBatch(schemaOf(n), rows)

@@ -25,10 +25,7 @@ const (
 	everywhere
 )
 
-const (
-	mostJobBytes = 16 << 20
-	farthest     = 1 << 40 // more rows than any partition has, yet safe to add
-)
+const mostJobBytes = 16 << 20
 
 // windowPlan is what the walk and the jobs share. It is immutable.
 type windowPlan struct {
@@ -77,7 +74,7 @@ func newWindowPlan(r *run, n *plan.Window, emit changelog.Emit) (*windowPlan, er
 	return p, nil
 }
 
-func nearest(offset int64) int64 { return min(max(offset, -farthest), farthest) }
+func nearest(offset int64) int64 { return min(max(offset, -countless), countless) }
 
 // admit checks a call, and widens the plan's reach to cover it.
 func (p *windowPlan) admit(c *windowCall) error {

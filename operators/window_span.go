@@ -50,7 +50,7 @@ func (j *windowJob) add(key []byte, before, after int64) {
 	const entryBytes, copyBytes = 64, 32
 	j.keys.Append(key, nil, after)
 	j.before = append(j.before, before)
-	s, size := j.last(), entryBytes+3*int64(len(key))+copyBytes*(min(before, farthest)+min(after, farthest))
+	s, size := j.last(), entryBytes+3*int64(len(key))+copyBytes*(min(before, countless)+min(after, countless))
 	s.to, s.emitTo, s.size, j.size = s.to+1, s.to+1, s.size+size, j.size+size
 }
 
