@@ -143,7 +143,7 @@ func worksheet(v *visit) {
 	v.expect(`$('mark').textContent === 'amont' && $('textarea').value.slice($('textarea').selectionStart) === 'amont FROM t'`)
 
 	// A failure leaves the results before it, and none of its own.
-	v.run("SELECT REPEAT('x', 100) FROM t; SELECT 1 / (amount - 4999) FROM t")
+	v.run("SELECT * FROM t; SELECT 1 / (amount - 4999) FROM t")
 	v.see("[role=alert]", "division by zero")
 	v.expect(`$$('.outcome h2').map(e => e.textContent).join() === 'Statement 1' && $$('tbody tr').length === 1000`)
 

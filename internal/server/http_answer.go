@@ -21,7 +21,9 @@ type answer interface {
 	// begin and end surround each statement. End is not called for one that fails.
 	begin(last bool)
 	end(tag string) error
-	// finish completes the body. It is told of a failure only if part of the body has been sent.
+	// hasResults reports whether the body holds a finished statement that a failure should not hide.
+	hasResults() bool
+	// finish completes the body. It is told of a failure only if it has results, or part has been sent.
 	finish(*failure)
 }
 
@@ -117,8 +119,12 @@ func appendString(dst []byte, text string) []byte {
 }
 
 func writeFailure(w http.ResponseWriter, f failure) {
+	writeFailureBody(w, f, append(f.appendJSON([]byte(`{"error":`)), "}\n"...))
+}
+
+func writeFailureBody(w http.ResponseWriter, f failure, body []byte) {
 	w.Header().Set("Content-Type", jsonContentType)
 	w.Header().Set(sqlstateHeader, f.code)
 	w.WriteHeader(f.status())
-	_, _ = w.Write(append(f.appendJSON([]byte(`{"error":`)), "}\n"...))
+	_, _ = w.Write(body)
 }

@@ -23,6 +23,8 @@ func (a *arrowAnswer) begin(last bool) { a.last = last }
 
 func (a *arrowAnswer) end(string) error { return nil }
 
+func (a *arrowAnswer) hasResults() bool { return false }
+
 func (a *arrowAnswer) Notice(string) {}
 
 func (a *arrowAnswer) Columns(columns []types.Column) error {

@@ -106,6 +106,8 @@ func (a *jsonAnswer) closeResult() {
 	a.open = false
 }
 
+func (a *jsonAnswer) hasResults() bool { return a.statements > 1 || a.statements == 1 && !a.open }
+
 func (a *jsonAnswer) finish(f *failure) {
 	if a.statements == 0 {
 		a.put(`{"results":[`)

@@ -117,14 +117,18 @@ func (h *HTTP) serveSQL(w http.ResponseWriter, r *http.Request) {
 	if source == "" {
 		f.pos = sql.Pos{}
 	}
-	if !body.started {
+	switch {
+	case body.started:
+		out.finish(&f)
+		_ = body.flush()
+		w.Header().Set(sqlstateHeader, f.code)
+		w.Header().Set(errorTrailer, asciiJSON(f.appendJSON(nil)))
+	case out.hasResults():
+		out.finish(&f)
+		writeFailureBody(w, f, body.pending)
+	default:
 		writeFailure(w, f)
-		return
 	}
-	out.finish(&f)
-	_ = body.flush()
-	w.Header().Set(sqlstateHeader, f.code)
-	w.Header().Set(errorTrailer, asciiJSON(f.appendJSON(nil)))
 }
 
 func readRequest(w http.ResponseWriter, r *http.Request) (request sqlRequest, err error) {

@@ -70,6 +70,7 @@ func TestHTTPAnswersJSON(t *testing.T) {
 		{"SELECT\n ide FROM t", 400, `{"error":{"sqlstate":"42703","status":400,"message":"no column IDE in T","hint":"did you mean ID?","line":2,"column":2}}`},
 		{`{"sql": "SELECT 7 FROM TABLE(GENERATOR(ROWCOUNT => 5))", "max_rows": 2}`, 200, `"rows":[[7],[7]],"omitted_rows":3,"notices":[],"tag":"SELECT 5"`},
 		{`{"sql": "VALUES (1), (2); VALUES (3)", "max_rows": 1}`, 200, `"rows":[[3]],"notices"`},
+		{"SELECT 7; SELECT * FROM u", 404, `[[7]],"notices":[],"tag":"SELECT 1"},{"notices":[]}],"error":{"sqlstate":"42P01"`},
 		{"SELECT * FROM u", 404, "42P01"},
 		{"INSERT INTO t VALUES (1)", 409, "23505"},
 		{"SELECT 1 / (id - 1) FROM t", 422, "22012"},
