@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"freshet/internal/client"
+	"freshet/internal/service"
 )
 
 // The exit statuses. Scripts rely on them, and docs/operations.md lists them.
@@ -51,6 +52,9 @@ func classifyErrors(cmd *cobra.Command) {
 		err := run(cmd, args)
 		if _, signaled := errors.AsType[signalError](context.Cause(cmd.Context())); signaled {
 			return withStatus(statusInterrupted, err)
+		}
+		if _, exposed := errors.AsType[service.ExposureError](err); exposed {
+			return withStatus(statusUsage, err)
 		}
 		return withStatus(statusFailed, err)
 	}

@@ -42,6 +42,7 @@ func TestExitStatuses(t *testing.T) {
 		{[]string{"load", "t"}, statusUsage, "give a table and a file"},
 		{[]string{"restore", "b"}, statusUsage, "data-dir"},
 		{[]string{"serve", "--config", "missing.yaml"}, statusUsage, "missing.yaml"},
+		{[]string{"demo", "--sql-listen", ":0"}, statusUsage, "without passwords"},
 		{[]string{"completion", "csh"}, statusUsage, "bash, zsh or fish"},
 		{[]string{"sql", "-c", "SELECT 1", "--tls"}, statusUnreachable, server},
 		{[]string{"completion", "bash"}, 0, "__start_freshet"},

@@ -8,6 +8,9 @@ import (
 	"strings"
 )
 
+// ExposureError is a refusal to listen beyond loopback. Only other settings mend it.
+type ExposureError struct{ error }
+
 // checkExposure refuses to listen beyond loopback without protection, and warns of what
 // it allows. It opens no socket and looks up no name.
 func (o *Options) checkExposure() error {

@@ -74,7 +74,7 @@ func StartContext(ctx context.Context, o Options) (*Service, error) {
 // start takes all that another process might hold before it changes anything.
 func (s *Service) start(ctx context.Context, o Options) error {
 	if err := o.checkExposure(); err != nil {
-		return err
+		return ExposureError{err}
 	}
 	pipeline, err := readPipeline(o.Pipeline, o.Logger)
 	if err != nil {
