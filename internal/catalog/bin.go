@@ -13,8 +13,8 @@ import (
 	"freshet/state"
 )
 
-// DefaultRetention applies where no DATA_RETENTION_TIME_IN_DAYS is set.
-const DefaultRetention = time.Hour
+// defaultRetention applies where no DATA_RETENTION_TIME_IN_DAYS is set.
+const defaultRetention = time.Hour
 
 // Retention returns for how long an object's past is kept: what is set on it, or else
 // on its schema or its database.
@@ -24,11 +24,10 @@ func (v *View) Retention(object *Object) time.Duration {
 			return time.Duration(*days * float64(24*time.Hour)).Round(time.Microsecond)
 		}
 	}
-	return DefaultRetention
+	return defaultRetention
 }
 
-// Dropped is an object that can be brought back. It is stored as JSON under
-// state.CatalogKey of "dropped/" and its id, in 8 bytes, big-endian.
+// Dropped is an object that can be brought back.
 type Dropped struct {
 	Object *Object `json:"object"`
 	// At is shared by the objects that one statement dropped, and by no others.

@@ -5,6 +5,7 @@
 //
 //	"header"            JSON {"format": 1, "id_limit": n}; no id of n or more has been given out
 //	"object/" + id      JSON of an Object; the id is 8 bytes, big-endian
+//	"dropped/" + id     JSON of a Dropped
 package catalog
 
 import (

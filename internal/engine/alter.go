@@ -54,11 +54,6 @@ func (c *call) alterTable(s *sql.AlterTable) error {
 	return a.commit(r)
 }
 
-func (e *Engine) rowCount(object *catalog.Object) int64 {
-	rows, _ := e.size(object)
-	return rows
-}
-
 // follow fails if a reader cannot follow the alteration. It changes nothing.
 func (a *alteration) follow() (*rebinding, error) {
 	is, was := a.object, a.old
@@ -132,11 +127,8 @@ func (a *alteration) edit(e sql.ColumnEdit) error {
 	case e.Action == sql.AddColumn:
 		return a.add(column)
 	case at < 0:
-		var known []string
-		for _, other := range a.object.Columns {
-			known = append(known, other.Name)
-		}
-		return errorAt(column.Pos, codeNoColumn, "%s has no column %s", a.old, sql.Quote(column.Name)).WithHint(sql.DidYouMean(column.Name, known))
+		_, err := findColumn(a.object, sql.Ident{Pos: column.Pos, Name: column.Name})
+		return err
 	}
 	if err := a.followClusterKey(e); err != nil {
 		return err
@@ -155,10 +147,6 @@ func (a *alteration) edit(e sql.ColumnEdit) error {
 		return nil
 	}
 	return a.dropColumn(at, column.Pos)
-}
-
-func columnIndex(object *catalog.Object, name string) int {
-	return slices.IndexFunc(object.Columns, func(c catalog.Column) bool { return c.Name == name })
 }
 
 func (a *alteration) checkFree(pos sql.Pos, name string) error {
@@ -183,8 +171,8 @@ func (a *alteration) add(column sql.ColumnDef) error {
 	if err != nil {
 		return err
 	}
-	// A source may commit rows at any moment, so only another table is known to be empty.
-	empty := !o.FedByKafka() && a.rowCount(o) == 0
+	rows, _ := a.size(o)
+	empty := rows == 0 && !o.FedByKafka() // a source may commit rows at any moment
 	switch {
 	case column.NotNull && fill.IsNull(0) && !empty:
 		return errorAt(column.Pos, codeNotNull, "the new column %s cannot be NOT NULL, because the rows of %s have no value for it", sql.Quote(column.Name), a.old).

@@ -49,27 +49,6 @@ func (c *call) alterDynamicTable(s *sql.AlterDynamicTable) error {
 	return c.retune(s.Name.Pos, old, altered)
 }
 
-// useWarehouses gives a dynamic table the warehouses that some properties name, and claims them.
-func (c *call) useWarehouses(view *catalog.View, d *catalog.Dynamic, properties []sql.Property, claim *claim) error {
-	for _, property := range properties {
-		if property.Name != "WAREHOUSE" && property.Name != "INITIALIZATION_WAREHOUSE" {
-			continue
-		}
-		name := sql.Name{Parts: []string{property.Text}}
-		if parsed, err := sql.ParseName(property.Text); err == nil && property.Kind == sql.StringValue {
-			name = parsed
-		}
-		name.Pos = property.Pos
-		warehouse, err := c.find(view, sql.Warehouse, name)
-		if err != nil {
-			return err
-		}
-		*choose(property.Name == "WAREHOUSE", &d.Warehouse, &d.InitializationWarehouse) = warehouse.Path.Name()
-		claim.use(warehouse)
-	}
-	return nil
-}
-
 // retune commits altered, a copy of a dynamic table with the same query and columns, and
 // applies its options to the running table. Only a change to or from FULL, or of an
 // IMMUTABLE WHERE that it had, leads to a rebuild. The caller has claimed the table.
@@ -100,68 +79,6 @@ func (c *call) retune(pos sql.Pos, old, altered *catalog.Object) error {
 		c.noteUnconsumed(altered)
 	}
 	return c.activate(altered)
-}
-
-// startRefreshing hands a new dynamic table to the scheduler, and builds it. That is
-// put off only if it replaces nothing, since readers must not lose their rows meanwhile.
-func (n *creation) startRefreshing(p *plan.Plan) error {
-	d := n.dynamicTableOf(n.object, p)
-	d.Deferred = n.object.Dynamic.OnSchedule && n.old == nil
-	if n.inherits() {
-		if status, _ := n.refreshes.Status(n.old.ID); status.Built {
-			d.HeirOf = n.storage(n.old.ID)
-		}
-	}
-	if err := n.refreshes.Create(n.ctx, d); err != nil {
-		return err
-	}
-	if p.Frozen != nil && p.Frozen.CostsKey {
-		n.out.Notice(lostKeyNotice(n.object))
-	}
-	if n.old == nil {
-		n.noteUnconsumed(n.object)
-	}
-	return nil
-}
-
-func setInitialize(object *catalog.Object, p sql.Property) error {
-	word, err := keyword(p, "ON_CREATE", "ON_SCHEDULE")
-	object.Dynamic.OnSchedule = word == "ON_SCHEDULE"
-	return err
-}
-
-func setFullRefreshSchedule(object *catalog.Object, p sql.Property) error {
-	object.Dynamic.FullRefreshSchedule = p.Text
-	_, err := refresh.ParseCalendar(p.Text)
-	return err
-}
-
-// checkInitialized fails if one of some tables still waits for its first refresh.
-func (c *call) checkInitialized(view *catalog.View, ids []uint64) error {
-	for _, id := range ids {
-		if object := view.ByID(id); object != nil && c.uninitialized(object) {
-			return notReady(fmt.Errorf("%s is not initialized; wait for its first refresh, or run ALTER DYNAMIC TABLE %s REFRESH", object, object.Path))
-		}
-	}
-	return nil
-}
-
-// uninitialized reports whether an object is a dynamic table that waits for its first
-// refresh. The caller must not hold e.mu.
-func (e *Engine) uninitialized(object *catalog.Object) bool {
-	if object.Dynamic == nil || !object.Dynamic.OnSchedule {
-		return false
-	}
-	status, found := e.refreshes.Status(object.ID)
-	return found && !status.Built
-}
-
-// noteUnconsumed tells the user of a DOWNSTREAM table that nothing will refresh.
-func (c *call) noteUnconsumed(object *catalog.Object) {
-	if status, found := c.refreshes.Status(object.ID); found && status.TargetLag == refresh.Downstream {
-		c.out.Notice(fmt.Sprintf("%s has TARGET_LAG = DOWNSTREAM and no consumer, so it refreshes only by hand "+
-			"until a sink, or a dynamic table with a lag, reads it", object))
-	}
 }
 
 // suspendDynamicTable takes no claim, so that it never waits for a build.

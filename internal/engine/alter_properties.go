@@ -56,3 +56,15 @@ func unsetProperties(object *catalog.Object, given []sql.Property) error {
 	}
 	return nil
 }
+
+func (c *call) alterWarehouse(s *sql.AlterWarehouse) error {
+	return c.revise(s.IfExists, func(view *catalog.View, claim *claim) (*catalog.Object, error) {
+		object, err := c.find(view, sql.Warehouse, s.Name)
+		if err != nil {
+			return nil, err
+		}
+		claim.changeProperties(object)
+		revised := new(*object)
+		return revised, applyProperties(revised, s.Properties, warehouseProperties())
+	})
+}

@@ -2,9 +2,7 @@ package engine
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 
 	"freshet/changelog"
@@ -100,7 +98,7 @@ func (a *application) run(ctx context.Context, e *Engine) error {
 	session := e.NewSession("", defaultDatabase)
 	defer session.Close()
 	session.applying = a
-	return session.run(ctx, a, (*call).pruneUndeclared)
+	return session.runAsWriter(ctx, a, (*call).pruneUndeclared)
 }
 
 // Columns implements Output.
@@ -150,43 +148,6 @@ func (a *application) alters(path catalog.Path) bool {
 	})
 }
 
-// view returns the catalog that definitions are checked against.
-func (c *call) view() *catalog.View {
-	if c.rehearsing() {
-		return c.session.applying.rehearsed
-	}
-	return c.catalog.View()
-}
-
-func (c *call) rehearsing() bool {
-	return c.session.applying != nil && c.session.applying.rehearsed != nil
-}
-
-// rehearse reports whether the statement is only being rehearsed, and if so takes
-// a change for made.
-func (c *call) rehearse(change catalog.Change) bool {
-	if c.rehearsing() {
-		c.session.applying.rehearsed = c.view().With(change)
-	}
-	return c.rehearsing()
-}
-
-// claimUnlessRehearsing is claims.acquire, except that a rehearsal waits for nobody.
-func (c *call) claimUnlessRehearsing(decide func(*claim) error) (release func(), err error) {
-	if c.rehearsing() {
-		return func() {}, decide(&claim{})
-	}
-	return c.claims.acquire(c.ctx, decide)
-}
-
-func (c *call) newID() (uint64, error) {
-	if c.rehearsing() {
-		c.session.applying.lastID++
-		return c.session.applying.lastID, nil
-	}
-	return c.catalog.NewID()
-}
-
 // report says what a CREATE has done.
 func (n *creation) report(action string) {
 	if a := n.session.applying; a != nil {
@@ -205,58 +166,3 @@ func (c *call) reportFollowers(r *rebinding) {
 		}
 	}
 }
-
-// governs reports whether the files speak for a path: it lies in a schema in which they
-// define something, or in a database or a schema that they create. One that they create
-// IF NOT EXISTS is only a place that they need, and may be shared.
-func (a *application) governs(path catalog.Path) bool {
-	own := slices.DeleteFunc(slices.Clone(a.declared), func(p catalog.Path) bool { return len(p) < 3 })
-	for _, s := range a.steps {
-		if s.creates && (!s.optional || len(s.path) == 3) {
-			own = append(own, s.path)
-		}
-	}
-	return slices.ContainsFunc(own, func(p catalog.Path) bool { return p[0] != "" && p[:min(len(p), 2)].Contains(path) })
-}
-
-// pruneUndeclared drops what the files speak for but neither define nor need, readers
-// first. Without prune it only lists that.
-func (c *call) pruneUndeclared() error {
-	a, view := c.session.applying, c.view()
-	needed := view.Upstream(slices.DeleteFunc(view.Within(nil), func(o *catalog.Object) bool {
-		declared := slices.ContainsFunc(a.declared, func(path catalog.Path) bool { return slices.Equal(path, o.Path) })
-		return !declared && a.governs(o.Path) && !slices.ContainsFunc(a.steps, func(s *step) bool { return s.needs(o.Path) })
-	})...)
-	var extra []*catalog.Object
-	for _, object := range view.Upstream(view.Within(nil)...) {
-		inUse := slices.ContainsFunc(needed, func(o *catalog.Object) bool { return object.Path.Contains(o.Path) })
-		if !inUse && !(object.Kind == sql.Schema && object.Path.Name() == defaultSchema) {
-			extra = append(extra, object)
-		}
-	}
-	if !a.prune && len(extra) > 0 {
-		a.Notice("kept, though not in the files: " + names(extra))
-		return nil
-	}
-	slices.SortStableFunc(extra, func(x, y *catalog.Object) int { return len(x.Path) - len(y.Path) })
-	for _, object := range slices.Backward(extra) {
-		var detail string
-		if rows, _ := c.size(object); object.Kind == sql.Table {
-			detail = fmt.Sprintf("with its %d row%s", rows, choose(rows == 1, "", "s"))
-		}
-		if !c.rehearsing() {
-			if err := c.drop(&sql.Drop{Kind: object.Kind, Name: sql.Name{Parts: object.Path}, IfExists: true, Restrict: true}); err != nil {
-				return errors.New("prune: " + plainly(err))
-			}
-		}
-		a.record(object, dropped, detail)
-	}
-	return nil
-}
-
-// logOutput logs notices and drops rows.
-type logOutput struct{ log *slog.Logger }
-
-func (logOutput) Columns([]types.Column) error { return nil }
-func (logOutput) Rows(*changelog.Batch) error  { return nil }
-func (o logOutput) Notice(text string)         { o.log.Info(text) }

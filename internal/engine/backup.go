@@ -17,7 +17,7 @@ import (
 // Backup sends the pieces of a backup of the present, and returns its manifest. Other
 // work goes on meanwhile, and nothing is written to the server's disk.
 func (s *Session) Backup(ctx context.Context, send func(piece []byte) error) (m backup.Manifest, err error) {
-	err = s.run(ctx, nil, func(c *call) error {
+	err = s.runAsWriter(ctx, nil, func(c *call) error {
 		m, err = c.backUp(send)
 		return err
 	})

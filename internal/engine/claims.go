@@ -197,3 +197,9 @@ func (cs *claims) release(c *claim) {
 	c.granted = false
 	close(c.altered)
 }
+
+// changeProperties claims an object, but not what lies in it or runs on it, so that the
+// statement need not wait for builds there.
+func (c *claim) changeProperties(object *catalog.Object) {
+	c.changes = append(c.changes, choose(len(object.Path) == 3, object.Path, append(slices.Clip(object.Path), "properties")))
+}

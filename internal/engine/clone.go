@@ -133,7 +133,7 @@ func copyDefinition(twin, source *catalog.Object, from, to catalog.Path) {
 		twin.Dynamic = new(*source.Dynamic)
 		twin.Dynamic.Cloned = true
 	case source.Dynamic != nil:
-		twin.Dynamic, twin.Inputs, twin.Key, twin.HasKey = nil, nil, nil, false
+		twin.Dynamic, twin.Inputs, twin.Bindings, twin.Key, twin.HasKey = nil, nil, nil, nil, false
 	}
 	if query := twin.Select(); query != nil {
 		query.Scope = moved(query.Scope, from, to)

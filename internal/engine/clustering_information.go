@@ -183,7 +183,7 @@ func (c *call) pinNamed(name sql.Name) (*catalog.Object, *table.Table, *table.Pi
 	for c.ctx.Err() == nil {
 		view := c.catalog.View()
 		object, err := findIn(view, c.session.scope, sql.Table, name)
-		if err == nil && object.Kind != sql.Table && object.Kind != sql.DynamicTable {
+		if err == nil && !holdsRows(object) {
 			err = wrongKind(name.Pos, object, sql.Table)
 		}
 		if err == nil {

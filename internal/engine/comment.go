@@ -69,15 +69,3 @@ func keepComments(is, was *catalog.Object) {
 func commentTag(s *sql.Comment) string {
 	return choose(strings.EqualFold(s.Source().Text[:len("ALTER")], "ALTER"), "ALTER "+string(s.Kind), "COMMENT")
 }
-
-// findColumn returns the position of a column that must exist.
-func findColumn(object *catalog.Object, name sql.Ident) (int, error) {
-	if at := columnIndex(object, name.Name); at >= 0 {
-		return at, nil
-	}
-	var known []string
-	for _, column := range object.Columns {
-		known = append(known, column.Name)
-	}
-	return 0, errorAt(name.Pos, codeNoColumn, "%s has no column %s", object, sql.Quote(name.Name)).WithHint(sql.DidYouMean(name.Name, known))
-}

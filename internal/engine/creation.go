@@ -15,15 +15,15 @@ import (
 // on what the object reads, and on whatever reads the object that it replaces.
 type creation struct {
 	*call
-	pos     sql.Pos
-	object  *catalog.Object
-	old     *catalog.Object // the one being replaced, or nil
-	view    *catalog.View   // as it was when the claim was granted
-	txn     *state.Txn      // commits with the catalog
-	change  catalog.Change  // it puts the object first
-	moves   *rebinding      // of the readers; nil until rebind
-	orAlter bool            // an old object is amended if it can be, and never loses data
-	undo    func()          // unless nil, lets the old object go on if the statement fails
+	pos       sql.Pos
+	object    *catalog.Object
+	old       *catalog.Object // the one being replaced, or nil
+	view      *catalog.View   // as it was when the claim was granted
+	txn       *state.Txn      // commits with the catalog
+	change    catalog.Change  // it puts the object first
+	rebinding *rebinding      // of the readers; nil until rebind
+	orAlter   bool            // an old object is amended if it can be, and never loses data
+	undo      func()          // unless nil, lets the old object go on if the statement fails
 }
 
 // recipe is what differs between the kinds of CREATE. Any step may be nil.
@@ -156,8 +156,8 @@ func (n *creation) stake(claim *claim) error {
 // cannot. Its columns and key must be set. A build calls it before anything that takes long.
 func (n *creation) rebind() (err error) {
 	doing := choose(n.old == nil, "creating ", "replacing ") + n.object.String()
-	if n.moves, err = n.call.rebind(n.pos, doing, n.view, n.change); err == nil && n.old != nil && n.old.Kind == sql.DynamicTable {
-		n.moves.succession = refresh.Succession{Old: n.old.ID, New: n.object.ID}
+	if n.rebinding, err = n.call.rebind(n.pos, doing, n.view, n.change); err == nil && n.old != nil && n.old.Kind == sql.DynamicTable {
+		n.rebinding.succession = refresh.Succession{Old: n.old.ID, New: n.object.ID}
 	}
 	return err
 }
@@ -172,10 +172,10 @@ func (n *creation) outline(r recipe) error {
 	if err := cmp.Or(checkClusterKey(n.pos, n.object), n.rebind()); err != nil {
 		return err
 	}
-	if err := checkLoop(n.moves.after, n.pos, n.object); err != nil {
+	if err := checkLoop(n.rebinding.after, n.pos, n.object); err != nil {
 		return err
 	}
-	n.rehearse(n.moves.whole())
+	n.rehearse(n.rebinding.whole())
 	n.reportOutcome()
 	return nil
 }
@@ -183,11 +183,11 @@ func (n *creation) outline(r recipe) error {
 func (n *creation) reportOutcome() {
 	if n.old == nil {
 		n.report(created)
-		n.moves.noteBindings()
+		n.rebinding.noteBindings()
 	} else {
 		n.report(choose(n.object.Kind == sql.DynamicTable, rebuilt, replaced))
 	}
-	n.reportFollowers(n.moves)
+	n.reportFollowers(n.rebinding)
 }
 
 func (n *creation) complete(r recipe) error {
@@ -210,19 +210,19 @@ func (n *creation) complete(r recipe) error {
 			return err
 		}
 	}
-	if n.moves == nil {
+	if n.rebinding == nil {
 		if err := n.rebind(); err != nil {
 			return err
 		}
 	}
-	if err := n.moves.publish(n.txn); err != nil {
+	if err := n.rebinding.publish(n.txn); err != nil {
 		return err
 	}
 	n.log.Info("created", "kind", catalog.Noun(n.object.Kind), "name", n.object.Path.String(), "replaced", n.old != nil)
 
 	// The readers move over before their old input goes, so none sees it missing.
-	failure := cmp.Or(n.moves.moveSinks(), n.activate(n.object))
-	if succession := n.moves.succession; succession.Old != 0 {
+	failure := cmp.Or(n.rebinding.moveSinks(), n.activate(n.object))
+	if succession := n.rebinding.succession; succession.Old != 0 {
 		n.refreshes.CarryOver(n.ctx, succession)
 	}
 	n.discardAll(n.view, n.change.Drop)

@@ -108,21 +108,27 @@ func addingOrRemoving(m *modification, b *changelog.Batch, emit changelog.Emit) 
 // byLastColumn visits the rows that have each value of a batch's last column, without that column.
 func byLastColumn(b *changelog.Batch, visit func(value int64, rows *changelog.Batch) error) error {
 	last := len(b.Columns) - 1
-	groups := changelog.GroupRows(b.Columns[last:], b.Len())
-	members := make([][]int32, len(groups.First))
-	for row, group := range groups.Of {
-		members[group] = append(members[group], int32(row))
-	}
-	for group, first := range groups.First {
+	groups := groupsOf(b.Columns[last:], b.Len())
+	for _, members := range groups {
 		rows := &changelog.Batch{Columns: b.Columns[:last:last], Weights: b.Weights}
-		if len(members) > 1 {
-			rows = rows.Take(members[group])
+		if len(groups) > 1 {
+			rows = rows.Take(members)
 		}
-		if err := visit(b.Columns[last].Ints[first], rows); err != nil {
+		if err := visit(b.Columns[last].Ints[members[0]], rows); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// groupsOf returns the numbers of the rows that have each distinct value of some columns.
+func groupsOf(columns []*changelog.Vector, rows int) [][]int32 {
+	groups := changelog.GroupRows(columns, rows)
+	members := make([][]int32, len(groups.First))
+	for row, group := range groups.Of {
+		members[group] = append(members[group], int32(row))
+	}
+	return members
 }
 
 func (c *call) truncate(s *sql.Truncate) error {
@@ -234,12 +240,16 @@ func (c *call) write(w *table.Write, target *catalog.Object, pos sql.Pos, rows c
 	if err := choose(e.overwrite, w.Overwrite, w.Apply)(m.changes(rows, e)); err != nil {
 		return 0, m.explainKey(err)
 	}
-	txn := c.state.Begin()
+	return m.count.Load(), c.commitWrite(w, target)
+}
+
+func (e *Engine) commitWrite(w *table.Write, target *catalog.Object) error {
+	txn := e.state.Begin()
 	defer txn.Abort()
-	if err := c.tables.Commit(txn, w); err != nil {
-		return 0, fmt.Errorf("commit to %s: %w", target, err)
+	if err := e.tables.Commit(txn, w); err != nil {
+		return fmt.Errorf("commit to %s: %w", target, err)
 	}
-	return m.count.Load(), nil
+	return nil
 }
 
 func checkNotNull(target *catalog.Object, pos sql.Pos, b *changelog.Batch) error {

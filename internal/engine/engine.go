@@ -1,10 +1,3 @@
-// Package engine runs SQL statements. It owns the stores and the managers of
-// sources, refreshes and sinks, and keeps them in step with the catalog.
-//
-// The catalog decides what exists. A definition takes effect with one commit of
-// the catalog: a new table is filled under a new id before that commit, and an
-// old one is shelved after it. Whatever a crash strands on either side has an
-// id that the catalog does not name, and is swept at the next start.
 package engine
 
 import (
@@ -206,9 +199,7 @@ func (e *Engine) createDefaults() (err error) {
 		}
 		object.Created = time.Now()
 	}
-	txn := e.state.Begin()
-	defer txn.Abort()
-	return e.commit(txn, catalog.Change{Put: objects})
+	return e.put(objects...)
 }
 
 // commit makes a change of the catalog durable, together with the rest of txn.
@@ -217,6 +208,13 @@ func (e *Engine) commit(txn *state.Txn, change catalog.Change) error {
 		return err
 	}
 	return txn.Commit()
+}
+
+// put commits objects, when that concerns nothing but the catalog.
+func (e *Engine) put(objects ...*catalog.Object) error {
+	txn := e.state.Begin()
+	defer txn.Abort()
+	return e.commit(txn, catalog.Change{Put: objects})
 }
 
 func (e *Engine) stageChange(txn *state.Txn, change catalog.Change) error {
@@ -246,4 +244,11 @@ func (e *Engine) pin(view *catalog.View, ids []uint64) (map[uint64]*table.Pin, b
 		pins[ids[i]] = pin
 	}
 	return pins, true
+}
+
+// CheckFormat returns the error with which Open would refuse a data directory for its
+// format. Call it before anything else writes there.
+func CheckFormat(dir string) error {
+	_, err := state.CheckFormat(vfs.Default, dir)
+	return err
 }

@@ -31,6 +31,7 @@ const (
 	codeSerialization   = "40001"
 	codeDeadlock        = "40P01"
 	codeBadStatement    = "42000"
+	codeForbidden       = "42501"
 	codeDuplicateColumn = "42701"
 	codeNoColumn        = "42703"
 	codeNoObject        = "42704"
@@ -59,7 +60,8 @@ func (e *Error) Error() string { return e.Err.Error() }
 
 func (e *Error) Unwrap() error { return e.Err }
 
-// Code returns the SQLSTATE of an error from parsing or running a statement.
+// Code returns the SQLSTATE of an error from parsing or running a statement. It may be
+// only a class; clients are told the finer SQLState.
 func Code(err error) string {
 	if coded, ok := errors.AsType[*Error](err); ok {
 		return coded.Code
@@ -129,4 +131,12 @@ func oneOf(word string, choices []string) string {
 		return "did you mean " + best + "?"
 	}
 	return "use one of " + strings.Join(choices, ", ")
+}
+
+// notReady gives a SQLSTATE to the failure of a source, a refresh or a sink.
+func notReady(err error) error {
+	if err == nil || Code(err) != codeSystem {
+		return err
+	}
+	return &Error{Code: codeNotReady, Err: err}
 }

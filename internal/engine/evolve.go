@@ -4,12 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 
+	"freshet/changelog"
 	"freshet/ingest"
 	"freshet/internal/catalog"
 	"freshet/internal/sql"
 	"freshet/internal/table"
+	"freshet/internal/types"
 )
 
 // evolver changes the columns of one table as its records ask, under ON_SCHEMA_CHANGE.
@@ -36,7 +39,7 @@ func (v *evolver) setHidden(object *catalog.Object) {
 
 // Evolve implements ingest.Evolver.
 func (v *evolver) Evolve(ctx context.Context, edits []sql.ColumnEdit) (d ingest.Definition, err error) {
-	err = v.engine.NewSession("", defaultDatabase).run(ctx, logOutput{v.engine.log}, func(c *call) (err error) {
+	err = v.engine.NewSession("", defaultDatabase).runAsWriter(ctx, logOutput{v.engine.log}, func(c *call) (err error) {
 		var hidden bool
 		if d, hidden, err = v.evolveHidden(c, edits); !hidden {
 			d, err = c.evolve(v.id, v.path, edits)
@@ -101,3 +104,10 @@ func (c *call) evolve(id uint64, path catalog.Path, edits []sql.ColumnEdit) (ing
 	}
 	return sourceOf(a.object)
 }
+
+// logOutput logs notices and drops rows.
+type logOutput struct{ log *slog.Logger }
+
+func (logOutput) Columns([]types.Column) error { return nil }
+func (logOutput) Rows(*changelog.Batch) error  { return nil }
+func (o logOutput) Notice(text string)         { o.log.Info(text) }

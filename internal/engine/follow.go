@@ -17,7 +17,7 @@ import (
 // followSink says why a sink cannot publish what its table becomes, if it cannot.
 func (r *rebinding) followSink(reader *catalog.Object) error {
 	was, is := r.before.ByID(r.before.ByID(reader.ID).Inputs[0]), r.after.ByID(reader.Inputs[0])
-	if is.Kind != sql.Table && is.Kind != sql.DynamicTable {
+	if !holdsRows(is) {
 		return fmt.Errorf("it cannot publish a %s", catalog.Noun(is.Kind))
 	}
 	d, err := r.sinkOf(r.after, reader)

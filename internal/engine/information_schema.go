@@ -7,6 +7,7 @@ import (
 
 	"freshet/ingest"
 	"freshet/internal/catalog"
+	"freshet/internal/pgcatalog"
 	"freshet/internal/plan"
 	"freshet/internal/sql"
 	"freshet/internal/types"
@@ -157,4 +158,25 @@ func (r *resolver) snapshotsView(database catalog.Path) (*listing, error) {
 		}
 		return err
 	})
+}
+
+func (r *resolver) tableConstraintsView(database catalog.Path) (*listing, error) {
+	l := newListing(`CONSTRAINT_CATALOG CONSTRAINT_SCHEMA CONSTRAINT_NAME TABLE_CATALOG TABLE_SCHEMA TABLE_NAME CONSTRAINT_TYPE
+		IS_DEFERRABLE INITIALLY_DEFERRED ENFORCED`)
+	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable) {
+		if len(o.Key) > 0 {
+			l.add(o.Path[0], o.Path[1], pgcatalog.KeyName(o), o.Path[0], o.Path[1], o.Path.Name(), pgcatalog.KeyKind(o), "NO", "NO", "YES")
+		}
+	}
+	return l, nil
+}
+
+func (r *resolver) keyColumnsView(database catalog.Path) (*listing, error) {
+	l := newListing("CONSTRAINT_CATALOG CONSTRAINT_SCHEMA CONSTRAINT_NAME TABLE_CATALOG TABLE_SCHEMA TABLE_NAME COLUMN_NAME ORDINAL_POSITION:int")
+	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable) {
+		for i, column := range o.Key {
+			l.add(o.Path[0], o.Path[1], pgcatalog.KeyName(o), o.Path[0], o.Path[1], o.Path.Name(), o.Columns[column].Name, i+1)
+		}
+	}
+	return l, nil
 }

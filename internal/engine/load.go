@@ -11,7 +11,6 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/catalog"
-	"freshet/internal/discover"
 	"freshet/internal/plan"
 	"freshet/internal/sql"
 	"freshet/internal/table"
@@ -19,18 +18,9 @@ import (
 	"freshet/internal/types"
 )
 
-// Discover returns the statements that create tables for topics.
-func (s *Session) Discover(ctx context.Context, d transfer.Discover) (statements string, err error) {
-	err = s.run(ctx, nil, func(c *call) error {
-		statements, err = discover.Statements(ctx, c.cluster, c.registry, d.Topics, d.Records)
-		return err
-	})
-	return statements, err
-}
-
 // LoadTarget describes a table for Load.
 func (s *Session) LoadTarget(ctx context.Context, name string) (target transfer.Target, err error) {
-	err = s.run(ctx, nil, func(c *call) error {
+	err = s.runAsWriter(ctx, nil, func(c *call) error {
 		object, err := c.findLoadable(name)
 		if err == nil {
 			target = targetOf(object)
@@ -45,7 +35,7 @@ func (s *Session) LoadTarget(ctx context.Context, name string) (target transfer.
 // spooled first, so a slow client holds up no one.
 func (s *Session) Load(ctx context.Context, request transfer.Load, rows changelog.Stream, out Output) (loaded transfer.Loaded, err error) {
 	var sent error
-	err = s.run(ctx, out, func(c *call) error {
+	err = s.runAsWriter(ctx, out, func(c *call) error {
 		l := &loading{call: c, request: request}
 		err := l.load(rows)
 		if loaded = l.loaded; err == nil && loaded.Snapshot != "" {
@@ -178,16 +168,11 @@ func (l *loading) fillDefaults(b *changelog.Batch, emit changelog.Emit) error {
 	if !slices.ContainsFunc(flags, func(v *changelog.Vector) bool { return slices.Contains(v.Ints, 1) }) {
 		return emit(rows)
 	}
-	groups := changelog.GroupRows(flags, b.Len())
-	members := make([][]int32, len(groups.First))
-	for row, group := range groups.Of {
-		members[group] = append(members[group], int32(row))
-	}
-	for group, first := range groups.First {
+	for _, members := range groupsOf(flags, b.Len()) {
 		values := make([]string, len(target.Columns))
 		for i, column := range l.object.Columns {
 			values[i] = sql.Quote(column.Name)
-			if flag := slices.Index(target.Defaults, i); flag >= 0 && flags[flag].Ints[first] == 1 {
+			if flag := slices.Index(target.Defaults, i); flag >= 0 && flags[flag].Ints[members[0]] == 1 {
 				values[i] = "(" + column.Default + "\n)"
 			}
 		}
@@ -196,7 +181,7 @@ func (l *loading) fillDefaults(b *changelog.Batch, emit changelog.Emit) error {
 			return err
 		}
 		o := l.options(l.catalog.View())
-		o.Resolver = onlyTable{o.Resolver, &plan.Relation{Name: "FILE", Columns: nullable(target.Columns), Rows: rows.Take(members[group])}}
+		o.Resolver = onlyTable{o.Resolver, &plan.Relation{Name: "FILE", Columns: nullable(target.Columns), Rows: rows.Take(members)}}
 		p, err := plan.BindInsert(&sql.Insert{Query: query}, relationOf(l.object), o)
 		if err == nil {
 			err = l.call.rows(&reading{plan: p})(emit)
@@ -294,10 +279,5 @@ func (l *loading) commitRows() error {
 		return err
 	}
 	l.loaded.Inserted, l.loaded.Deleted = w.Counts()
-	txn := l.state.Begin()
-	defer txn.Abort()
-	if err := l.tables.Commit(txn, w); err != nil {
-		return fmt.Errorf("commit to %s: %w", l.object, err)
-	}
-	return nil
+	return l.commitWrite(w, l.object)
 }

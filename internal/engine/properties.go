@@ -187,3 +187,15 @@ func parseLag(text string) (time.Duration, bool) {
 	nanoseconds := math.Round(count * float64(length))
 	return time.Duration(nanoseconds), err == nil && length > 0 && nanoseconds < math.MaxInt64/2
 }
+
+func setInitialize(object *catalog.Object, p sql.Property) error {
+	word, err := keyword(p, "ON_CREATE", "ON_SCHEDULE")
+	object.Dynamic.OnSchedule = word == "ON_SCHEDULE"
+	return err
+}
+
+func setFullRefreshSchedule(object *catalog.Object, p sql.Property) error {
+	object.Dynamic.FullRefreshSchedule = p.Text
+	_, err := refresh.ParseCalendar(p.Text)
+	return err
+}

@@ -148,3 +148,19 @@ func names(objects []*catalog.Object) string {
 	}
 	return strings.Join(list, ", ") + choose(len(objects) > most, " and more", "")
 }
+
+// findColumn returns the position of a column that must exist.
+func findColumn(object *catalog.Object, name sql.Ident) (int, error) {
+	if at := columnIndex(object, name.Name); at >= 0 {
+		return at, nil
+	}
+	var known []string
+	for _, column := range object.Columns {
+		known = append(known, column.Name)
+	}
+	return 0, errorAt(name.Pos, codeNoColumn, "%s has no column %s", object, sql.Quote(name.Name)).WithHint(sql.DidYouMean(name.Name, known))
+}
+
+func columnIndex(object *catalog.Object, name string) int {
+	return slices.IndexFunc(object.Columns, func(c catalog.Column) bool { return c.Name == name })
+}

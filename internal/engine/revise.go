@@ -1,10 +1,6 @@
 package engine
 
-import (
-	"slices"
-
-	"freshet/internal/catalog"
-)
+import "freshet/internal/catalog"
 
 // revise runs a statement that changes one object in a way that no reader has to follow.
 // Edit finds the object, claims it and returns a changed copy. It may run several times.
@@ -33,17 +29,4 @@ func (c *call) revise(ifExists bool, edit func(*catalog.View, *claim) (*catalog.
 		a.record(revised, altered, "")
 	}
 	return err
-}
-
-// changeProperties claims an object, but not what lies in it or runs on it, so that the
-// statement need not wait for builds there.
-func (c *claim) changeProperties(object *catalog.Object) {
-	c.changes = append(c.changes, choose(len(object.Path) == 3, object.Path, append(slices.Clip(object.Path), "properties")))
-}
-
-// put commits a change to an object that concerns nothing but the catalog.
-func (e *Engine) put(object *catalog.Object) error {
-	txn := e.state.Begin()
-	defer txn.Abort()
-	return e.commit(txn, catalog.Change{Put: []*catalog.Object{object}})
 }

@@ -8,8 +8,6 @@ import (
 	"freshet/internal/sql"
 )
 
-const codeForbidden = "42501"
-
 // SetRole gives a new session its user's role. Nothing that a client sends can change it.
 func (s *Session) SetRole(role auth.Role) { s.role = role }
 
@@ -21,8 +19,8 @@ func (s *Session) CheckWriter() error {
 	return &Error{Code: codeForbidden, Err: fmt.Errorf("permission denied: user %q has the role %s, and this needs %s", s.user, s.role, auth.Admin)}
 }
 
-// run does work that is not a statement, such as a load, if the session's role may write.
-func (s *Session) run(ctx context.Context, out Output, work func(*call) error) error {
+// runAsWriter does work that is not a statement, such as a load, if the session's role may write.
+func (s *Session) runAsWriter(ctx context.Context, out Output, work func(*call) error) error {
 	if err := s.CheckWriter(); err != nil {
 		return err
 	}

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"regexp"
 
 	"freshet/internal/scripting"
 	"freshet/internal/sql"
@@ -60,13 +59,3 @@ func (h scriptHost) Parameter(n int) (sql.Value, error) {
 }
 
 func (scriptHost) Code(err error) string { return SQLState(err) }
-
-func (c *call) showVariables(pattern *regexp.Regexp) *listing {
-	l := newListing("session_id:int created_on:time updated_on:time name value type comment")
-	for _, v := range c.session.variables.All() {
-		if text, known := v.Text(); pattern.MatchString(v.Name) {
-			l.add(int64(c.session.id), v.Created, v.Updated, v.Name, choose[any](known, text, nil), v.Value.Type, nil)
-		}
-	}
-	return l
-}

@@ -18,7 +18,7 @@ var acceptIsolation = among("read uncommitted", "read committed", "repeatable re
 
 // modeSetting returns the value of one of those settings.
 func (s *Session) modeSetting(name string) string {
-	modes := s.TransactionModes()
+	modes := s.transactionModes()
 	if name == defaultIsolation || name == defaultAccess {
 		modes = overlaid(s.modes, sql.TransactionModes{})
 	}

@@ -217,3 +217,48 @@ func (c *call) describe(s *sql.Describe) (*listing, error) {
 }
 
 func yesNo(yes bool) string { return choose(yes, "Y", "N") }
+
+// showRetained is SHOW for a listing that has HISTORY. To what list makes of the
+// objects, and of the dropped ones that match, it adds the columns about retention.
+func (c *call) showRetained(s *sql.Show, objects []*catalog.Object, list func([]*catalog.Object) (*listing, error), matches func(*catalog.Object) bool) (*listing, error) {
+	view := c.catalog.View()
+	var all []catalog.Dropped
+	for _, object := range objects {
+		all = append(all, catalog.Dropped{Object: object, Retention: view.Retention(object)})
+	}
+	for _, d := range c.undroppable() {
+		if s.History && matches(d.Object) {
+			all, objects = append(all, d), append(objects, d.Object)
+		}
+	}
+	l, err := list(objects)
+	if err != nil {
+		return nil, err
+	}
+	more := newListing("retention_time:float dropped_on:time retained_bytes:int")
+	for _, d := range all {
+		var bytes any
+		if rows := c.anyRows(d.Object.ID); s.History && rows != nil {
+			if bytes, err = rows.RetainedBytes(); err != nil {
+				return nil, err
+			}
+		}
+		more.add(d.Retention.Hours()/24, d.At, bytes)
+	}
+	n := 1
+	if s.History {
+		n = choose(s.Listing == sql.ShowTables, 3, 2)
+	}
+	l.columns, l.rows.Columns = append(l.columns, more.columns[:n]...), append(l.rows.Columns, more.rows.Columns[:n]...)
+	return l, nil
+}
+
+func (c *call) showVariables(pattern *regexp.Regexp) *listing {
+	l := newListing("session_id:int created_on:time updated_on:time name value type comment")
+	for _, v := range c.session.variables.All() {
+		if text, known := v.Text(); pattern.MatchString(v.Name) {
+			l.add(int64(c.session.id), v.Created, v.Updated, v.Name, choose[any](known, text, nil), v.Value.Type, nil)
+		}
+	}
+	return l
+}

@@ -74,33 +74,3 @@ func (e *Engine) forgetTemporary(session catalog.SessionID) error {
 	defer txn.Abort()
 	return e.commit(txn, catalog.Change{Drop: objects})
 }
-
-// spellOutLike returns a CREATE TABLE ... LIKE as the statement that declares the
-// columns and the keys of its model. Any other is returned as it is.
-func (c *call) spellOutLike(s *sql.CreateTable) (*sql.CreateTable, error) {
-	if s.Like == nil {
-		return s, nil
-	}
-	model, err := findTableIn(c.view(), c.session.scope, *s.Like)
-	if err != nil {
-		return nil, err
-	}
-	spelled := *s
-	spelled.Like = nil
-	for _, column := range model.Columns {
-		declared := sql.ColumnDef{Pos: s.Like.Pos, Column: column.Column, Default: column.Default, Comment: column.Comment}
-		if s.With != nil {
-			for _, option := range column.With {
-				declared.With = append(declared.With, sql.Property{Pos: s.Like.Pos, Name: option.Name, Text: option.Value})
-			}
-		}
-		spelled.Columns = append(spelled.Columns, declared)
-	}
-	if model.Kind == sql.Table {
-		spelled.PrimaryKey = slices.Clone(model.Key)
-	}
-	if model.Clustering != nil && !slices.ContainsFunc(s.Properties, func(p sql.Property) bool { return p.Name == sql.ClusterBy }) {
-		spelled.Properties = append(slices.Clip(s.Properties), sql.Property{Pos: s.Like.Pos, Name: sql.ClusterBy, Kind: sql.ListValue, List: model.Clustering.Key})
-	}
-	return &spelled, nil
-}

@@ -171,8 +171,8 @@ func (s *Session) begin(modes sql.TransactionModes) {
 	s.transaction = &transaction{user: s.user, modes: modes, written: map[uint64]*writtenTable{}}
 }
 
-// TransactionModes returns those of the open transaction, or else of the next.
-func (s *Session) TransactionModes() sql.TransactionModes {
+// transactionModes returns those of the open transaction, or else of the next.
+func (s *Session) transactionModes() sql.TransactionModes {
 	if s.transaction != nil {
 		return s.transaction.modes
 	}

@@ -101,11 +101,7 @@ func (r *Runner) Execute(statement sql.Statement, out Output) (tag string, err e
 	return r.scope().execute(statement, out)
 }
 
-// Bind returns a statement with the values of the session's variables written out.
-func (r *Runner) Bind(statement sql.Statement) (sql.Statement, error) {
-	return r.scope().bind(statement)
-}
-
+// bind returns a statement with the values of its variables written out.
 func (s *scope) bind(statement sql.Statement) (sql.Statement, error) {
 	if template, ok := statement.(*sql.Template); ok {
 		return template.Bind(s.valueOf)

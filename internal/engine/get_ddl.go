@@ -25,7 +25,7 @@ func (c *call) getDDL(given []plan.Argument) (expr.Expr, error) {
 		if given[i].Value.IsNull(0) { // as a parameter is while its statement is described
 			return expr.Cast(expr.Null(), types.Of(types.Varchar))
 		}
-		args[i] = string(expr.AppendText(nil, given[i].Value, 0))
+		args[i] = argumentText(given, i)
 	}
 	view, pos := c.catalog.View(), given[0].Pos
 	kind := sql.Kind(strings.ToUpper(strings.ReplaceAll(args[0], "_", " ")))

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"fmt"
 
 	"freshet/internal/catalog"
 	"freshet/internal/sql"
@@ -103,4 +104,30 @@ func topicOf(object *catalog.Object) string {
 	}
 	_ = json.Unmarshal(object.With, &with) // it was decoded when the object was created or resumed
 	return with.Topic
+}
+
+// alterSink takes no claim, so that it never waits for a build.
+func (c *call) alterSink(s *sql.AlterSink) error {
+	view := c.catalog.View()
+	object, err := c.find(view, sql.Sink, s.Name)
+	if err != nil {
+		return c.forgiveAbsence(s.IfExists, err)
+	}
+	d, err := c.sinkOf(view, object)
+	if err != nil {
+		return err
+	}
+	if s.Operation == sql.Republish {
+		err = c.sinks.Republish(c.ctx, object.ID)
+	} else {
+		err = c.sinks.SetSuspended(c.ctx, object.ID, s.Operation == sql.Suspend)
+	}
+	if err != nil {
+		return notReady(fmt.Errorf("%s: %w", object, err))
+	}
+	c.log.Info("sink altered", "sink", d.Name, "operation", s.Operation)
+	if format := d.Config.Format; s.Operation == sql.Republish && (format == sink.Debezium || format == sink.Arrow) {
+		c.out.Notice(fmt.Sprintf("'%s' records cannot replace earlier ones: readers of topic %s must start afresh at the new version", format, d.Config.Topic))
+	}
+	return nil
 }

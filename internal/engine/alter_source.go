@@ -1,21 +1,15 @@
 package engine
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"freshet/ingest"
 	"freshet/internal/catalog"
 	"freshet/internal/sql"
-	"freshet/sink"
 )
-
-// Apart from a change of options, these statements take no claim: they leave the
-// catalog alone, and must not wait behind a build that reads the table.
 
 // repairColumns returns an empty result of an ALTER SOURCE, or nil if it has none.
 func repairColumns(s *sql.AlterSource) *listing {
@@ -40,6 +34,8 @@ func (c *call) findSource(view *catalog.View, name sql.Name) (*catalog.Object, e
 	return object, err
 }
 
+// alterSource takes no claim, except to change options: a repair leaves the catalog
+// alone, and must not wait behind a build that reads the table.
 func (c *call) alterSource(s *sql.AlterSource) error {
 	if s.Operation == sql.SetOptions || s.Operation == sql.UnsetOptions {
 		return c.alterSourceOptions(s)
@@ -160,17 +156,9 @@ func editSourceOptions(object *catalog.Object, s *sql.AlterSource) error {
 	if err != nil {
 		return err
 	}
-	list := make([]ingest.Option, len(s.Properties))
-	for i, property := range s.Properties {
-		list[i] = ingest.Option{Name: property.Name, Value: property.Text + strings.Join(property.List, ",")}
-	}
-	options, err := source.Options.Alter(list, s.Operation == sql.UnsetOptions)
-	if refused, ok := errors.AsType[*ingest.OptionError](err); ok {
-		return errorAt(s.Properties[refused.Index].Pos, codeBadOption, "%w", err)
-	} else if err != nil {
-		return errorAt(s.Name.Pos, codeBadOption, "%w", err)
-	}
-	object.With, err = json.Marshal(options)
+	object.With, err = sourceOptions(s.Name.Pos, s.Properties, func(list []ingest.Option) (ingest.Options, error) {
+		return source.Options.Alter(list, s.Operation == sql.UnsetOptions)
+	})
 	return err
 }
 
@@ -192,30 +180,5 @@ func editColumnOptions(object *catalog.Object, s *sql.AlterSource) error {
 		with = others
 	}
 	object.Columns[at].With = with
-	return nil
-}
-
-func (c *call) alterSink(s *sql.AlterSink) error {
-	view := c.catalog.View()
-	object, err := c.find(view, sql.Sink, s.Name)
-	if err != nil {
-		return c.forgiveAbsence(s.IfExists, err)
-	}
-	d, err := c.sinkOf(view, object)
-	if err != nil {
-		return err
-	}
-	if s.Operation == sql.Republish {
-		err = c.sinks.Republish(c.ctx, object.ID)
-	} else {
-		err = c.sinks.SetSuspended(c.ctx, object.ID, s.Operation == sql.Suspend)
-	}
-	if err != nil {
-		return notReady(fmt.Errorf("%s: %w", object, err))
-	}
-	c.log.Info("sink altered", "sink", d.Name, "operation", s.Operation)
-	if format := d.Config.Format; s.Operation == sql.Republish && (format == sink.Debezium || format == sink.Arrow) {
-		c.out.Notice(fmt.Sprintf("'%s' records cannot replace earlier ones: readers of topic %s must start afresh at the new version", format, d.Config.Topic))
-	}
 	return nil
 }
