@@ -7,6 +7,7 @@ import (
 
 	"freshet/internal/catalog"
 	"freshet/internal/plan"
+	"freshet/internal/refresh"
 	"freshet/internal/sql"
 	"freshet/internal/types"
 )
@@ -66,6 +67,9 @@ func (c *call) bindArrival(a *arrival, object *catalog.Object) error {
 		return errors.New(difference)
 	}
 	d := new(*object.Dynamic)
+	if _, _, err := refresh.Mode(d.RefreshMode).Resolve(p); err != nil {
+		return err
+	}
 	if a.view.At(catalog.WarehousePath(d.Warehouse)) == nil {
 		d.Warehouse = defaultWarehouse
 	}
