@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -215,14 +216,16 @@ func parseStart(value string) (int64, error) {
 	return 0, fmt.Errorf("START_AT must be 'earliest', 'latest' or a timestamp such as '2026-05-01 12:00:00', not '%s'", value)
 }
 
-// parseTimeout reads '10 minutes' or '10m'.
+// parseTimeout reads '10 minutes' or '10m', or several such in a row.
 func parseTimeout(value string) (time.Duration, error) {
-	text := strings.ToLower(strings.TrimSpace(value))
-	if count, unit, ok := strings.Cut(text, " "); ok {
-		short := map[string]string{"millisecond": "ms", "second": "s", "minute": "m", "hour": "h"}
-		text = count + short[strings.TrimSuffix(strings.TrimSpace(unit), "s")]
+	words := strings.Fields(strings.ToLower(value))
+	short := map[string]string{"millisecond": "ms", "second": "s", "minute": "m", "hour": "h"}
+	for i := 1; i < len(words); i++ {
+		if strings.Trim(words[i-1], "0123456789.") == "" { // a count, which needs a unit
+			words[i] = cmp.Or(short[strings.TrimSuffix(words[i], "s")], "?")
+		}
 	}
-	timeout, err := time.ParseDuration(text)
+	timeout, err := time.ParseDuration(strings.Join(words, ""))
 	if err != nil || timeout <= 0 {
 		return 0, fmt.Errorf("SNAPSHOT_TIMEOUT must be a duration such as '10 minutes', not '%s'", value)
 	}

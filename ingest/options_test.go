@@ -15,15 +15,17 @@ func TestOptions(t *testing.T) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	for option, want := range map[Option]string{
-		{"TOPIC", "a b"}:                  "not a topic name",
-		{"SOURCE_TABLE", "orders"}:        "db.table",
-		{"FORMAT", "xml"}:                 "must be one of 'json', 'debezium'",
-		{"MAX_DELETE_PERCENT", "NaN"}:     "from 0 to 100",
-		{"ON_SCHEMA_CHANGE", "drop"}:      "must be one of",
-		{"PARTITIONS", "0"}:               "whole number",
-		{"START_AT", "yesterday"}:         "'earliest', 'latest' or a timestamp",
-		{"SNAPSHOT_TIMEOUT", "5 parsecs"}: "duration",
-		{"PARTITION", "2"}:                "did you mean PARTITIONS?",
+		{"TOPIC", "a b"}:                   "not a topic name",
+		{"SOURCE_TABLE", "orders"}:         "db.table",
+		{"FORMAT", "xml"}:                  "must be one of 'json', 'debezium'",
+		{"MAX_DELETE_PERCENT", "NaN"}:      "from 0 to 100",
+		{"ON_SCHEMA_CHANGE", "drop"}:       "must be one of",
+		{"PARTITIONS", "0"}:                "whole number",
+		{"START_AT", "yesterday"}:          "'earliest', 'latest' or a timestamp",
+		{"SNAPSHOT_TIMEOUT", "5 parsecs"}:  "duration",
+		{"SNAPSHOT_TIMEOUT", "1h 30x"}:     "duration",
+		{"SNAPSHOT_TIMEOUT", "1m seconds"}: "duration",
+		{"PARTITION", "2"}:                 "did you mean PARTITIONS?",
 	} {
 		_, err := ParseOptions([]Option{{"TOPIC", "t"}, option})
 		if bad := new(OptionError); !errors.As(err, &bad) || bad.Index != 1 || !strings.Contains(err.Error(), want) {
@@ -32,5 +34,13 @@ func TestOptions(t *testing.T) {
 	}
 	if _, err := ParseOptions(nil); err == nil {
 		t.Error("no topic was accepted")
+	}
+}
+
+func TestSnapshotTimeoutIsReadWhole(t *testing.T) {
+	for text, want := range map[string]time.Duration{"1h 30m": 90 * time.Minute, "1.5 Hours": 90 * time.Minute, "1  minute": time.Minute} {
+		if got, err := parseTimeout(text); err != nil || got != want {
+			t.Errorf("%s: got %v, %v", text, got, err)
+		}
 	}
 }
