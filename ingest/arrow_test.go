@@ -95,3 +95,12 @@ func TestArrowWeightsAndSnapshots(t *testing.T) {
 		r.wantRows(want...)
 	}
 }
+
+func TestArrowKeyWithNanosecondsIsRefused(t *testing.T) {
+	stamps := arrow.FixedWidthTypes.Timestamp_ns
+	for _, v := range []arrow.DataType{stamps, &arrow.DictionaryType{IndexType: arrow.PrimitiveTypes.Int8, ValueType: stamps}} {
+		d := newDecoder(define(t, "V timestamp key"))
+		wantOutcome(t, d, arrowRows(t, v, `[{"v":1000,"__weight":1}]`), "+1970-01-01 00:00:00.000001")
+		wantOutcome(t, d, arrowRows(t, v, `[{"v":1000,"__weight":1},{"v":1001,"__weight":1}]`), "!cannot hold exactly")
+	}
+}

@@ -36,6 +36,8 @@ func (c *converter) losesDigits(to types.Type, data []byte, t *token, e *encodin
 		return micros%types.Day != 0 || c.losesNanoseconds(data, t, e)
 	case types.Time, types.Timestamp, types.TimestampTZ:
 		return c.losesNanoseconds(data, t, e)
+	case types.Varchar, types.Variant: // a count of time is spelled to the microsecond
+		return e.logical >= logicalDate && t.isNumber() && c.losesNanoseconds(data, t, e)
 	default:
 		return false
 	}

@@ -271,3 +271,13 @@ func TestDebeziumEvents(t *testing.T) {
 		`{"id":1}^`, "",
 	)
 }
+
+func TestKeyWithNanosecondsIsRefusedAsText(t *testing.T) {
+	event := func(nanos string) *kgo.Record {
+		return record(`{"schema":{"type":"struct","fields":[{"field":"at","type":"int64","name":"io.debezium.time.NanoTimestamp"}]},"payload":{"at":` + nanos + `}}`)
+	}
+	wantOutcome(t, newDecoder(define(t, "AT text key")), event("1000"), "+1970-01-01T00:00:00.000001")
+	for _, columns := range []string{"AT text key", "AT variant key"} {
+		wantOutcome(t, newDecoder(define(t, columns)), event("1001"), "!cannot hold exactly")
+	}
+}

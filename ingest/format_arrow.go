@@ -104,7 +104,15 @@ func (f *arrowFormat) load(b arrow.RecordBatch) (_ []int64, err error) {
 	return weights.Int64Values()[:b.NumRows()], nil
 }
 
+// hasNanoseconds reports whether an array, or the dictionary that it draws on, has a time
+// finer than a microsecond.
 func hasNanoseconds(a arrow.Array) bool {
+	switch a := a.(type) {
+	case array.ExtensionArray:
+		return hasNanoseconds(a.Storage())
+	case *array.Dictionary:
+		return hasNanoseconds(a.Dictionary())
+	}
 	if t, ok := a.DataType().(arrow.TemporalWithUnit); !ok || t.TimeUnit() != arrow.Nanosecond {
 		return false
 	}
