@@ -13,6 +13,7 @@ import (
 const (
 	logFetchBytes      = 4 << 20
 	logFetchWaitMillis = 250
+	gapFetchBytes      = 1 << 20
 )
 
 // Log is one partition as it stood at some moment, for reading to a known end.
@@ -20,8 +21,8 @@ type Log struct {
 	Start int64 // the first offset that has not expired
 	End   int64 // the high watermark
 
-	leader    *kgo.Broker
-	unpacker  kgo.Decompressor // the client's, which is bounded
+	client    *kgo.Client
+	leader    int32
 	topic     Topic
 	partition int32
 }
@@ -46,7 +47,6 @@ func Logs(ctx context.Context, client *kgo.Client, topic Topic) ([]Log, error) {
 	if err != nil {
 		return nil, fmt.Errorf("find the leaders of topic %s: %w", topic.Name, err)
 	}
-	unpacker, _ := client.OptValue(kgo.WithDecompressor).(kgo.Decompressor)
 	logs := make([]Log, topic.Partitions)
 	for partition := range topic.Partitions {
 		end, listed := ends.Lookup(topic.Name, partition)
@@ -56,7 +56,7 @@ func Logs(ctx context.Context, client *kgo.Client, topic Topic) ([]Log, error) {
 		}
 		logs[partition] = Log{
 			Start: starts[partition], End: end.Offset,
-			leader: client.Broker(int(detail.Leader)), unpacker: unpacker, topic: topic, partition: partition,
+			client: client, leader: detail.Leader, topic: topic, partition: partition,
 		}
 	}
 	return logs, nil
@@ -99,43 +99,74 @@ func (l Log) Read(ctx context.Context, offset int64, visit func(*kgo.Record) err
 		if time.Since(moved) > adminTimeout {
 			return fmt.Errorf("read %s: a transaction stays open at offset %d", l, offset)
 		}
-		batches, err := l.fetch(ctx, offset)
+		fetched, err := l.fetch(ctx, offset, logFetchBytes, logFetchWaitMillis)
 		if err != nil {
-			return fmt.Errorf("read %s@%d: %w", l, offset, err)
+			return err
 		}
-		options := kgo.ProcessFetchPartitionOpts{Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: l.topic.Name, Partition: l.partition}
-		fetched, next := kgo.ProcessFetchPartition(options, batches, l.unpacker, nil)
-		if fetched.Err != nil {
-			return fmt.Errorf("read %s@%d: %w", l, offset, Explain(fetched.Err, "READ on topic "+l.topic.Name))
-		}
-		for _, record := range fetched.Records {
+		for _, record := range fetched.records {
+			if record.Attrs.IsControl() {
+				continue
+			}
 			if err := visit(record); err != nil {
 				return err
 			}
 		}
-		if next > offset {
-			offset, moved = next, time.Now()
-		} else if len(batches.RecordBatches) == 0 && batches.LastStableOffset >= l.End {
+		if fetched.next > offset {
+			offset, moved = fetched.next, time.Now()
+		} else if fetched.empty && fetched.lastStable >= l.End {
 			break // compaction has left nothing here
 		}
 	}
 	return nil
 }
 
-func (l Log) fetch(ctx context.Context, offset int64) (*kmsg.FetchResponseTopicPartition, error) {
+// logFetch is one answer of a partition's leader.
+type logFetch struct {
+	records    []*kgo.Record // the committed ones, and transaction markers
+	next       int64         // the offset to ask for next
+	lastStable int64
+	empty      bool // it had no batches, not even aborted ones
+}
+
+// fetch asks for about so many bytes from an offset on, and waits a while if there are none.
+func (l Log) fetch(ctx context.Context, offset int64, bytes, waitMillis int32) (_ logFetch, err error) {
+	defer func() {
+		if err != nil {
+			err = fmt.Errorf("read %s@%d: %w", l, offset, err)
+		}
+	}()
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = l.partition, offset, logFetchBytes
+	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = l.partition, offset, bytes
 	request := kmsg.NewPtrFetchRequest()
-	request.MaxWaitMillis, request.MinBytes, request.MaxBytes, request.IsolationLevel = logFetchWaitMillis, 1, logFetchBytes, 1
+	request.MaxWaitMillis, request.MinBytes, request.MaxBytes, request.IsolationLevel = waitMillis, min(waitMillis, 1), bytes, 1
 	request.Topics = []kmsg.FetchRequestTopic{{Topic: l.topic.Name, TopicID: l.topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-	response, err := request.RequestWith(ctx, l.leader)
+	response, err := request.RequestWith(ctx, l.client.Broker(int(l.leader)))
 	if err != nil {
-		return nil, err
+		return logFetch{}, err
 	}
 	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return nil, fmt.Errorf("the broker left the partition out of its answer, with error code %d", response.ErrorCode)
+		return logFetch{}, fmt.Errorf("the broker left the partition out of its answer, with error code %d", response.ErrorCode)
 	}
-	return &response.Topics[0].Partitions[0], nil
+	answer := &response.Topics[0].Partitions[0]
+	options := kgo.ProcessFetchPartitionOpts{
+		KeepControlRecords: true, Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: l.topic.Name, Partition: l.partition,
+	}
+	unpacker, _ := l.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor) // the client's is bounded
+	p, next := kgo.ProcessFetchPartition(options, answer, unpacker, nil)
+	return logFetch{p.Records, next, answer.LastStableOffset, len(answer.RecordBatches) == 0}, Explain(p.Err, "READ on topic "+l.topic.Name)
+}
+
+// SkipGap returns how far a read-committed consumer at an offset moves without
+// being given a record or a transaction marker. Aborted and compacted records
+// leave such gaps, and of one at the end of a partition a consumer hears nothing.
+// The topic must come from LookupTopic.
+func SkipGap(ctx context.Context, client *kgo.Client, topic Topic, partition int32, offset int64) (int64, error) {
+	l := Log{client: client, leader: topic.leaders[partition], topic: topic, partition: partition}
+	fetched, err := l.fetch(ctx, offset, gapFetchBytes, 0)
+	if err != nil || len(fetched.records) > 0 {
+		return offset, err
+	}
+	return fetched.next, nil
 }

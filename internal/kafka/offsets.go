@@ -69,33 +69,3 @@ func StartOffsets(ctx context.Context, client *kgo.Client, topic Topic, at int64
 	}
 	return offsets, err
 }
-
-// SkipGap returns how far a read-committed consumer at an offset moves without
-// being given a record or a transaction marker. Aborted and compacted records
-// leave such gaps, and of one at the end of a partition a consumer hears nothing.
-// The topic must come from LookupTopic.
-func SkipGap(ctx context.Context, client *kgo.Client, topic Topic, partition int32, offset int64) (int64, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = partition, offset, 1<<20
-	request := kmsg.NewPtrFetchRequest()
-	request.IsolationLevel, request.MaxBytes = 1, wanted.PartitionMaxBytes
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: topic.Name, TopicID: topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-	response, err := request.RequestWith(ctx, client.Broker(int(topic.leaders[partition])))
-	if err != nil {
-		return offset, fmt.Errorf("read %s[%d]: %w", topic.Name, partition, err)
-	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return offset, fmt.Errorf("read %s[%d]: the broker left it out of its answer", topic.Name, partition)
-	}
-	options := kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: topic.Name, Partition: partition}
-	fetched, next := kgo.ProcessFetchPartition(options, &response.Topics[0].Partitions[0], kgo.DefaultDecompressor(), nil)
-	switch {
-	case fetched.Err != nil:
-		return offset, fmt.Errorf("read %s[%d]: %w", topic.Name, partition, fetched.Err)
-	case len(fetched.Records) > 0:
-		return offset, nil
-	}
-	return next, nil
-}
