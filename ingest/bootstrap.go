@@ -43,7 +43,7 @@ func (q *sequencer) adoptBootstrap(s *segment) {
 		s.snapshot = fmt.Sprint(bootstrapPrefix, s.next-1)
 	case s.snapshot == "":
 		s.kind = segmentChanges
-		positions := s.events.Columns[len(s.events.Columns)-1].Ints
+		positions := s.positions()
 		for i := range positions {
 			positions[i] = s.arrival<<eventBits + int64(i)
 		}

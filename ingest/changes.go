@@ -3,82 +3,12 @@ package ingest
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sort"
-	"strings"
 
 	"freshet/changelog"
-	"freshet/internal/sql"
 	"freshet/internal/table"
-	"freshet/internal/types"
 )
-
-// findColumns returns the columns with some names, matched exactly or else ignoring case.
-func (d Definition) findColumns(names []string) ([]int, error) {
-	var found []int
-	for _, name := range names {
-		if name == "" {
-			return nil, errors.New("a column's name is missing")
-		}
-		i := slices.IndexFunc(d.Columns, func(c types.Column) bool { return c.Name == name })
-		if i < 0 {
-			i = slices.IndexFunc(d.Columns, func(c types.Column) bool { return strings.EqualFold(c.Name, name) })
-		}
-		if i < 0 {
-			return nil, d.noColumn(name)
-		}
-		if slices.Contains(found, i) {
-			return nil, fmt.Errorf("the column %s is named twice", d.Columns[i].Name)
-		}
-		found = append(found, i)
-	}
-	return found, nil
-}
-
-func (d Definition) noColumn(name string) error {
-	var names []string
-	for _, c := range d.Columns {
-		names = append(names, c.Name)
-	}
-	if closest := sql.Closest(strings.ToUpper(name), names); closest != "" {
-		return fmt.Errorf("no column %s in %s; did you mean %s?", name, d.Name, closest)
-	}
-	return fmt.Errorf("no column %s in %s", name, d.Name)
-}
-
-// mergeOptions checks VERSION_COLUMN and MERGE_*_COLUMNS against the table's columns.
-func (d Definition) mergeOptions() (o table.MergeOptions, err error) {
-	find := func(option string, names ...string) []int {
-		columns, findErr := d.findColumns(names)
-		if len(names) > 0 && !d.keyed() {
-			findErr = errors.New("the table needs a primary key")
-		}
-		if findErr != nil {
-			err = fmt.Errorf("%s: %w", option, findErr)
-		}
-		return columns
-	}
-	o.Preserve = find("MERGE_EXCLUDE_COLUMNS", d.Options.MergeExcludeColumns...)
-	if updated := find("MERGE_UPDATE_COLUMNS", d.Options.MergeUpdateColumns...); updated != nil {
-		o.Preserve = slices.DeleteFunc(changelog.AllColumns(len(d.Columns)), func(i int) bool { return slices.Contains(updated, i) })
-	}
-	if d.Options.VersionColumn == "" {
-		return o, err
-	}
-	version := find("VERSION_COLUMN", d.Options.VersionColumn)
-	if err != nil {
-		return o, err
-	}
-	o.Versioned, o.Version = true, version[0]
-	if column := d.Columns[o.Version]; column.Type.Kind == types.Variant {
-		return o, fmt.Errorf("VERSION_COLUMN: %s is a VARIANT, which has no order", column.Name)
-	}
-	// A row that kept its first version would let late ones in.
-	o.Preserve = slices.DeleteFunc(o.Preserve, func(i int) bool { return i == o.Version })
-	return o, nil
-}
 
 // changeList is a step's ordinary records, in order of position.
 type changeList []*segment
@@ -92,11 +22,6 @@ func (l changeList) batches() []*changelog.Batch {
 	}
 	return batches
 }
-
-func (s *segment) positions() []int64 { return s.events.Columns[len(s.events.Columns)-1].Ints }
-
-// recordNumber returns the place, in the order of arrival, of an ordinary event's record.
-func recordNumber(position int64) int64 { return position >> eventBits }
 
 // reject returns the rejection of the record with an event, which its segment has kept.
 func (l changeList) reject(position int64, reason string) Rejection {
@@ -113,7 +38,7 @@ func (s *source) mergeChanges(ctx context.Context, st *step) (*table.Write, erro
 	if err == nil && len(rejections) > 0 && s.definition.Options.StopOnError {
 		// The step has gone past the record, and only the sequencer can cut one short.
 		w.Abort()
-		s.refused = &rejections[0]
+		s.refused.Store(&rejections[0])
 		return nil, errReread
 	}
 	st.rejections = append(st.rejections, rejections...)

@@ -173,15 +173,15 @@ func (s *source) stage(ctx context.Context, number uint64, events []*changelog.B
 func (s *source) report(st *step) {
 	if len(st.rejections) > 0 {
 		r := st.rejections[0]
-		s.log.Warn("records rejected", "count", len(st.rejections), "first", s.locate(r.Partition, r.Offset), "reason", r.Reason)
+		s.log().Warn("records rejected", "count", len(st.rejections), "first", s.locate(r.Partition, r.Offset), "reason", r.Reason)
 	}
 	for _, snapshot := range st.snapshots {
 		switch {
 		case snapshot.Rewound:
 		case snapshot.State == Applied:
-			s.log.Info("snapshot applied", "snapshot", snapshot.ID, "rows", snapshot.Received, "inserted", snapshot.Inserted, "deleted", snapshot.Deleted)
+			s.log().Info("snapshot applied", "snapshot", snapshot.ID, "rows", snapshot.Received, "inserted", snapshot.Inserted, "deleted", snapshot.Deleted)
 		case snapshot.State == Abandoned:
-			s.log.Warn("snapshot abandoned", "snapshot", snapshot.ID, "reason", snapshot.Reason)
+			s.log().Warn("snapshot abandoned", "snapshot", snapshot.ID, "reason", snapshot.Reason)
 		}
 	}
 }

@@ -73,7 +73,7 @@ func startConsumer(ctx context.Context, s *source, offsets map[int32]int64, part
 	c := &consumer{source: s, client: client, arrival: arrival, fetches: make(chan fetch)}
 	for range runtime.GOMAXPROCS(0) {
 		d := newDecoder(s.definition)
-		d.truncates, d.refused = partitions == 1, s.refused
+		d.truncates, d.refused = partitions == 1, s.refused.Load()
 		d.rows.fields.outdated = s.outdated.Load()
 		d.rows.avro.fetch = func(id int) (registry.Schema, error) { return s.config.Registry.Schema(ctx, id) }
 		c.decoders = append(c.decoders, d)

@@ -2,8 +2,6 @@ package ingest
 
 import (
 	"bytes"
-	"math"
-	"strconv"
 	"time"
 
 	"freshet/internal/types"
@@ -25,7 +23,7 @@ func (c *converter) losesDigits(to types.Type, data []byte, t *token, e *encodin
 			return false
 		}
 		text, _ := c.numberText(data, t, e)
-		return decimals(text) > to.Scale
+		return types.DecimalPlaces(text) > to.Scale
 	case types.Date:
 		var micros int64
 		if t.isString() {
@@ -56,24 +54,5 @@ func (c *converter) losesNanoseconds(data []byte, t *token, e *encoding) bool {
 	for unit := e.unit; unit < time.Second; unit *= 10 {
 		kept--
 	}
-	return decimals(c.spell(data, t)) > kept
-}
-
-// decimals returns the place after the point of a numeral's last digit that is
-// not zero: 1 for 2.50, and -2 for 3e2.
-func decimals(numeral []byte) int {
-	numeral = bytes.TrimLeft(bytes.TrimSpace(numeral), "+-")
-	var exponent int64
-	if at := bytes.IndexAny(numeral, "eE"); at >= 0 {
-		exponent, _ = strconv.ParseInt(string(numeral[at+1:]), 10, 32) // it saturates
-		numeral = numeral[:at]
-	}
-	whole, fraction, _ := bytes.Cut(numeral, []byte("."))
-	if fraction = bytes.TrimRight(fraction, "0"); len(fraction) > 0 {
-		return len(fraction) - int(exponent)
-	}
-	if significant := bytes.TrimRight(whole, "0"); len(significant) > 0 {
-		return len(significant) - len(whole) - int(exponent)
-	}
-	return math.MinInt
+	return types.DecimalPlaces(c.spell(data, t)) > kept
 }

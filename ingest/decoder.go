@@ -30,8 +30,9 @@ type decoder struct {
 const maxRecordBytes = 64 << 20
 
 var (
-	errTooManyEvents = fmt.Errorf("the record holds more than %d changes", maxEvents)
-	errTooLarge      = fmt.Errorf("the record is larger than %d MiB", maxRecordBytes>>20)
+	errTooManyEvents    = fmt.Errorf("the record holds more than %d changes", maxEvents)
+	errDeleteInSnapshot = errors.New("a snapshot holds only rows, and this record is not one")
+	errTooLarge         = fmt.Errorf("the record is larger than %d MiB", maxRecordBytes>>20)
 )
 
 func recordBytes(r *kgo.Record) int {
@@ -231,4 +232,10 @@ func (d *decoder) noteWidths(b *changelog.Batch) {
 			d.widths[i] = size/b.Len() + 1
 		}
 	}
+}
+
+// A format appends the events of one record to its rowWriter. In a snapshot it
+// appends only inserts. After an error the caller drops whatever was appended.
+type format interface {
+	decode(r *kgo.Record, inSnapshot bool) error
 }

@@ -2,21 +2,11 @@ package ingest
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 
 	"freshet/internal/sql"
 	"freshet/internal/table"
-)
-
-// A table counts this many unknown fields by name, and the rest as one.
-const (
-	maxUnknownFields = 100
-	maxUnknownName   = 200 // bytes
-	otherFields      = "(other fields)"
 )
 
 // Evolver changes a table's columns on behalf of its source.
@@ -24,15 +14,6 @@ type Evolver interface {
 	// Evolve makes all the edits durable, or none, and returns the table's new
 	// definition. The source writes nothing meanwhile. It must give up when ctx ends.
 	Evolve(ctx context.Context, edits []sql.ColumnEdit) (Definition, error)
-}
-
-// CheckRescale fails if giving column i another scale would change what its records mean.
-func (d Definition) CheckRescale(i int) error {
-	o, err := d.columnOptions(i)
-	if err == nil && defaultEncoding(d.Columns[i].Type, d.Options, o).logical == logicalDecimal {
-		err = errors.New("DECIMAL_ENCODING = 'base64' reads records at the column's scale, so their values would shift")
-	}
-	return err
 }
 
 // Evolves reports whether records can change the table's columns.
@@ -110,7 +91,7 @@ func (s *source) evolve(ctx context.Context, e *evolution) error {
 	if err != nil {
 		return s.stuckAt(e.partition, e.offset, e.Error(), fmt.Errorf("%s, and the table waits there: %w", e.Error(), err))
 	}
-	s.log.Info("columns changed", "cause", e.Error())
+	s.log().Info("columns changed", "cause", e.Error())
 	s.adopt(d)
 	return errReread
 }
@@ -139,65 +120,6 @@ func (s *source) openTables() (err error) {
 			return err
 		}
 		s.staging[number] = tables[0]
-	}
-	return nil
-}
-
-// Alter holds a table's source still while change commits the name, columns and options
-// of d, and then lets it go on, even if it was halted. Callers of CatchUp wait through it.
-func (m *Manager) Alter(d Definition, change func() error) error {
-	s := m.source(d.ID)
-	if s == nil {
-		return errors.New("the table has no source")
-	}
-	return s.hold(func() error {
-		if err := change(); err != nil {
-			return err
-		}
-		s.adopt(d)
-		s.relabel(d)
-		s.tryAfresh()
-		return nil
-	})
-}
-
-// fieldNotes is what a checkpoint holds for ON_SCHEMA_CHANGE.
-type fieldNotes struct {
-	// Unknown counts rows by field that matched no column, under 'ignore'.
-	Unknown map[string]int64 `json:"unknown,omitempty"`
-	// Times holds, by partition, the newest record's Unix time in milliseconds,
-	// under 'sync_all_columns'.
-	Times []int64 `json:"times,omitempty"`
-}
-
-func (n fieldNotes) clone() fieldNotes {
-	return fieldNotes{Unknown: maps.Clone(n.Unknown), Times: slices.Clone(n.Times)}
-}
-
-// noteFields accounts for a segment that goes into a step.
-func (q *sequencer) noteFields(s *segment) {
-	n := &q.fields
-	for name, rows := range s.unknown {
-		name = strings.ToValidUTF8(name[:min(len(name), maxUnknownName)], "?")
-		if n.Unknown[name] == 0 && len(n.Unknown) >= maxUnknownFields {
-			name = otherFields
-		}
-		if n.Unknown == nil {
-			n.Unknown = map[string]int64{}
-		}
-		n.Unknown[name] += rows
-	}
-	if q.source.definition.Options.OnSchemaChange == schemaSync && s.events != nil && s.events.Len() > 0 {
-		n.Times = append(n.Times, make([]int64, len(q.partitions)-len(n.Times))...)
-		n.Times[s.partition] = max(n.Times[s.partition], s.lastTime.UnixMilli())
-	}
-}
-
-// UnknownFields returns how many rows have had each field that matched no column,
-// since the table was created. The map must not be changed. It does no I/O.
-func (m *Manager) UnknownFields(id uint64) map[string]int64 {
-	if s := m.source(id); s != nil {
-		return s.fields.Load().Unknown
 	}
 	return nil
 }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"freshet/internal/registry"
 	"freshet/internal/types"
 )
 
@@ -218,22 +217,4 @@ func (f *debeziumFormat) tombstone(r *kgo.Record, inSnapshot bool) error {
 		return nil // it does not say which row, or which table; the delete event before it did
 	}
 	return f.keys.appendDelete(r)
-}
-
-// trusts reports whether the key in an old row is to be believed. Postgres makes
-// up zeros for the columns outside its replica identity, so a key with a zero
-// yields to the record's key, if that is an object with all the columns.
-func (k *keyReader) trusts(r *kgo.Record, old image) (bool, error) {
-	if !k.rows.hasKey(old) {
-		return false, nil
-	}
-	zero := func(i int) bool { return k.rows.mayBeMadeUp(old, i) }
-	if r.Key == nil || !slices.ContainsFunc(k.rows.key, zero) {
-		return true, nil
-	}
-	key, err := k.read(r)
-	if errors.Is(err, registry.ErrUnavailable) {
-		return false, err
-	}
-	return err != nil || key.object == k.bare || !k.rows.hasKey(key), nil
 }

@@ -107,12 +107,3 @@ func (f *maxwellFormat) decode(r *kgo.Record, inSnapshot bool) error {
 }
 
 var errNoOld = errors.New(`the update has no "old" and the table has no primary key`)
-
-// complete fills the slots that the last object left out from those of another.
-func (o *object) complete(from *object) {
-	for i := range o.tokens {
-		if o.tokens[i].kind == tokenAbsent {
-			o.tokens[i] = from.tokens[i]
-		}
-	}
-}

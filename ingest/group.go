@@ -46,7 +46,7 @@ func (s *source) mirrorOffsets(ctx context.Context, name, topic string) {
 			return
 		}
 		if err != nil && !failing {
-			s.log.Warn("lag monitors will not see this table's progress", "error", err)
+			s.log().Warn("lag monitors will not see this table's progress", "error", err)
 		}
 		if failing = err != nil; !failing {
 			copied = offsets

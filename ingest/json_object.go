@@ -272,3 +272,12 @@ func unquote(data []byte, t *token, buffer *[]byte) []byte {
 	*buffer, _ = types.AppendUnquoted((*buffer)[:0], t.text(data)) // scanning has checked it
 	return *buffer
 }
+
+// complete fills the slots that the last object left out from those of another.
+func (o *object) complete(from *object) {
+	for i := range o.tokens {
+		if o.tokens[i].kind == tokenAbsent {
+			o.tokens[i] = from.tokens[i]
+		}
+	}
+}

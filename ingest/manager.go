@@ -33,7 +33,6 @@ import (
 	"freshet/internal/kafka"
 	"freshet/internal/registry"
 	"freshet/internal/table"
-	"freshet/internal/types"
 	"freshet/state"
 )
 
@@ -47,35 +46,6 @@ type Config struct {
 	Registerer prometheus.Registerer // nil: no metrics
 	Logger     *slog.Logger          // nil discards
 }
-
-// Definition describes a table that is fed by Kafka.
-type Definition struct {
-	ID      uint64 // below 1<<32, and never reused
-	Name    string // for messages and metrics
-	Columns []types.Column
-	Key     []int
-	Options Options
-
-	ColumnIDs     []int      // as in table.Spec
-	ColumnOptions [][]Option // by column, its WITH clause; may be empty
-	Evolver       Evolver    // needed by Add if Options.Evolves
-}
-
-// Spec returns the spec with which the table must be opened, by everyone.
-func (d Definition) Spec() table.Spec {
-	return table.Spec{Columns: d.Columns, IDs: d.ColumnIDs, Key: d.Key, Counted: d.counted()}
-}
-
-// Check fails if the table's options do not suit its columns.
-func (d Definition) Check() error {
-	_, err := d.mergeOptions()
-	return cmp.Or(err, d.checkFormat())
-}
-
-func (d Definition) keyed() bool { return len(d.Key) > 0 }
-
-// counted reports whether the table has no key and yet takes deletes.
-func (d Definition) counted() bool { return !d.keyed() && d.Options.hasEnvelope() }
 
 // Manager runs the sources of one engine. It is safe for concurrent use.
 //
@@ -167,14 +137,8 @@ func (m *Manager) Start() {
 // Remove stops a table's source, waits for it, and deletes the snapshots that it
 // has staged. The caller then drops the table. An id that has no source is ignored.
 func (m *Manager) Remove(id uint64) error {
-	m.mu.Lock()
-	s := m.sources[id]
-	delete(m.sources, id)
-	m.mu.Unlock()
-	if s == nil {
-		return nil
-	}
-	if s.stop(); len(s.staging) == 0 {
+	s := m.detach(id)
+	if s == nil || len(s.staging) == 0 {
 		return nil
 	}
 	txn := m.config.State.Begin()
@@ -182,6 +146,36 @@ func (m *Manager) Remove(id uint64) error {
 		m.config.Tables.Drop(txn, staged)
 	}
 	return txn.Commit()
+}
+
+// Shelve stops a table's source, if it has one, but keeps all that Add needs to go on
+// from there. It loads and returns the tables in which open snapshots are staged; a
+// caller that gives the table up drops those with it.
+func (m *Manager) Shelve(d Definition) ([]*table.Table, error) {
+	m.detach(d.ID)
+	s, err := loadSource(m.config, nil, d)
+	if err != nil {
+		return nil, fmt.Errorf("load the source of table %s: %w", d.Name, err)
+	}
+	return slices.Collect(maps.Values(s.staging)), nil
+}
+
+// Alter holds a table's source still while change commits the name, columns and options
+// of d, and then lets it go on, even if it was halted. Callers of CatchUp wait through it.
+func (m *Manager) Alter(d Definition, change func() error) error {
+	s := m.source(d.ID)
+	if s == nil {
+		return errors.New("the table has no source")
+	}
+	return s.hold(func() error {
+		if err := change(); err != nil {
+			return err
+		}
+		s.adopt(d)
+		s.label.Store(&d.Name)
+		s.tryAfresh()
+		return nil
+	})
 }
 
 // CatchUp returns once the tables have committed every record that their topics
@@ -218,6 +212,18 @@ func (m *Manager) source(id uint64) *source {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.sources[id]
+}
+
+// detach stops and forgets a table's source, and returns it, or nil if there is none.
+func (m *Manager) detach(id uint64) *source {
+	m.mu.Lock()
+	s := m.sources[id]
+	delete(m.sources, id)
+	m.mu.Unlock()
+	if s != nil {
+		s.stop()
+	}
+	return s
 }
 
 func (m *Manager) allSources() []*source {

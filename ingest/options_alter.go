@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -83,4 +84,20 @@ func ParseTime(text string) (time.Time, error) {
 		return time.Time{}, fmt.Errorf("'%s' is not a timestamp such as '2026-05-01 12:00:00'", text)
 	}
 	return time.UnixMilli(at), nil
+}
+
+// Fixed names an option in which o differs from old, and which Alter cannot change
+// because the table's rows or offsets depend on it. It returns "" if there is none.
+func (o Options) Fixed(old Options) string {
+	differs := func(name string, differ bool) string {
+		if differ {
+			return name
+		}
+		return ""
+	}
+	return cmp.Or(
+		differs("TOPIC", o.Topic != old.Topic),
+		differs("START_AT", o.StartAt != old.StartAt),
+		differs("VERSION_COLUMN", o.VersionColumn != old.VersionColumn),
+	)
 }

@@ -2,6 +2,7 @@ package ingest
 
 import (
 	"fmt"
+	"strconv"
 
 	"github.com/zeebo/xxh3"
 
@@ -78,4 +79,21 @@ func unknownReason(column string, p table.Problem) string {
 		cause = "no recent delete removed the row from before its key changed"
 	}
 	return fmt.Sprintf("%s holds Debezium's placeholder for an unchanged value, and %s; set REPLICA IDENTITY FULL on the source table, or snapshot it again", column, cause)
+}
+
+// linkAt links the last event by a position in the source's log, if there is one.
+func (w *rowWriter) linkAt(data []byte, position *token) {
+	if position.kind == tokenSmall {
+		w.metadata.text = strconv.AppendInt(w.metadata.text[:0], position.digits, 10)
+		w.link(w.metadata.text)
+	} else if !position.isNull() {
+		w.link(position.text(data))
+	}
+}
+
+// linkWithin links the last event to the other one of its record.
+func (w *rowWriter) linkWithin() {
+	id := append(strconv.AppendInt(w.metadata.text[:0], int64(w.record.Partition), 10), '@')
+	w.metadata.text = strconv.AppendInt(id, w.record.Offset, 10)
+	w.link(w.metadata.text)
 }

@@ -116,7 +116,7 @@ func (s *source) makeRoom(txn *state.Txn, added []storedRejection, passedOver in
 	before, err := loadDiscarded(s.config.State, id)
 	txn.Set(sourceKey(id, tagDiscarded), fmt.Append(nil, before+discarded))
 	txn.OnCommit(func() {
-		s.log.Warn("the oldest rejected records were discarded to make room; they are still in the topic", "count", discarded)
+		s.log().Warn("the oldest rejected records were discarded to make room; they are still in the topic", "count", discarded)
 	})
 	return kept, load, err
 }

@@ -88,7 +88,7 @@ func (s *source) commitRepair(ctx context.Context, st *step) error {
 
 // tryAfresh forgets why a source that is held still has failed.
 func (s *source) tryAfresh() {
-	s.refused = nil
+	s.refused.Store(nil)
 	select {
 	case <-s.surveys:
 	default:

@@ -65,7 +65,7 @@ func (m *Manager) Reset(ctx context.Context, id uint64, targets []Target) (moves
 		}
 		s.topicID.Store(new(topic.ID[:]))
 		s.progress.forgetEnds()
-		s.log.Warn("offsets reset", "from", from, "to", to)
+		s.log().Warn("offsets reset", "from", from, "to", to)
 		return nil
 	})
 	return moves, err

@@ -120,17 +120,6 @@ func (r *retry) newLaterRecords(ctx context.Context) (*laterRecords, error) {
 	return l, nil
 }
 
-// narrowed returns a keyed table with only some columns, the first of which are its key.
-func (d Definition) narrowed(columns []int) Definition {
-	out := Definition{Name: d.Name, Options: d.Options, Key: changelog.AllColumns(len(d.Key)), ColumnOptions: make([][]Option, len(columns))}
-	for at, i := range columns {
-		if out.Columns = append(out.Columns, d.Columns[i]); i < len(d.ColumnOptions) {
-			out.ColumnOptions[at] = d.ColumnOptions[i]
-		}
-	}
-	return out
-}
-
 // starts returns, for each partition, an offset that no later record lies before.
 func (l *laterRecords) starts(ctx context.Context, topic kafka.Topic) ([]int64, error) {
 	oldest := int64(math.MaxInt64)

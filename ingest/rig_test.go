@@ -77,7 +77,7 @@ func (r *rig) client(options ...kgo.Opt) *kgo.Client {
 func (r *rig) admin() *kadm.Client { return kadm.NewClient(r.client()) }
 
 func (r *rig) createTopic(spec kafka.TopicSpec) {
-	_, err := r.broker.Cluster().EnsureTopic(r.ctx, spec)
+	_, err := kafka.EnsureTopic(r.ctx, r.client(), spec)
 	r.check(err)
 }
 

@@ -122,3 +122,8 @@ func (s *segment) measure() {
 	}
 	s.size = int64(size)
 }
+
+func (s *segment) positions() []int64 { return s.events.Columns[len(s.events.Columns)-1].Ints }
+
+// recordNumber returns the place, in the order of arrival, of an ordinary event's record.
+func recordNumber(position int64) int64 { return position >> eventBits }

@@ -58,7 +58,7 @@ func (q *sequencer) takeSnapshotSegment(ctx context.Context, p *partition, s *se
 	if _, finished := q.snapshots.finished[s.snapshot]; finished {
 		if source := q.source; !s.noted && !source.reused[s.snapshot] {
 			source.reused[s.snapshot] = true
-			source.log.Warn("records of a finished snapshot are ignored; use a new id for each attempt", "snapshot", s.snapshot, "partition", s.partition)
+			source.log().Warn("records of a finished snapshot are ignored; use a new id for each attempt", "snapshot", s.snapshot, "partition", s.partition)
 		}
 		q.pass(p)
 		return true
@@ -112,10 +112,10 @@ func (q *sequencer) beginSnapshot(ctx context.Context, id string) *openSnapshot 
 	set.open = append(set.open, s)
 	// Reading a topic does not need the right to describe its settings.
 	if compacted, err := kafka.IsCompacted(ctx, source.admin, source.topic); err != nil {
-		source.log.Debug("cannot tell whether the topic is compacted", "error", err)
+		source.log().Debug("cannot tell whether the topic is compacted", "error", err)
 	} else if compacted {
 		s.Reason = compactedWarning
-		source.log.Warn(compactedWarning, "snapshot", id)
+		source.log().Warn(compactedWarning, "snapshot", id)
 	}
 	return s
 }

@@ -38,7 +38,6 @@ type source struct {
 	definition Definition
 	label      atomic.Pointer[string] // see name
 	admin      *kgo.Client
-	log        *slog.Logger
 	table      *table.Table
 	topic      string
 	topicID    atomic.Pointer[[]byte]
@@ -50,10 +49,10 @@ type source struct {
 	retry    chan struct{}              // cuts short the pause after a failure
 
 	// These belong to the session while there is one.
-	staging  map[uint64]*table.Table // by snapshot number
-	refused  *Rejection              // with ON_ERROR = 'stop', a record that a commit found bad
-	reused   map[string]bool         // the finished snapshots of which more records have been logged
-	kept     *rejectionLoad          // what is stored, or more; nil until a record is rejected
+	staging  map[uint64]*table.Table   // by snapshot number
+	refused  atomic.Pointer[Rejection] // with ON_ERROR = 'stop', a record that a commit found bad
+	reused   map[string]bool           // the finished snapshots of which more records have been logged
+	kept     *rejectionLoad            // what is stored, or more; nil until a record is rejected
 	letters  deadLetters
 	reserved atomic.Int64 // bytes of the memory budget
 
@@ -71,7 +70,7 @@ func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
 		return nil, err
 	}
 	s := &source{
-		config: c, definition: d, admin: admin, log: c.Logger.With("table", d.Name, "topic", d.Options.Topic),
+		config: c, definition: d, admin: admin,
 		topic: d.Options.Topic, progress: newProgress(stored.Offsets),
 		surveys: make(chan survey, 1), retry: make(chan struct{}, 1), staging: map[uint64]*table.Table{}, reused: map[string]bool{},
 	}
@@ -138,10 +137,10 @@ func (s *source) run(ctx context.Context) {
 	for pause := firstRetry; ; pause = min(2*pause, lastRetry) {
 		s.awaitRoom(ctx)
 		began := time.Now()
-		err := changelog.Supervise(s.log, func() error { return s.session(ctx) })
+		err := changelog.Supervise(s.log(), func() error { return s.session(ctx) })
 		s.progress.discardPending()
 		if e, ok := errors.AsType[*evolution](err); ok {
-			err = changelog.Supervise(s.log, func() error { return s.evolve(ctx, e) })
+			err = changelog.Supervise(s.log(), func() error { return s.evolve(ctx, e) })
 		}
 		if ctx.Err() != nil {
 			return
@@ -151,13 +150,13 @@ func (s *source) run(ctx context.Context) {
 		}
 		s.progress.fail(err)
 		if errors.As(err, new(haltError)) {
-			s.log.Error("table halted", "error", err)
+			s.log().Error("table halted", "error", err)
 			return
 		}
 		if time.Since(began) > 2*lastRetry {
 			pause = firstRetry
 		}
-		s.log.Warn("ingest failed and will be retried", "error", err, "pause", pause)
+		s.log().Warn("ingest failed and will be retried", "error", err, "pause", pause)
 		select {
 		case <-ctx.Done():
 			return
@@ -257,3 +256,8 @@ func (s *source) reach(ctx context.Context, ends []int64, failures int) error {
 func (s *source) locate(partition int32, offset int64) string {
 	return fmt.Sprintf("%s[%d]@%d", s.topic, partition, offset)
 }
+
+// name returns the table's name, which a statement may change at any time.
+func (s *source) name() string { return *s.label.Load() }
+
+func (s *source) log() *slog.Logger { return s.config.Logger.With("table", s.name(), "topic", s.topic) }

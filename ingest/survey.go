@@ -58,9 +58,9 @@ func (s *source) survey(ctx context.Context, probe bool) survey {
 		result.gaps = s.findGaps(ctx, topic, result.ends)
 	}
 	if changed := s.progress.surveyed(result.ends, err); changed && err == nil {
-		s.log.Info("the topic is reachable again")
+		s.log().Info("the topic is reachable again")
 	} else if changed && !errors.As(err, new(haltError)) {
-		s.log.Warn("cannot reach the topic", "error", err)
+		s.log().Warn("cannot reach the topic", "error", err)
 	}
 	for {
 		select {

@@ -85,7 +85,7 @@ func arrowSize(r row) int {
 		switch size += 8; {
 		case v.Type.IsBytes():
 			size += len(v.Bytes(r.index))
-		case v.Type.Kind == types.Number && !isLong(v.Type):
+		case v.Type.Kind == types.Number && !arrowio.FitsInt64(v.Type):
 			size += 8
 		}
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"freshet/changelog"
+	"freshet/internal/arrowio"
 	"freshet/internal/registry"
 	"freshet/internal/sql"
 	"freshet/internal/types"
@@ -44,7 +45,7 @@ func avroType(t types.Type) string {
 	case types.Boolean:
 		return `"boolean"`
 	case types.Number:
-		if isLong(t) {
+		if arrowio.FitsInt64(t) {
 			return `"long"`
 		}
 		return fmt.Sprintf(`{"type":"bytes","logicalType":"decimal","precision":%d,"scale":%d}`, t.Precision, t.Scale)
@@ -64,9 +65,6 @@ func avroType(t types.Type) string {
 		return `"string"`
 	}
 }
-
-// isLong reports whether every value of a NUMBER type fits Avro's long.
-func isLong(t types.Type) bool { return t.Scale == 0 && t.Precision <= types.MaxSmallPrecision }
 
 func outsideAvroNames(r rune) bool {
 	return !(r == '_' || 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9')
@@ -126,7 +124,7 @@ func appendAvroValue(dst []byte, v *changelog.Vector, i int) []byte {
 	case types.Boolean:
 		return append(dst, byte(v.Ints[i]))
 	case types.Number:
-		if isLong(v.Type) {
+		if arrowio.FitsInt64(v.Type) {
 			return binary.AppendVarint(dst, int64(v.Int128(i).LowBits()))
 		}
 		return appendAvroDecimal(dst, v.Int128(i))

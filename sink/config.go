@@ -197,3 +197,22 @@ func checkFieldNames(columns []types.Column) error {
 	}
 	return nil
 }
+
+// Clause returns the items of a WITH clause that gives c.
+func (c Config) Clause() []string {
+	items := []string{"TOPIC = " + sql.QuoteString(c.Topic), "FORMAT = " + sql.QuoteString(string(c.Format))}
+	if len(c.Key) > 0 {
+		key := make([]string, len(c.Key))
+		for i, name := range c.Key {
+			key[i] = sql.Quote(name)
+		}
+		items = append(items, "KEY = ("+strings.Join(key, ", ")+")")
+	}
+	if c.Partitions > 0 {
+		items = append(items, fmt.Sprint("PARTITIONS = ", c.Partitions))
+	}
+	if c.KeepExisting {
+		items = append(items, "EXISTING_RECORDS = 'keep'")
+	}
+	return items
+}

@@ -53,13 +53,8 @@ func (w *worker) republish(ctx context.Context, client *kgo.Client, topic kafka.
 func (w *worker) pinWhole(ctx context.Context) (*contents, error) {
 	w.releasePins() // of an attempt that failed
 	w.progress.take()
-	to := w.manager.newest(w)
-	if w.pins[to.at] == nil {
-		w.pins[to.at] = to
-	} else {
-		to.release()
-	}
-	if to = w.pins[to.at]; w.unique == nil {
+	to := w.keep(w.manager.newest(w))
+	if w.unique == nil {
 		return to, nil
 	}
 	return to, w.unique.advance(ctx, nil, to)

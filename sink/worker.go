@@ -23,11 +23,11 @@ const (
 	lastRetry  = 5 * time.Second
 )
 
-// worker is one sink. Once it runs, other goroutines use only its ID, Config, label,
+// worker is one sink. Once it runs, other goroutines use only its ID, Config, names,
 // progress, orders, stop, dropped, done and what Manager.mu guards.
 type worker struct {
 	Definition
-	label    atomic.Pointer[label]
+	names    atomic.Pointer[names]
 	manager  *Manager
 	logger   *slog.Logger
 	progress *progress
@@ -68,7 +68,7 @@ func newWorker(m *Manager, d Definition) (*worker, error) {
 		columns: columns, schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
 		pins: map[position]*contents{},
 	}
-	w.label.Store(&label{d.Name, d.Source})
+	w.names.Store(&names{d.Name, d.Source})
 	if d.Config.CheckKey {
 		w.unique = newUniqueKey(m.Memory, columns, key)
 	}
@@ -223,7 +223,7 @@ func (w *worker) catchUp(ctx context.Context) error {
 	}
 	w.progress.take()
 	to := w.manager.newest(w)
-	w.relabel()
+	w.adoptNames()
 	if w.point.covers(to.at) {
 		to.release()
 		w.progress.reached(to.at)
@@ -236,11 +236,7 @@ func (w *worker) catchUp(ctx context.Context) error {
 		}
 	}
 	w.point.To = to.at
-	if w.pins[to.at] == nil {
-		w.pins[to.at] = to
-	} else {
-		to.release()
-	}
+	w.keep(to)
 	return w.publish(ctx)
 }
 
@@ -288,6 +284,16 @@ func (w *worker) settle() {
 	if err := w.save(); err != nil {
 		w.logger.Warn("cannot store the sink's position", "error", err)
 	}
+}
+
+// keep takes over a pinned version, and returns the one pin that the worker has of it.
+func (w *worker) keep(c *contents) *contents {
+	if w.pins[c.at] == nil {
+		w.pins[c.at] = c
+	} else {
+		c.release()
+	}
+	return w.pins[c.at]
 }
 
 func (w *worker) releasePins() {

@@ -42,12 +42,15 @@ func Schema(columns []types.Column, weights bool) *arrow.Schema {
 	return arrow.NewSchema(fields, nil)
 }
 
+// FitsInt64 reports whether every value of a NUMBER type is a whole number of 64 bits.
+func FitsInt64(t types.Type) bool { return t.Scale == 0 && t.Precision <= types.MaxSmallPrecision }
+
 func dataType(t types.Type) arrow.DataType {
 	switch t.Kind {
 	case types.Boolean:
 		return arrow.FixedWidthTypes.Boolean
 	case types.Number:
-		if t.Scale == 0 && t.Precision <= types.MaxSmallPrecision {
+		if FitsInt64(t) {
 			return arrow.PrimitiveTypes.Int64
 		}
 		return &arrow.Decimal128Type{Precision: int32(t.Precision), Scale: int32(t.Scale)}

@@ -91,7 +91,7 @@ func TestTopicThatAProducerAskedForSurvivesACrash(t *testing.T) {
 func TestTransactionOpenAtACrashNeitherShowsNorBlocks(t *testing.T) {
 	dir := t.TempDir()
 	b := start(t, dir)
-	_, err := b.Cluster().EnsureTopic(t.Context(), TopicSpec{Name: "t"})
+	_, err := EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
 	check(t, err)
 	check(t, begin(t, b, "first", "committed").EndTransaction(t.Context(), kgo.TryCommit))
 	begin(t, b, "second", "lost")

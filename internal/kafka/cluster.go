@@ -148,16 +148,6 @@ func EnsureTopic(ctx context.Context, client *kgo.Client, spec TopicSpec) (Topic
 	}
 }
 
-// EnsureTopic is the function EnsureTopic with a client of its own.
-func (c Cluster) EnsureTopic(ctx context.Context, spec TopicSpec) (Topic, error) {
-	client, err := c.Client()
-	if err != nil {
-		return Topic{}, err
-	}
-	defer client.Close()
-	return EnsureTopic(ctx, client, spec)
-}
-
 // BatchLimit returns the size of the largest batch worth sending to a topic, up to
 // most. A client that may not read the topic's settings assumes Kafka's default.
 func BatchLimit(ctx context.Context, client *kgo.Client, topic string, most int32) int32 {

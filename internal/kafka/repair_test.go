@@ -12,7 +12,7 @@ import (
 func TestCrashBetweenABatchAndItsIndexEntry(t *testing.T) {
 	dir, left := t.TempDir(), t.TempDir()
 	b := start(t, dir)
-	_, err := b.Cluster().EnsureTopic(t.Context(), TopicSpec{Name: "t"})
+	_, err := EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
 	check(t, err)
 	send(t, connect(t, b), "before")
 	begin(t, b, "open", "uncommitted")
@@ -27,7 +27,7 @@ func TestCrashBetweenABatchAndItsIndexEntry(t *testing.T) {
 func TestTransactionOpenAtACrashIsAbortedForGood(t *testing.T) {
 	dir, left := t.TempDir(), t.TempDir()
 	b := start(t, dir)
-	_, err := b.Cluster().EnsureTopic(t.Context(), TopicSpec{Name: "t"})
+	_, err := EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
 	check(t, err)
 	survivor := connect(t, b, kgo.TransactionalID("survivor"), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
 	check(t, survivor.BeginTransaction())

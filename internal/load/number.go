@@ -162,7 +162,7 @@ func (w *rowWriter) appendPlainNumber(v *changelog.Vector, text []byte) error {
 	if err != nil {
 		return err
 	}
-	if !w.settings.Round && decimals(text) > v.Type.Scale {
+	if !w.settings.Round && types.DecimalPlaces(text) > v.Type.Scale {
 		hint := ""
 		if w.numbers.mark == 0 && len(text) > 4 && text[len(text)-4] == '.' {
 			hint = ", or --decimal comma if the point groups thousands"
@@ -171,30 +171,4 @@ func (w *rowWriter) appendPlainNumber(v *changelog.Vector, text []byte) error {
 	}
 	v.AppendInt128(x)
 	return nil
-}
-
-// decimals returns how far behind the point a valid number's last digit other than 0 is.
-func decimals(text []byte) int {
-	point, last, exponent := -1, -1, 0
-	for i, c := range text {
-		if c|0x20 == 'e' {
-			exponent, _ = strconv.Atoi(string(text[i+1:]))
-			text = text[:i]
-			break
-		} else if c == '.' {
-			point = i
-		} else if c-'1' <= 8 {
-			last = i
-		}
-	}
-	if point < 0 {
-		point = len(text)
-	}
-	switch {
-	case last < 0:
-		return 0
-	case last < point:
-		last++
-	}
-	return last - point - max(exponent, -1<<30)
 }

@@ -1,7 +1,6 @@
 package ingest
 
 import (
-	"cmp"
 	"fmt"
 	"strconv"
 	"strings"
@@ -58,29 +57,4 @@ func (o Options) Clause() (items []string) {
 	}
 	text("DEAD_LETTER_TOPIC", o.DeadLetterTopic)
 	return items
-}
-
-// Fixed names an option in which o differs from old, and which Alter cannot change
-// because the table's rows or offsets depend on it. It returns "" if there is none.
-func (o Options) Fixed(old Options) string {
-	differs := func(name string, differ bool) string {
-		if differ {
-			return name
-		}
-		return ""
-	}
-	return cmp.Or(
-		differs("TOPIC", o.Topic != old.Topic),
-		differs("START_AT", o.StartAt != old.StartAt),
-		differs("VERSION_COLUMN", o.VersionColumn != old.VersionColumn),
-	)
-}
-
-// name returns the table's name, which a statement may change at any time.
-func (s *source) name() string { return *s.label.Load() }
-
-// relabel takes over a name, between sessions.
-func (s *source) relabel(d Definition) {
-	s.label.Store(&d.Name)
-	s.log = s.config.Logger.With("table", d.Name, "topic", d.Options.Topic)
 }
