@@ -24,7 +24,7 @@ func (l changeList) batches() []*changelog.Batch {
 }
 
 // reject returns the rejection of the record with an event, which its segment has kept.
-func (l changeList) reject(position int64, reason string) Rejection {
+func (l changeList) reject(position int64, reason string) storedRejection {
 	number := recordNumber(position)
 	s := l[sort.Search(len(l), func(i int) bool { return l[i].arrival > number })-1]
 	return newRejection(s.records[number-s.arrival], reason)
@@ -47,7 +47,7 @@ func (s *source) mergeChanges(ctx context.Context, st *step) (*table.Write, erro
 
 // merge returns the write of some changes, or nil if they have no events, and the
 // records that it had to leave out.
-func (s *source) merge(ctx context.Context, changes changeList) (*table.Write, []Rejection, error) {
+func (s *source) merge(ctx context.Context, changes changeList) (*table.Write, []storedRejection, error) {
 	switch {
 	case len(changes.batches()) == 0:
 		return nil, nil, nil
@@ -62,7 +62,7 @@ func (s *source) badMergeOptions(err error) error {
 }
 
 // mergeUpserts merges changes into a table that has a key, or only appends.
-func (s *source) mergeUpserts(ctx context.Context, changes changeList) (*table.Write, []Rejection, error) {
+func (s *source) mergeUpserts(ctx context.Context, changes changeList) (*table.Write, []storedRejection, error) {
 	o, err := s.definition.mergeOptions()
 	if err != nil {
 		return nil, nil, s.badMergeOptions(err)
@@ -73,7 +73,7 @@ func (s *source) mergeUpserts(ctx context.Context, changes changeList) (*table.W
 	problems := map[int64]table.Problem{}
 	o.Report = func(position int64, p table.Problem) { problems[position] = p }
 	w, err := write(ctx, s.table, func(w *table.Write) error { return w.Merge(inParallel(changes.batches()), o) })
-	var rejections []Rejection
+	var rejections []storedRejection
 	for _, gap := range o.Gaps {
 		if problem, found := problems[gap.Position]; found {
 			delete(problems, gap.Position)

@@ -11,12 +11,12 @@ import (
 
 // columnOptions is a column's checked WITH clause.
 type columnOptions struct {
-	Metadata        string
-	TimestampUnit   string
-	DecimalEncoding string
-	BinaryEncoding  string
-	JSONText        bool
-	OnInfinity      string
+	metadata        string
+	timestampUnit   string
+	decimalEncoding string
+	binaryEncoding  string
+	jsonText        bool
+	onInfinity      string
 }
 
 // columnOptions reads the WITH clause of column i.
@@ -47,25 +47,25 @@ func (o *columnOptions) set(d Definition, t types.Type, name, value string) (err
 	var suits bool
 	switch name {
 	case "METADATA":
-		o.Metadata, err = parseMetadata(d, value)
+		o.metadata, err = parseMetadata(d, value)
 		suits = t.IsBytes() || strings.Contains(value, ".") ||
-			(o.Metadata == "timestamp" && (dated || t.Kind == types.Number)) || (o.Metadata != "timestamp" && o.Metadata != "headers" && t.Kind == types.Number)
+			(o.metadata == "timestamp" && (dated || t.Kind == types.Number)) || (o.metadata != "timestamp" && o.metadata != "headers" && t.Kind == types.Number)
 		name += " = '" + value + "'"
 	case "TIMESTAMP_UNIT":
-		o.TimestampUnit, err = oneOf(name, value, "s", "ms", "us", "ns")
+		o.timestampUnit, err = oneOf(name, value, "s", "ms", "us", "ns")
 		suits = dated || t.Kind == types.Time || t.IsBytes()
 	case "DECIMAL_ENCODING":
-		o.DecimalEncoding, err = oneOf(name, value, "base64", "string")
-		suits = t.Kind == types.Number || (t.Kind == types.Float && o.DecimalEncoding == "string")
+		o.decimalEncoding, err = oneOf(name, value, "base64", "string")
+		suits = t.Kind == types.Number || (t.Kind == types.Float && o.decimalEncoding == "string")
 	case "BINARY_ENCODING":
-		o.BinaryEncoding, err = oneOf(name, value, "base64", "base64-url-safe", "hex")
+		o.binaryEncoding, err = oneOf(name, value, "base64", "base64-url-safe", "hex")
 		suits = t.IsBytes()
 	case "JSON_TEXT":
 		value, err = oneOf(name, value, "true", "false")
-		o.JSONText, _ = strconv.ParseBool(value)
+		o.jsonText, _ = strconv.ParseBool(value)
 		suits = t.Kind == types.Variant
 	case "ON_INFINITY":
-		o.OnInfinity, err = oneOf(name, value, "reject", "null", "clamp")
+		o.onInfinity, err = oneOf(name, value, "reject", "null", "clamp")
 		suits = dated
 	default:
 		return noOption("column", name, "METADATA", "TIMESTAMP_UNIT", "DECIMAL_ENCODING", "BINARY_ENCODING", "JSON_TEXT", "ON_INFINITY")

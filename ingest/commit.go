@@ -23,7 +23,7 @@ type step struct {
 	staged     map[uint64][]*changelog.Batch // rows, by snapshot number
 	snapshots  map[uint64]storedSnapshot     // those that changed
 	forgotten  []uint64
-	rejections []Rejection
+	rejections []storedRejection
 	checkpoint checkpoint
 	waiting    map[int]string // the snapshot that a partition waits for
 

@@ -15,7 +15,7 @@ const absentReason = `the row in "before" is not in the table, which has no prim
 //
 // That is rare, and the sorted merge cannot follow it. So once the merge has met
 // an absent row, the records are played in order, and the good ones merged afresh.
-func (s *source) mergeCounted(ctx context.Context, changes changeList) (*table.Write, []Rejection, error) {
+func (s *source) mergeCounted(ctx context.Context, changes changeList) (*table.Write, []storedRejection, error) {
 	absent := false
 	o := table.MergeOptions{Report: func(int64, table.Problem) { absent = true }}
 	w, err := write(ctx, s.table, func(w *table.Write) error { return w.Merge(inParallel(changes.batches()), o) })
@@ -23,7 +23,7 @@ func (s *source) mergeCounted(ctx context.Context, changes changeList) (*table.W
 		return w, nil, err
 	}
 	w.Abort()
-	var rejections []Rejection
+	var rejections []storedRejection
 	w, err = write(ctx, s.table, func(w *table.Write) error {
 		rows := rowCounts{layout: changelog.Ascending(changelog.AllColumns(len(s.definition.Columns))...), counts: map[string]int64{}}
 		err := w.Held(inParallel(changes.batches()))(changelog.Serial(func(b *changelog.Batch) error {
@@ -58,7 +58,7 @@ func (r *rowCounts) add(b *changelog.Batch, row int, weight int64) int64 {
 
 // play applies records to the bag, each whole or not at all. It returns the
 // events of the ones, and the rejections of the others.
-func (r *rowCounts) play(changes changeList) (good []*changelog.Batch, rejections []Rejection) {
+func (r *rowCounts) play(changes changeList) (good []*changelog.Batch, rejections []storedRejection) {
 	for _, s := range changes {
 		var kept []int32
 		b, positions := s.events, s.positions()

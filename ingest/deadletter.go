@@ -69,7 +69,7 @@ func ensureDeadLetterTopic(ctx context.Context, admin *kgo.Client, name string) 
 }
 
 // send returns once the brokers have every record. Without the option it does nothing.
-func (d *deadLetters) send(ctx context.Context, rejections []Rejection) error {
+func (d *deadLetters) send(ctx context.Context, rejections []storedRejection) error {
 	topic := d.source.definition.Options.DeadLetterTopic
 	if topic == "" {
 		return nil
@@ -82,7 +82,7 @@ func (d *deadLetters) send(ctx context.Context, rejections []Rejection) error {
 	return nil
 }
 
-func (d *deadLetters) sendRound(ctx context.Context, topic string, rejections []Rejection) error {
+func (d *deadLetters) sendRound(ctx context.Context, topic string, rejections []storedRejection) error {
 	ctx, cancel := context.WithTimeout(ctx, deadLetterTimeout)
 	defer cancel()
 	if err := d.connect(ctx, topic); err != nil {
@@ -99,7 +99,7 @@ func (d *deadLetters) sendRound(ctx context.Context, topic string, rejections []
 
 // cameFrom reports whether a record is a dead letter of one in a topic. To send it
 // back there would have two tables pass it to and fro for ever.
-func cameFrom(r Rejection, topic string) bool {
+func cameFrom(r storedRejection, topic string) bool {
 	return slices.ContainsFunc(r.Headers, func(h kgo.RecordHeader) bool { return h.Key == headerOriginTopic && string(h.Value) == topic })
 }
 
@@ -126,7 +126,7 @@ func (d *deadLetters) connect(ctx context.Context, name string) error {
 
 // letter keeps a partition's records together and in order. Of a record that the
 // topic would refuse, it gives only the origin, so as not to hold up the table.
-func (d *deadLetters) letter(topic string, r Rejection) *kgo.Record {
+func (d *deadLetters) letter(topic string, r storedRejection) *kgo.Record {
 	reason := strings.ToValidUTF8(r.Reason[:min(len(r.Reason), maxReasonBytes, d.limit/4)], "")
 	added := []kgo.RecordHeader{
 		{Key: headerOriginTable, Value: []byte(d.source.name())},

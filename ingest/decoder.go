@@ -22,8 +22,8 @@ type decoder struct {
 	maxwell    *maxwellFormat // format, if it is that
 	widths     []int          // by column: bytes per row in the last segment, to size the next
 
-	truncates bool       // the topic has one partition
-	refused   *Rejection // a record to reject although it can be decoded
+	truncates bool             // the topic has one partition
+	refused   *storedRejection // a record to reject although it can be decoded
 }
 
 // maxRecordBytes bounds a record's key, value and headers together.

@@ -73,7 +73,7 @@ func (w *rowWriter) bind(fields []schemaField) *rowSchema {
 		}
 	}
 	for i := range w.columns {
-		if w.fields.mode != schemaAppend && w.options[i].Metadata == "" && !slices.Contains(s.columns, i) {
+		if w.fields.mode != schemaAppend && w.options[i].metadata == "" && !slices.Contains(s.columns, i) {
 			differs.missing = append(differs.missing, i)
 		}
 	}

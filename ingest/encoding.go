@@ -47,7 +47,7 @@ func (e encoding) or(options encoding) encoding {
 
 // defaultEncoding returns how a column is read when a record has no schema.
 func defaultEncoding(t types.Type, table Options, column columnOptions) encoding {
-	unit, decimals := column.TimestampUnit, column.DecimalEncoding
+	unit, decimals := column.timestampUnit, column.decimalEncoding
 	if unit == "" && (t.Kind == types.Time || t.Kind == types.Timestamp || t.Kind == types.TimestampTZ) {
 		unit = table.TimestampUnit
 	}
@@ -55,11 +55,11 @@ func defaultEncoding(t types.Type, table Options, column columnOptions) encoding
 		decimals = table.DecimalEncoding
 	}
 	switch {
-	case column.JSONText:
+	case column.jsonText:
 		return encoding{logical: logicalJSON}
-	case column.BinaryEncoding == "hex":
+	case column.binaryEncoding == "hex":
 		return encoding{logical: logicalHex}
-	case column.BinaryEncoding != "":
+	case column.binaryEncoding != "":
 		return encoding{logical: logicalBase64}
 	case unit != "" && t.Kind == types.Time:
 		return encoding{logical: logicalTime, unit: timeUnit(unit)}

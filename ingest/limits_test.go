@@ -10,7 +10,7 @@ import (
 )
 
 func (r *rig) keptRejections() (first, count, discarded int64) {
-	r.check(r.manager.Rejections(r.definition.ID, func(x Rejection) error {
+	r.check(scanRejections(r.manager.config.State, r.definition.ID, func(x storedRejection) error {
 		if count++; count == 1 {
 			first = x.Offset
 		}

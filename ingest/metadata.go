@@ -24,7 +24,7 @@ type metadataReader struct {
 
 // readMetadata returns the value of column i, which is good until the next call.
 func (w *rowWriter) readMetadata(i int) (*datum, *token, *encoding) {
-	m, r, what := &w.metadata, w.record, w.options[i].Metadata
+	m, r, what := &w.metadata, w.record, w.options[i].metadata
 	m.token, m.encoding = token{kind: tokenSmall, binary: true}, encoding{logical: logicalText}.or(w.defaults[i])
 	switch {
 	case what == "offset":

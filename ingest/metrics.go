@@ -72,7 +72,7 @@ func (c *collector) collectSource(out chan<- prometheus.Metric, s *source, name 
 	}
 	report(c.lagRecords, prometheus.GaugeValue, float64(status.LagRecords))
 	report(c.lagSeconds, prometheus.GaugeValue, status.Lag.Seconds())
-	for _, state := range []string{Running, Retrying, Paused, Halted, Suspended} {
+	for _, state := range []string{stateRunning, stateRetrying, statePaused, Halted, Suspended} {
 		is := 0.0
 		if state == status.State {
 			is = 1

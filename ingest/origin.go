@@ -30,12 +30,12 @@ func newOrigin(w *rowWriter, d Definition, fields image, table []string, units m
 		o.table = append(o.table, o.want(name))
 	}
 	for i, options := range w.options {
-		name, ok := strings.CutPrefix(options.Metadata, metadataSource)
+		name, ok := strings.CutPrefix(options.metadata, metadataSource)
 		if !ok {
 			continue
 		}
 		o.slots[i], o.columns[i] = o.want(name), encoding{logical: logicalText}.or(w.defaults[i])
-		if options.TimestampUnit != "" {
+		if options.timestampUnit != "" {
 			o.columns[i] = w.defaults[i]
 		} else if unit := units[strings.ToLower(name)]; unit != "" {
 			o.columns[i] = encoding{logical: logicalTimestamp, unit: timeUnit(unit)}

@@ -297,7 +297,7 @@ func (p *progress) lagRecords() (lag int64) {
 func (p *progress) status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Status{State: Running, LagRecords: p.lagRecords(), Records: p.records, Rejected: p.rejected}
+	s := Status{State: stateRunning, LagRecords: p.lagRecords(), Records: p.records, Rejected: p.rejected}
 	s.Offsets, s.Ends = p.offsets, slices.Clone(p.ends)
 	if oldest := p.oldest(); s.LagRecords > 0 && !oldest.IsZero() {
 		s.Lag = max(time.Since(oldest), 0)
@@ -306,11 +306,11 @@ func (p *progress) status() Status {
 	case p.halted():
 		s.State, s.Error = Halted, p.failure.Error()
 	case errors.Is(p.failure, state.ErrLowDisk):
-		s.State, s.Error = Paused, p.failure.Error()
+		s.State, s.Error = statePaused, p.failure.Error()
 	case p.unreachable != nil:
-		s.State, s.Error = Retrying, p.unreachable.Error()
+		s.State, s.Error = stateRetrying, p.unreachable.Error()
 	case p.failure != nil:
-		s.State, s.Error = Retrying, p.failure.Error()
+		s.State, s.Error = stateRetrying, p.failure.Error()
 	case p.groupDenied != nil:
 		s.Error = p.groupDenied.Error()
 	}

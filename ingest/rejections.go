@@ -28,15 +28,15 @@ func (l rejectionLoad) exceeds(quarters int) bool {
 	return l.count > maxRejections/4*quarters || l.bytes > maxRejectionBytes/4*quarters
 }
 
-// storedRejection is a rejection's entry. Only one that is yet to be stored has a value.
-type storedRejection struct {
+// rejectionEntry is a rejection's key and size. Only one that is yet to be stored has a value.
+type rejectionEntry struct {
 	key, value []byte
 	bytes      int
 	at         time.Time
 }
 
 // keepRejections adds rejections to a commit, and discards old ones to make room.
-func (s *source) keepRejections(txn *state.Txn, rejections []Rejection) error {
+func (s *source) keepRejections(txn *state.Txn, rejections []storedRejection) error {
 	if len(rejections) == 0 {
 		return nil
 	}
@@ -51,7 +51,7 @@ func (s *source) keepRejections(txn *state.Txn, rejections []Rejection) error {
 		}
 		s.kept = &load
 	}
-	var newestFirst []storedRejection
+	var newestFirst []rejectionEntry
 	var added rejectionLoad
 	for i := len(rejections) - 1; i >= 0 && !added.exceeds(4); i-- {
 		r := rejections[i].abridged()
@@ -59,7 +59,7 @@ func (s *source) keepRejections(txn *state.Txn, rejections []Rejection) error {
 		if err != nil {
 			return fmt.Errorf("encode a rejected record: %w", err)
 		}
-		newestFirst = append(newestFirst, storedRejection{key: r.key(s.definition.ID), value: value, bytes: len(value)})
+		newestFirst = append(newestFirst, rejectionEntry{key: r.key(s.definition.ID), value: value, bytes: len(value)})
 		added.add(len(value))
 	}
 	load := rejectionLoad{s.kept.count + added.count, s.kept.bytes + added.bytes}
@@ -80,9 +80,9 @@ func (s *source) keepRejections(txn *state.Txn, rejections []Rejection) error {
 
 // makeRoom returns what is kept of new rejections and of the stored ones, and deletes and
 // counts the rest, together with some that were passed over.
-func (s *source) makeRoom(txn *state.Txn, added []storedRejection, passedOver int) (kept []storedRejection, load rejectionLoad, err error) {
+func (s *source) makeRoom(txn *state.Txn, added []rejectionEntry, passedOver int) (kept []rejectionEntry, load rejectionLoad, err error) {
 	id := s.definition.ID
-	var stored []storedRejection
+	var stored []rejectionEntry
 	partition := len(sourceKey(id, tagRejection, 0)) // where it ends in a key
 	err = s.config.State.Scan(sourceKey(id, tagRejection), func(key, value []byte) error {
 		var r struct{ At time.Time }
@@ -92,13 +92,13 @@ func (s *source) makeRoom(txn *state.Txn, added []storedRejection, passedOver in
 		if n := len(stored); n > 0 && bytes.HasPrefix(stored[n-1].key, key[:partition]) && stored[n-1].at.After(r.At) {
 			r.At = stored[n-1].at
 		}
-		stored = append(stored, storedRejection{key: slices.Clone(key), bytes: len(value), at: r.At})
+		stored = append(stored, rejectionEntry{key: slices.Clone(key), bytes: len(value), at: r.At})
 		return err
 	})
 	if err != nil {
 		return nil, load, fmt.Errorf("read the rejected records: %w", err)
 	}
-	slices.SortStableFunc(stored, func(a, b storedRejection) int { return a.at.Compare(b.at) })
+	slices.SortStableFunc(stored, func(a, b rejectionEntry) int { return a.at.Compare(b.at) })
 	slices.Reverse(stored)
 	all := slices.Concat(added, stored)
 	for _, r := range all {
@@ -122,7 +122,7 @@ func (s *source) makeRoom(txn *state.Txn, added []storedRejection, passedOver in
 }
 
 // abridged returns a rejection without the bulk of a very large record.
-func (r Rejection) abridged() Rejection {
+func (r storedRejection) abridged() storedRejection {
 	if size := recordBytes(r.record()); size > maxKeptRecord {
 		r.Reason += fmt.Sprintf(" (only the start of its %d bytes is kept)", size)
 		r.Key, r.Value, r.Headers, r.Bodiless = r.Key[:min(len(r.Key), keptStart)], r.Value[:min(len(r.Value), keptStart)], nil, true

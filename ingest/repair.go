@@ -139,8 +139,8 @@ func (m *Manager) Skip(ctx context.Context, id uint64, partition int, offset int
 		if err != nil {
 			return err
 		}
-		skipped = newRejection(record, at.reason)
-		st.rejections, st.records = []Rejection{skipped}, 1
+		st.rejections, st.records = []storedRejection{newRejection(record, at.reason)}, 1
+		skipped = st.rejections[0].Rejection
 		st.checkpoint.Offsets[at.partition]++
 		if kind, snapshot := classify(record); kind == segmentRows {
 			reason := fmt.Sprintf("%s was skipped: %s", s.locate(at.partition, at.offset), at.reason)
@@ -225,7 +225,7 @@ func (m *Manager) Purge(ctx context.Context, id uint64, before time.Time) (purge
 	err = m.repair(id, func(s *source, _ *step) error {
 		txn := s.config.State.Begin()
 		defer txn.Abort()
-		err := m.Rejections(id, func(r Rejection) error {
+		err := scanRejections(m.config.State, id, func(r storedRejection) error {
 			if before.IsZero() {
 				purged++
 			} else if r.At.Before(before) {

@@ -140,7 +140,7 @@ func (s *source) forgetWhatWasRead(st *step, to []int64, recreated bool) error {
 // that is gone move out of the way of its namesake's.
 func (s *source) rewindRejections(txn *state.Txn, to []int64, recreated bool) error {
 	id := s.definition.ID
-	return scanRejections(s.config.State, id, func(r Rejection) error {
+	return scanRejections(s.config.State, id, func(r storedRejection) error {
 		if r.Former || !recreated && r.Offset < to[r.Partition] {
 			return nil
 		}

@@ -23,7 +23,7 @@ type Retried struct {
 
 // attempt is a rejected record that is being retried.
 type attempt struct {
-	Rejection
+	storedRejection
 	order    int64  // the latest timestamp in its partition up to it
 	problem  string // why it stays rejected; empty if it need not
 	events   int    // that it decodes into
@@ -47,7 +47,7 @@ type retry struct {
 func (m *Manager) Retry(ctx context.Context, id uint64) (counts Retried, err error) {
 	err = m.repair(id, func(s *source, st *step) error {
 		rejected := map[int32][]int64{}
-		err := m.Rejections(id, func(r Rejection) error {
+		err := scanRejections(m.config.State, id, func(r storedRejection) error {
 			if !r.Former {
 				rejected[r.Partition] = append(rejected[r.Partition], r.Offset)
 			}
@@ -63,13 +63,13 @@ func (m *Manager) Retry(ctx context.Context, id uint64) (counts Retried, err err
 			attempts, size = nil, 0
 			return r.run(ctx, &counts)
 		}
-		err = m.Rejections(id, func(r Rejection) error {
+		err = scanRejections(m.config.State, id, func(r storedRejection) error {
 			if kind, _ := classify(r.record()); kind != segmentChanges || r.Bodiless {
 				counts.Rejected++ // a snapshot is all or nothing, and has to be sent again
 				return nil
 			}
 			const overhead = 1000
-			attempts, size = append(attempts, &attempt{Rejection: r}), size+int64(overhead+2*len(r.Key)+2*len(r.Value))
+			attempts, size = append(attempts, &attempt{storedRejection: r}), size+int64(overhead+2*len(r.Key)+2*len(r.Value))
 			if size < s.config.Memory.Budget()/8 {
 				return nil
 			}
@@ -84,7 +84,7 @@ func (m *Manager) Retry(ctx context.Context, id uint64) (counts Retried, err err
 }
 
 // record returns the rejected record as it was read.
-func (r *Rejection) record() *kgo.Record {
+func (r *storedRejection) record() *kgo.Record {
 	return &kgo.Record{Partition: r.Partition, Offset: r.Offset, Key: r.Key, Value: r.Value, Headers: r.Headers, Timestamp: time.UnixMilli(r.Timestamp)}
 }
 
@@ -183,7 +183,7 @@ func (r *retry) commit(ctx context.Context, counts *Retried) error {
 		switch a.Reason = cmp.Or(a.problem, reasons[place]); {
 		case a.Reason != "":
 			after.Rejected++
-			if err := put(txn, a.key(s.definition.ID), a.Rejection); err != nil {
+			if err := put(txn, a.key(s.definition.ID), a.storedRejection); err != nil {
 				return err
 			}
 			continue

@@ -70,7 +70,7 @@ func newRowWriter(d Definition) *rowWriter {
 	for i, column := range d.Columns {
 		w.options[i], _ = d.columnOptions(i) // Check has passed them
 		w.defaults = append(w.defaults, defaultEncoding(column.Type, d.Options, w.options[i]))
-		if w.plain[i] = w.options[i].Metadata == ""; w.plain[i] && column.Type.Kind == types.Number {
+		if w.plain[i] = w.options[i].metadata == ""; w.plain[i] && column.Type.Kind == types.Number {
 			w.limits[i] = w.values.pow10[min(column.Type.Precision, 18)]
 		}
 		// Nobody chose the scale of a column that a record added.
@@ -156,7 +156,7 @@ func (w *rowWriter) appendDelete(row image) error {
 
 func (w *rowWriter) appendColumn(row image, i int) (err error) {
 	d, t, e, v := row.datum, &row.tokens[i], &row.encodings[i], w.batch.Columns[i]
-	if w.options[i].Metadata != "" {
+	if w.options[i].metadata != "" {
 		d, t, e = w.readMetadata(i)
 	}
 	data := d.data
@@ -232,7 +232,7 @@ func (w *rowWriter) appendOutlier(i int, text []byte, refusal error) error {
 		return fmt.Errorf("%s %w", name, refusal)
 	}
 	v.Truncate(w.batch.Len())
-	switch sign, policy := infinity(text), w.options[i].OnInfinity; {
+	switch sign, policy := infinity(text), w.options[i].onInfinity; {
 	case w.zeroDates && bytes.HasPrefix(text, []byte(`"0000-00-00`)), sign != 0 && policy == "null":
 		return w.appendNull(i)
 	case sign == 0:
@@ -264,7 +264,7 @@ func (w *rowWriter) truncate(n int) {
 
 // has reports whether an image, or else the record, has a value for column i.
 func (w *rowWriter) has(row image, i int) bool {
-	if w.options[i].Metadata != "" {
+	if w.options[i].metadata != "" {
 		_, t, _ := w.readMetadata(i)
 		return !t.isNull()
 	}
@@ -275,7 +275,7 @@ func (w *rowWriter) has(row image, i int) bool {
 // puts in the NOT NULL columns outside its replica identity.
 func (w *rowWriter) mayBeMadeUp(old image, i int) bool {
 	switch t := &old.tokens[i]; {
-	case w.options[i].Metadata != "":
+	case w.options[i].metadata != "":
 		return false
 	case t.kind == tokenSmall || t.kind == tokenFloat:
 		return t.digits == 0

@@ -60,7 +60,7 @@ type segment struct {
 	partial partialRows
 	// In a snapshot, and with ON_ERROR = 'stop', a rejection makes the records
 	// after it moot, and they are not decoded.
-	rejections []Rejection
+	rejections []storedRejection
 	rejectedAt time.Time // the time of the last rejected record
 
 	drift   *drift           // segmentDrift
@@ -101,10 +101,10 @@ func snapshotID(value []byte) string {
 	return hex.EncodeToString(value)
 }
 
-func newRejection(r *kgo.Record, reason string) Rejection {
-	return Rejection{
-		Partition: r.Partition, Offset: r.Offset, Reason: reason,
-		Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), At: time.Now(), Timestamp: r.Timestamp.UnixMilli(), Headers: cloneHeaders(r),
+func newRejection(r *kgo.Record, reason string) storedRejection {
+	return storedRejection{
+		Rejection: Rejection{Partition: r.Partition, Offset: r.Offset, Reason: reason, Key: bytes.Clone(r.Key), Value: bytes.Clone(r.Value), At: time.Now()},
+		Timestamp: r.Timestamp.UnixMilli(), Headers: cloneHeaders(r),
 	}
 }
 

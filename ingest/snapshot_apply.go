@@ -47,7 +47,7 @@ func (s *segment) readEnd(r *kgo.Record) {
 		problem = `each list in "values" needs one value for each column in "replace_by"`
 	}
 	if problem != "" {
-		s.rejections = []Rejection{newRejection(r, problem)}
+		s.rejections = []storedRejection{newRejection(r, problem)}
 	} else if s.announced = *end.Rows; end.By != nil {
 		s.scope = &end.snapshotScope
 	}
@@ -157,7 +157,7 @@ func (s *source) applySnapshot(ctx context.Context, st *step) (*table.Write, err
 	}
 	slices.Sort(superseded)
 	for _, position := range slices.Compact(superseded) {
-		r := Rejection{Reason: reason, At: time.Now(), Bodiless: true}
+		r := storedRejection{Rejection: Rejection{Reason: reason, At: time.Now()}, Bodiless: true}
 		r.Partition, r.Offset = splitSnapshotPosition(position)
 		st.rejections = append(st.rejections, r)
 	}

@@ -49,10 +49,10 @@ type source struct {
 	retry    chan struct{}              // cuts short the pause after a failure
 
 	// These belong to the session while there is one.
-	staging  map[uint64]*table.Table   // by snapshot number
-	refused  atomic.Pointer[Rejection] // with ON_ERROR = 'stop', a record that a commit found bad
-	reused   map[string]bool           // the finished snapshots of which more records have been logged
-	kept     *rejectionLoad            // what is stored, or more; nil until a record is rejected
+	staging  map[uint64]*table.Table         // by snapshot number
+	refused  atomic.Pointer[storedRejection] // with ON_ERROR = 'stop', a record that a commit found bad
+	reused   map[string]bool                 // the finished snapshots of which more records have been logged
+	kept     *rejectionLoad                  // what is stored, or more; nil until a record is rejected
 	letters  deadLetters
 	reserved atomic.Int64 // bytes of the memory budget
 

@@ -21,7 +21,7 @@ func TestUpsertsAndRejectionsSurviveARestart(t *testing.T) {
 	r.send(0, kv(1, 1), kv(2, 1), "k^not json", kv(1, 2))
 	r.send(1, kv(3, 1), "3^", "99^", kv(4, 1))
 	r.wantRows("1|2", "2|1", "4|1")
-	if got, want := r.status(), (Status{State: Running, Records: 8, Rejected: 1, Offsets: []int64{4, 4}, Ends: []int64{4, 4}}); !reflect.DeepEqual(got, want) {
+	if got, want := r.status(), (Status{State: stateRunning, Records: 8, Rejected: 1, Offsets: []int64{4, 4}, Ends: []int64{4, 4}}); !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, want %+v", got, want)
 	}
 	families, err := r.registry.Gather()
@@ -177,7 +177,7 @@ func TestTableOutlivesItsBroker(t *testing.T) {
 	r.wantRows("1|0")
 	r.broker.Close()
 	r.wantFailure("cannot catch up")
-	if status := r.status(); status.State != Retrying {
+	if status := r.status(); status.State != stateRetrying {
 		t.Errorf("got %+v", status)
 	}
 	r.startBroker(r.broker.Addr())

@@ -2,23 +2,21 @@ package ingest
 
 import (
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // The states of a source.
 const (
-	Running   = "RUNNING"
-	Retrying  = "RETRYING" // the broker or the disk is failing; it recovers by itself
-	Paused    = "PAUSED"   // the disk is low; it resumes by itself
-	Halted    = "HALTED"   // it cannot go on without losing records
-	Suspended = "SUSPENDED"
+	stateRunning  = "RUNNING"
+	stateRetrying = "RETRYING" // the broker or the disk is failing; it recovers by itself
+	statePaused   = "PAUSED"   // the disk is low; it resumes by itself
+	Halted        = "HALTED"   // it cannot go on without losing records
+	Suspended     = "SUSPENDED"
 )
 
 // Status says how far a table has read.
 type Status struct {
-	State string // Running, Retrying, Paused, Halted or Suspended
-	Error string // why it is not Running, or else a warning
+	State string // RUNNING, RETRYING, PAUSED, HALTED or SUSPENDED
+	Error string // why it is not RUNNING, or else a warning
 
 	// Offsets holds the next offset to read in each partition, and Ends where each was
 	// last known to end. Ends may be shorter. Neither may be changed.
@@ -40,12 +38,6 @@ type Rejection struct {
 	Key       []byte    `json:"key"`   // nil is null; may not be UTF-8
 	Value     []byte    `json:"value"` // likewise
 	At        time.Time `json:"at"`
-
-	// The rest is for Retry.
-	Timestamp int64              `json:"timestamp,omitempty"` // the record's, in Unix milliseconds
-	Headers   []kgo.RecordHeader `json:"headers,omitempty"`
-	Bodiless  bool               `json:"bodiless,omitempty"` // its place is known, but not all of its bytes
-	Former    bool               `json:"former,omitempty"`   // its topic has been deleted and created again
 }
 
 // The states of a snapshot.
@@ -78,15 +70,15 @@ func (m *Manager) Status(id uint64) (Status, bool) {
 		return Status{}, false
 	}
 	status := s.progress.status()
-	if err := m.config.State.CheckFloor(); err != nil && status.State == Running { // it has had nothing to commit
-		status.State, status.Error = Paused, err.Error()
+	if err := m.config.State.CheckFloor(); err != nil && status.State == stateRunning { // it has had nothing to commit
+		status.State, status.Error = statePaused, err.Error()
 	}
 	return status, true
 }
 
 // Rejections visits a table's rejected records, by partition and offset.
 func (m *Manager) Rejections(id uint64, visit func(Rejection) error) error {
-	return scanRejections(m.config.State, id, visit)
+	return scanRejections(m.config.State, id, func(r storedRejection) error { return visit(r.Rejection) })
 }
 
 // Snapshots returns a table's snapshots, oldest first.

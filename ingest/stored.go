@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+
 	"freshet/changelog"
 	"freshet/internal/table"
 	"freshet/internal/types"
@@ -19,7 +21,7 @@ import (
 //	'c'                      checkpoint
 //	'd'                      how many rejections have been discarded, if any
 //	'p'                      nothing; it is there while the source is suspended
-//	'r' partition offset     Rejection
+//	'r' partition offset     storedRejection
 //	'r' partition offset at  a Former one, with its time in Unix nanoseconds
 //	's' number               storedSnapshot
 //
@@ -77,16 +79,25 @@ func loadCheckpoint(store *state.Store, id uint64) (c checkpoint, err error) {
 	return c, nil
 }
 
-func (r *Rejection) key(id uint64) []byte {
+// storedRejection is a rejection with what Retry needs of its record.
+type storedRejection struct {
+	Rejection
+	Timestamp int64              `json:"timestamp,omitempty"` // the record's, in Unix milliseconds
+	Headers   []kgo.RecordHeader `json:"headers,omitempty"`
+	Bodiless  bool               `json:"bodiless,omitempty"` // its place is known, but not all of its bytes
+	Former    bool               `json:"former,omitempty"`   // its topic has been deleted and created again
+}
+
+func (r *storedRejection) key(id uint64) []byte {
 	if r.Former {
 		return sourceKey(id, tagRejection, uint64(r.Partition), uint64(r.Offset), uint64(r.At.UnixNano()))
 	}
 	return sourceKey(id, tagRejection, uint64(r.Partition), uint64(r.Offset))
 }
 
-func scanRejections(store *state.Store, id uint64, visit func(Rejection) error) error {
+func scanRejections(store *state.Store, id uint64, visit func(storedRejection) error) error {
 	return store.Scan(sourceKey(id, tagRejection), func(_, value []byte) error {
-		var r Rejection
+		var r storedRejection
 		if err := json.Unmarshal(value, &r); err != nil {
 			return fmt.Errorf("read a rejected record: %w", err)
 		}

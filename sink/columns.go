@@ -26,7 +26,7 @@ func (c Config) CheckChange(was, is []types.Column, keys [][]int) error {
 			return fmt.Errorf("the column %s is part of its key", sql.Quote(name))
 		}
 		from, to := was[before], is[after]
-		if from.Type.Kind != to.Type.Kind || from.Type.Scale != to.Type.Scale || c.Format == Avro && from != to {
+		if from.Type.Kind != to.Type.Kind || from.Type.Scale != to.Type.Scale || c.Format == formatAvro && from != to {
 			return fmt.Errorf("its keys would be spelled differently, because %s is among them", sql.Quote(name))
 		}
 	}
@@ -35,7 +35,7 @@ func (c Config) CheckChange(was, is []types.Column, keys [][]int) error {
 			return fmt.Errorf("its field %s would go from %s to %s", fieldName(column.Name), was[at].Type, column.Type)
 		}
 	}
-	if !c.KeyHolds(is, keys) {
+	if !c.keyHolds(is, keys) {
 		return fmt.Errorf("its key (%s) would no longer be unique", strings.Join(c.Key, ", "))
 	}
 	return c.checkNames(is)

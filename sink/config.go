@@ -21,14 +21,14 @@ type Format string
 
 // The formats.
 const (
-	JSON     Format = "json"     // the row, or a tombstone, under its key
-	Debezium Format = "debezium" // before, after and op; needs no key
-	Avro     Format = "avro"     // like JSON, with schemas in the registry
-	Arrow    Format = "arrow"    // many weighted rows to a record; needs no key
+	formatJSON Format = "json"     // the row, or a tombstone, under its key
+	Debezium   Format = "debezium" // before, after and op; needs no key
+	formatAvro Format = "avro"     // like JSON, with schemas in the registry
+	Arrow      Format = "arrow"    // many weighted rows to a record; needs no key
 )
 
 // upserts reports whether a key's latest record says all there is to know of it.
-func (f Format) upserts() bool { return f == JSON || f == Avro }
+func (f Format) upserts() bool { return f == formatJSON || f == formatAvro }
 
 // Config is a sink's checked options. The caller stores it, as JSON.
 type Config struct {
@@ -48,7 +48,7 @@ type Config struct {
 // and an empty one says that the table has one row at most. An error about one
 // option is a *sql.Error at that option.
 func Configure(with []sql.Property, columns []types.Column, keys [][]int) (Config, error) {
-	c := Config{Format: JSON}
+	c := Config{Format: formatJSON}
 	for _, option := range with {
 		if err := c.set(option, columns); err != nil {
 			return Config{}, sql.At(option.Pos, err)
@@ -76,7 +76,7 @@ func (c Config) checkNames(columns []types.Column) error {
 	if c.Format == Arrow && slices.ContainsFunc(columns, func(column types.Column) bool { return strings.EqualFold(column.Name, arrowio.WeightColumn) }) {
 		return fmt.Errorf("an arrow sink adds the column %s, which the table has too; rename it", arrowio.WeightColumn)
 	}
-	if err := checkFieldNames(columns); err != nil || c.Format != Avro {
+	if err := checkFieldNames(columns); err != nil || c.Format != formatAvro {
 		return err
 	}
 	return checkAvroNames(columns)
@@ -89,9 +89,9 @@ func (c Config) includesKey(columns []types.Column, keys [][]int) bool {
 	})
 }
 
-// KeyHolds reports whether the sink may publish a table with these columns and
+// keyHolds reports whether the sink may publish a table with these columns and
 // unique keys: it has no key, or checks its own, or includes one of those.
-func (c Config) KeyHolds(columns []types.Column, keys [][]int) bool {
+func (c Config) keyHolds(columns []types.Column, keys [][]int) bool {
 	return !c.Keyed || c.CheckKey || c.includesKey(columns, keys)
 }
 
@@ -111,7 +111,7 @@ func (c *Config) set(option sql.Property, columns []types.Column) error {
 		return kafka.CheckTopicName(c.Topic)
 	case "FORMAT":
 		switch c.Format = Format(strings.ToLower(option.Text)); c.Format {
-		case JSON, Debezium, Avro, Arrow:
+		case formatJSON, Debezium, formatAvro, Arrow:
 			return nil
 		}
 		return errors.New("a sink's FORMAT is 'json', 'debezium', 'avro' or 'arrow'")

@@ -80,7 +80,7 @@ func newEncoder(d Definition, columns []types.Column, key []int) *encoder {
 	}
 	e := &encoder{config: d.Config, key: newObject(columns, key, true), row: newObject(columns, changelog.AllColumns(len(columns)), false), source: source}
 	switch d.Config.Format {
-	case Avro:
+	case formatAvro:
 		e.avroKey, e.avroValue = newAvroRecord(d.Config.Topic, "key", columns, key), newAvroRecord(d.Config.Topic, "value", columns, e.row.columns)
 	case Arrow:
 		e.arrow = newArrowPacker(columns)
@@ -171,9 +171,9 @@ func (e *encoder) appendValue(dst []byte, c change, s *stamp) []byte {
 	switch format := e.config.Format; {
 	case format.upserts() && !c.after.present(), format == Arrow:
 		return dst
-	case format == JSON:
+	case format == formatJSON:
 		return e.row.append(dst, c.after)
-	case format == Avro:
+	case format == formatAvro:
 		return e.avroValue.append(dst, c.after)
 	}
 	dst = e.row.append(append(dst, `{"before":`...), c.before)

@@ -34,14 +34,14 @@ func withRegistry(t testing.TB, o rigOptions) (rigOptions, *srfake.Registry) {
 }
 
 func keyedAvro(t testing.TB, partitions int32) rigOptions {
-	o, _ := withRegistry(t, keyed(Avro, partitions))
+	o, _ := withRegistry(t, keyed(formatAvro, partitions))
 	return o
 }
 
 // decode reads a key or a value, with a decoder that is not Freshet's.
 func (r *rig) decode(data []byte) *testRow {
 	var row testRow
-	if r.config.Format != Avro {
+	if r.config.Format != formatAvro {
 		check(r.t, json.Unmarshal(data, &row))
 		return &row
 	}
@@ -103,9 +103,9 @@ func TestAvroSchemaOfEveryKindParses(t *testing.T) {
 }
 
 func TestAvroSinkOutwaitsItsRegistry(t *testing.T) {
-	wantError(t, openRig(t, t.TempDir(), keyed(Avro, 1)).create(), "--schema-registry")
+	wantError(t, openRig(t, t.TempDir(), keyed(formatAvro, 1)).create(), "--schema-registry")
 
-	o, fake := withRegistry(t, keyed(Avro, 2))
+	o, fake := withRegistry(t, keyed(formatAvro, 2))
 	var status atomic.Int32
 	fake.Intercept(func(w http.ResponseWriter, _ *http.Request) bool {
 		code := int(status.Load())
@@ -130,7 +130,7 @@ func TestAvroSinkOutwaitsItsRegistry(t *testing.T) {
 }
 
 func TestAvroSinkHaltsRatherThanChangeItsKeys(t *testing.T) {
-	o, fake := withRegistry(t, keyed(Avro, 1))
+	o, fake := withRegistry(t, keyed(formatAvro, 1))
 	r := newRig(t, o)
 	r.apply(item{1, "a", 1})
 	r.flush()

@@ -68,10 +68,10 @@ type State string
 
 // The states.
 const (
-	Running   State = "RUNNING"
-	Failing   State = "FAILING" // it tries again by itself
-	Halted    State = "HALTED"  // to go on could repeat or lose records
-	Suspended State = "SUSPENDED"
+	stateRunning State = "RUNNING"
+	stateFailing State = "FAILING" // it tries again by itself
+	stateHalted  State = "HALTED"  // to go on could repeat or lose records
+	Suspended    State = "SUSPENDED"
 )
 
 // Status is what a sink is doing.
@@ -88,7 +88,8 @@ type Status struct {
 // Manager runs an engine's sinks, each on a goroutine and a producer of its own.
 // Its methods may be called concurrently.
 type Manager struct {
-	Options
+	options Options
+
 	transactionBytes int
 	started          chan struct{}
 	ctx              context.Context // ends at Close
@@ -109,7 +110,7 @@ func NewManager(o Options) *Manager {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	m := &Manager{
-		Options: o, transactionBytes: transactionBytes, started: make(chan struct{}),
+		options: o, transactionBytes: transactionBytes, started: make(chan struct{}),
 		sinks: map[uint64]*worker{}, holds: map[uint64]int{}, retired: map[uint64]bool{},
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
@@ -128,7 +129,7 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 	if err != nil {
 		return err
 	}
-	if d.Config.Format == Avro && m.Registry == nil {
+	if d.Config.Format == formatAvro && m.options.Registry == nil {
 		return errors.New("an avro sink needs a schema registry; start Freshet with --schema-registry URL")
 	}
 	if err := m.CheckKey(ctx, d); err != nil {
@@ -139,7 +140,7 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 			return err
 		}
 	}
-	if w.point, err = firstCheckpoint(ctx, m.Cluster, d.Config); err != nil {
+	if w.point, err = firstCheckpoint(ctx, m.options.Cluster, d.Config); err != nil {
 		return err
 	}
 	if err := w.registerFirst(ctx); err != nil {

@@ -38,7 +38,7 @@ func (c *collector) Collect(out chan<- prometheus.Metric) {
 		status := w.progress.status()
 		var failing, suspended float64
 		switch status.State {
-		case Failing, Halted:
+		case stateFailing, stateHalted:
 			failing = 1
 		case Suspended:
 			suspended = 1

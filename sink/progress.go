@@ -152,14 +152,14 @@ func (p *progress) wait(ctx context.Context, g goal, stopped <-chan struct{}) er
 func (p *progress) status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Status{State: Running, Err: p.err, Version: p.at.Version, Records: p.records, PublishedAt: p.publishedAt, Offsets: p.offsets}
+	s := Status{State: stateRunning, Err: p.err, Version: p.at.Version, Records: p.records, PublishedAt: p.publishedAt, Offsets: p.offsets}
 	switch {
 	case p.suspended:
 		s.State = Suspended
 	case halts(p.err):
-		s.State = Halted
+		s.State = stateHalted
 	case p.err != nil:
-		s.State = Failing
+		s.State = stateFailing
 	}
 	switch {
 	case !p.takenSince.IsZero():

@@ -42,7 +42,7 @@ func (w *worker) reconcile(ctx context.Context, client *kgo.Client, topic kafka.
 	}
 	w.logger.Warn("sink is reconciling with its topic", "cause", cause)
 	// A table that is still behind would take consumers back in time.
-	if catchUp := w.manager.CatchUp; catchUp != nil {
+	if catchUp := w.manager.options.CatchUp; catchUp != nil {
 		if err := catchUp(ctx, w.ID); err != nil {
 			return fmt.Errorf("it reconciles with its topic once its table has caught up: %w", err)
 		}
@@ -80,7 +80,7 @@ func (r *reconciliation) run(ctx context.Context, session string) error {
 	r.next.Label, r.next.To, r.next.Session, r.next.Snapshot = r.point.highestLabel(), to.at, session, false
 	r.held = make([]*kgo.Record, len(r.logs))
 	said := changelog.Chain(r.topicMentions(ctx), r.tableMentions(ctx, from, atCheckpoint), r.tableMentions(ctx, to, atPresent))
-	if err := r.send(changelog.Sort(r.manager.Memory, mentionSchema(), changelog.Ascending(0, 1, 2), said).Until(ctx)); err != nil {
+	if err := r.send(changelog.Sort(r.manager.options.Memory, mentionSchema(), changelog.Ascending(0, 1, 2), said).Until(ctx)); err != nil {
 		return err
 	}
 	r.next.Cursors = make([]cursor, len(r.logs))
@@ -183,7 +183,7 @@ func (r *reconciliation) send(sorted changelog.Stream) error {
 // mend sends what the topic lacks of one subject.
 func (r *reconciliation) mend(v verdict) error {
 	if r.Config.Keyed {
-		same := bytes.Equal(v.had, v.want) || r.Config.Format != Avro && bytes.Equal(plain(v.had), plain(v.want))
+		same := bytes.Equal(v.had, v.want) || r.Config.Format != formatAvro && bytes.Equal(plain(v.had), plain(v.want))
 		if same && (len(v.want) == 0 || !r.all && !v.doubtful) {
 			return nil
 		}

@@ -46,7 +46,7 @@ func outrun(t *testing.T, o rigOptions) (backup string) {
 }
 
 func TestRestoredSinkSendsOnlyWhatDiffers(t *testing.T) {
-	for name, o := range map[string]rigOptions{"json": keyed(JSON, 3), "avro": keyedAvro(t, 3), "debezium": keyed(Debezium, 3), "keyless": keyless(3)} {
+	for name, o := range map[string]rigOptions{"json": keyed(formatJSON, 3), "avro": keyedAvro(t, 3), "debezium": keyed(Debezium, 3), "keyless": keyless(3)} {
 		t.Run(name, func(t *testing.T) {
 			separateCluster(t, &o)
 			r := restore(t, outrun(t, o), o)
@@ -70,7 +70,7 @@ func TestRestoredSinkSendsOnlyWhatDiffers(t *testing.T) {
 }
 
 func TestReconcilingWaitsForTheTable(t *testing.T) {
-	o := keyed(JSON, 2)
+	o := keyed(formatJSON, 2)
 	separateCluster(t, &o)
 	backup := outrun(t, o)
 	var caughtUp atomic.Bool
@@ -134,7 +134,7 @@ func TestInterruptedReconciliationRepeatsNothing(t *testing.T) {
 }
 
 func TestReconcilingAnExpiredTopic(t *testing.T) {
-	o := keyed(JSON, 1)
+	o := keyed(formatJSON, 1)
 	fake := separateCluster(t, &o)
 	backup := outrun(t, o)
 	check(t, fake.DeleteRecords(testTopic, 0, fake.PartitionInfo(testTopic, 0).HighWatermark))
@@ -169,7 +169,7 @@ func TestSinkThatCannotReconcileSaysWhy(t *testing.T) {
 			r := openRig(t, backup, o)
 			before := len(r.records())
 			wantError(t, r.sinks.Flush(t.Context()), test.want, "ALTER SINK DB.S.OUT REPUBLISH")
-			if s := r.sinks.Status(sinkID); s.State != Halted || len(r.records()) != before {
+			if s := r.sinks.Status(sinkID); s.State != stateHalted || len(r.records()) != before {
 				t.Errorf("status: %+v", s)
 			}
 		})

@@ -34,7 +34,7 @@ func (w *worker) connect(ctx context.Context) error {
 	if w.point.Fenced {
 		return errFenced
 	}
-	cluster := w.manager.Cluster
+	cluster := w.manager.options.Cluster
 	client, err := cluster.Client()
 	if err != nil {
 		return err

@@ -141,7 +141,7 @@ func TestCrashAtEachStep(t *testing.T) {
 		rows, copies int64
 		transactions int
 	}{
-		{"json", keyed(JSON, 3), 40, 1, 1},
+		{"json", keyed(formatJSON, 3), 40, 1, 1},
 		{"avro", keyedAvro(t, 3), 40, 1, 1},
 		{"arrow", arrows, 2*roundChanges + 500, 1, 2},
 		{"keyless", keyless(3), 40, 3, 1},
@@ -252,7 +252,7 @@ func TestFailingSinkReportsAndCatchesUp(t *testing.T) {
 }
 
 func TestOtherProducersAreLeftAlone(t *testing.T) {
-	r := newRig(t, keyed(JSON, 1))
+	r := newRig(t, keyed(formatJSON, 1))
 	check(t, r.client.ProduceSync(t.Context(), &kgo.Record{Topic: testTopic, Key: []byte("k"), Value: []byte("v")}).FirstErr())
 	r.close()
 	r = openRig(t, r.dir, r.rigOptions)
@@ -271,7 +271,7 @@ func TestRecreatedTopicHaltsTheSinkUntilRepublished(t *testing.T) {
 
 	must(kafka.EnsureTopic(t.Context(), r.client, kafka.TopicSpec{Name: testTopic, Partitions: 2}))(t)
 	wantError(t, r.sinks.Flush(t.Context()), "deleted and created again", "ALTER SINK DB.S.OUT REPUBLISH")
-	if s := r.sinks.Status(sinkID); s.State != Halted || len(r.records()) > 0 {
+	if s := r.sinks.Status(sinkID); s.State != stateHalted || len(r.records()) > 0 {
 		t.Errorf("status: %+v", s)
 	}
 	check(t, r.sinks.Republish(t.Context(), sinkID))

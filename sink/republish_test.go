@@ -3,7 +3,7 @@ package sink
 import "testing"
 
 func TestRepublishMendsTheTopicOfARestoredStore(t *testing.T) {
-	o := keyed(JSON, 2)
+	o := keyed(formatJSON, 2)
 	separateCluster(t, &o)
 	r := newRig(t, o)
 	r.apply(items(0, 10, "a", 1)...)

@@ -34,7 +34,7 @@ func wantError(t *testing.T, err error, parts ...string) {
 }
 
 func TestJSONPublishesContentsThenTrueDifferences(t *testing.T) {
-	r := openRig(t, t.TempDir(), keyed(JSON, 1))
+	r := openRig(t, t.TempDir(), keyed(formatJSON, 1))
 	r.apply(item{2, "b", 1}, item{1, "a", 1}, item{3, "c", 1})
 	check(t, r.create())
 	r.flush()
@@ -52,7 +52,7 @@ func TestJSONPublishesContentsThenTrueDifferences(t *testing.T) {
 	if !must(kafka.IsCompacted(t.Context(), r.client, testTopic))(t) {
 		t.Error("the topic is not compacted")
 	}
-	if s := r.sinks.Status(sinkID); s.State != Running || s.Records != 6 || s.Version != r.table.Published() || s.PublishedAt.IsZero() {
+	if s := r.sinks.Status(sinkID); s.State != stateRunning || s.Records != 6 || s.Version != r.table.Published() || s.PublishedAt.IsZero() {
 		t.Errorf("status: %+v", s)
 	}
 }
@@ -81,7 +81,7 @@ func TestDebeziumEnvelope(t *testing.T) {
 }
 
 func TestNamesAndValues(t *testing.T) {
-	o := keyed(JSON, 1)
+	o := keyed(formatJSON, 1)
 	o.columns = []types.Column{
 		{Name: "ID", Type: types.Integer()}, {Name: `Odd "name"`, Type: types.Of(types.Varchar)},
 		{Name: "BIG", Type: types.Decimal(38, 2)}, {Name: "F", Type: types.Of(types.Float)},
@@ -103,7 +103,7 @@ func TestNamesAndValues(t *testing.T) {
 }
 
 func TestTableOfOneRowHasTheEmptyKey(t *testing.T) {
-	r := newRig(t, rigOptions{config: Config{Topic: testTopic, Format: JSON, Keyed: true}})
+	r := newRig(t, rigOptions{config: Config{Topic: testTopic, Format: formatJSON, Keyed: true}})
 	r.apply(item{1, "a", 1})
 	r.flush()
 	r.apply(item{1, "a", -1}, item{2, "b", 1})
@@ -113,10 +113,10 @@ func TestTableOfOneRowHasTheEmptyKey(t *testing.T) {
 
 func TestRandomChangesReplayToTheTable(t *testing.T) {
 	keyless := rigOptions{config: Config{Topic: testTopic, Format: Debezium, Partitions: 3}}
-	checked := keyed(JSON, 2)
+	checked := keyed(formatJSON, 2)
 	checked.config.CheckKey = true
 	for name, o := range map[string]rigOptions{
-		"json": keyed(JSON, 3), "debezium": keyed(Debezium, 2), "keyless": keyless, "checked": checked,
+		"json": keyed(formatJSON, 3), "debezium": keyed(Debezium, 2), "keyless": keyless, "checked": checked,
 		"avro": keyedAvro(t, 3), "arrow": keyed(Arrow, 3), "keyless arrow": {config: Config{Topic: testTopic, Format: Arrow, Partitions: 3}},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -159,7 +159,7 @@ func TestRandomChangesReplayToTheTable(t *testing.T) {
 func TestDeclaredKeyIsChecked(t *testing.T) {
 	for name, others := range map[string]int64{"counted in memory": 10, "too many to count": 40_000} {
 		t.Run(name, func(t *testing.T) {
-			o := keyed(JSON, 1)
+			o := keyed(formatJSON, 1)
 			o.config.CheckKey, o.memoryBytes = true, 4<<20
 			r := openRig(t, t.TempDir(), o)
 			r.apply(append(items(0, others, "a", 1), item{5, "twin", 1})...)
@@ -171,7 +171,7 @@ func TestDeclaredKeyIsChecked(t *testing.T) {
 			// The other row with this key is not part of the change.
 			r.apply(item{7, "twin", 1}, item{-1, "new", 1})
 			wantError(t, r.sinks.Flush(t.Context()), "sink DB.S.OUT", `the key {"id":7}`)
-			if s := r.sinks.Status(sinkID); s.State != Failing || s.Records != others || s.Lag == 0 {
+			if s := r.sinks.Status(sinkID); s.State != stateFailing || s.Records != others || s.Lag == 0 {
 				t.Fatalf("status: %+v", s)
 			}
 			r.apply(item{7, "a", -1})
@@ -182,7 +182,7 @@ func TestDeclaredKeyIsChecked(t *testing.T) {
 }
 
 func TestOversizedRecordFailsUntilItsRowIsFixed(t *testing.T) {
-	r := newRig(t, keyed(JSON, 1))
+	r := newRig(t, keyed(formatJSON, 1))
 	huge := strings.Repeat("x", bufferedBytes+1)
 	r.apply(item{1, "a", 1}, item{2, huge, 1})
 	wantError(t, r.sinks.Flush(t.Context()), `key {"id":2}`, "shorten the row")
@@ -192,7 +192,7 @@ func TestOversizedRecordFailsUntilItsRowIsFixed(t *testing.T) {
 }
 
 func TestDropEndsTheSinkAndItsMetrics(t *testing.T) {
-	r := newRig(t, keyed(JSON, 1))
+	r := newRig(t, keyed(formatJSON, 1))
 	r.apply(items(0, 3, "a", 1)...)
 	r.flush()
 	series := func() (lines []string) {
@@ -234,7 +234,7 @@ func TestEncodingAllocatesByChunk(t *testing.T) {
 }
 
 func BenchmarkBulk(b *testing.B) {
-	for _, o := range []rigOptions{keyed(JSON, 1), keyedAvro(b, 1), keyed(Arrow, 1)} {
+	for _, o := range []rigOptions{keyed(formatJSON, 1), keyedAvro(b, 1), keyed(Arrow, 1)} {
 		b.Run(string(o.config.Format), func(b *testing.B) { benchmarkBulk(b, o) })
 	}
 }
@@ -258,7 +258,7 @@ func benchmarkBulk(b *testing.B, o rigOptions) {
 }
 
 func BenchmarkCommitAndPublish(b *testing.B) {
-	r := newRig(b, keyed(JSON, 1))
+	r := newRig(b, keyed(formatJSON, 1))
 	for id := int64(0); b.Loop(); id += 100 {
 		r.apply(items(id, id+100, "a", 1)...)
 		r.flush()

@@ -63,21 +63,21 @@ func newWorker(m *Manager, d Definition) (*worker, error) {
 		return nil, err
 	}
 	w := &worker{
-		Definition: d, current: d.Table, manager: m, logger: m.Logger.With("sink", d.Name, "topic", d.Config.Topic),
+		Definition: d, current: d.Table, manager: m, logger: m.options.Logger.With("sink", d.Name, "topic", d.Config.Topic),
 		progress: newProgress(), orders: make(chan order), done: make(chan struct{}),
 		columns: columns, schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
 		pins: map[position]*contents{},
 	}
 	w.names.Store(&names{d.Name, d.Source})
 	if d.Config.CheckKey {
-		w.unique = newUniqueKey(m.Memory, columns, key)
+		w.unique = newUniqueKey(m.options.Memory, columns, key)
 	}
 	return w, nil
 }
 
 // load reads the stored checkpoint and pins its versions.
 func (w *worker) load() (err error) {
-	if w.point, err = readCheckpoint(w.manager.State, w.ID); err != nil {
+	if w.point, err = readCheckpoint(w.manager.options.State, w.ID); err != nil {
 		return err
 	}
 	w.stored = [2]position{w.point.From, w.point.To}
@@ -250,8 +250,8 @@ func (w *worker) publish(ctx context.Context) error {
 	if err := w.register(ctx); err != nil {
 		return err
 	}
-	rows := difference(w.manager.Memory, from, to, w.columns)
-	sorted := changelog.Sort(w.manager.Memory, w.schema, changelog.Ascending(w.key...), rows.Until(ctx))
+	rows := difference(w.manager.options.Memory, from, to, w.columns)
+	sorted := changelog.Sort(w.manager.options.Memory, w.schema, changelog.Ascending(w.key...), rows.Until(ctx))
 	if err := newPublication(w).run(ctx, sorted); err != nil {
 		w.giveUp(ctx)
 		return err
@@ -265,7 +265,7 @@ func (w *worker) publish(ctx context.Context) error {
 
 // save makes the checkpoint durable.
 func (w *worker) save() error {
-	txn := w.manager.State.Begin()
+	txn := w.manager.options.State.Begin()
 	defer txn.Abort()
 	if err := w.point.write(txn, w.ID); err != nil {
 		return err
@@ -327,7 +327,7 @@ func (w *worker) shutDown() {
 		pin.release()
 	}
 	// A save may have raced with the drop.
-	txn := w.manager.State.Begin()
+	txn := w.manager.options.State.Begin()
 	txn.Delete(checkpointKey(w.ID))
 	if err := txn.Commit(); err != nil {
 		w.logger.Warn("cannot delete the dropped sink's checkpoint", "error", err)
