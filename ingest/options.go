@@ -58,11 +58,11 @@ type Options struct {
 // OptionError says which option ParseOptions refused.
 type OptionError struct {
 	Index int // in the list that was passed
-	Err   error
+	err   error
 }
 
-func (e *OptionError) Error() string { return e.Err.Error() }
-func (e *OptionError) Unwrap() error { return e.Err }
+func (e *OptionError) Error() string { return e.err.Error() }
+func (e *OptionError) Unwrap() error { return e.err }
 
 // ParseOptions checks a WITH clause without contacting Kafka. Names, and values
 // that are keywords, may be in either case. The error for a bad option is an
@@ -71,7 +71,7 @@ func ParseOptions(list []Option) (Options, error) {
 	o := defaultOptions()
 	for i, option := range list {
 		if err := o.set(strings.ToUpper(option.Name), option.Value); err != nil {
-			return Options{}, &OptionError{Index: i, Err: err}
+			return Options{}, &OptionError{Index: i, err: err}
 		}
 	}
 	if err := o.check(); err != nil {

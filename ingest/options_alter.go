@@ -25,7 +25,7 @@ func (o Options) Alter(list []Option, unset bool) (Options, error) {
 			err = o.set(name, option.Value)
 		}
 		if err != nil {
-			return Options{}, &OptionError{Index: i, Err: err}
+			return Options{}, &OptionError{Index: i, err: err}
 		}
 	}
 	return o, o.check()

@@ -78,7 +78,6 @@ const (
 type Status struct {
 	State       State
 	Err         error         // why it is failing or halted
-	Version     table.Version // of the table, as last published in full
 	Offsets     []int64       // by partition: about where its last records end; not to be changed
 	Records     int64         // committed since this process started
 	Lag         time.Duration // how long the oldest unpublished change has waited

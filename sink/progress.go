@@ -152,7 +152,7 @@ func (p *progress) wait(ctx context.Context, g goal, stopped <-chan struct{}) er
 func (p *progress) status() Status {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	s := Status{State: stateRunning, Err: p.err, Version: p.at.Version, Records: p.records, PublishedAt: p.publishedAt, Offsets: p.offsets}
+	s := Status{State: stateRunning, Err: p.err, Records: p.records, PublishedAt: p.publishedAt, Offsets: p.offsets}
 	switch {
 	case p.suspended:
 		s.State = Suspended

@@ -52,7 +52,7 @@ func TestJSONPublishesContentsThenTrueDifferences(t *testing.T) {
 	if !must(kafka.IsCompacted(t.Context(), r.client, testTopic))(t) {
 		t.Error("the topic is not compacted")
 	}
-	if s := r.sinks.Status(sinkID); s.State != stateRunning || s.Records != 6 || s.Version != r.table.Published() || s.PublishedAt.IsZero() {
+	if s := r.sinks.Status(sinkID); s.State != stateRunning || s.Records != 6 || s.PublishedAt.IsZero() {
 		t.Errorf("status: %+v", s)
 	}
 }
