@@ -175,7 +175,9 @@ func (t *Table) thin(ctx context.Context) error {
 	}
 	at := slices.IndexFunc(p.holdings, func(h holding) bool { return h.copies > 0 })
 	old := p.holdings[at]
+	t.store.holdFiles(old.files...) // or a drop would remove them while they are read
 	t.mu.Unlock()
+	defer t.store.releaseFiles(old.files...)
 
 	var change []*partition
 	err := t.scanCommits(old.stamp, stamp{old.time, old.version + 1}, func(_ Version, found []*partition) error {

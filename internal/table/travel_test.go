@@ -6,11 +6,13 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"freshet/changelog"
 	"freshet/internal/types"
@@ -278,5 +280,31 @@ func TestAnIdleTableLetsGoOfItsPast(t *testing.T) {
 	f.table.Retain(time.Hour)
 	if _, err := f.table.PinAt(t.Context(), then); !errors.As(err, new(*TimeError)) {
 		t.Errorf("a longer retention brings back what has expired: %v", err)
+	}
+}
+
+func TestADropDuringThinningIsNoDamage(t *testing.T) {
+	f := open(t, vfs.NewMem(), Spec{}) // not started, so only the test thins
+	f.table.Retain(testRetention)
+	rows := mutate(rand.New(rand.NewPCG(2, 0)), bag{}, false, true)
+	for range 10 {
+		check(t, f.write(func(w *Write) error { return w.Replace(rows.stream()) }))
+	}
+	drop := sync.OnceValue(func() error {
+		txn := f.store.state.Begin()
+		f.store.Drop(txn, f.table)
+		return txn.Commit()
+	})
+	f.store.fs = errorfs.Wrap(f.fs, errorfs.InjectorFunc(func(op errorfs.Op) error {
+		if op.Kind == errorfs.OpOpen {
+			return drop()
+		}
+		return nil
+	}))
+	if err := f.table.thin(t.Context()); err != nil || f.store.state.DamagedFiles() > 0 {
+		t.Errorf("got the error %v and %d damaged files", err, f.store.state.DamagedFiles())
+	}
+	if n := f.files(); n > 0 {
+		t.Errorf("%d files outlive the table", n)
 	}
 }
