@@ -71,11 +71,7 @@ func (m *Manager) CarryOver(ctx context.Context, s Succession) {
 		m.mu.Unlock()
 	}
 	m.inbox.wake()
-	for _, barrier := range barriers {
-		if err := barrier.passed(); err != nil { // the next refresh tries again
-			m.options.Logger.Warn("cannot discard a redefined table's progress", "error", err)
-		}
-	}
+	m.awaitBarriers(barriers)
 }
 
 // replaced reports whether the job steps from another table to input i.

@@ -1,7 +1,6 @@
 package refresh
 
 import (
-	"encoding/json"
 	"fmt"
 	"time"
 
@@ -11,21 +10,11 @@ import (
 // unpinnedProgress returns a table's stored progress without what depends on its
 // inputs' versions, so that a rebuild comes next.
 func (m *Manager) unpinnedProgress(id uint64) (p progress, err error) {
-	value, found, err := m.options.State.Get(progressKey(id))
-	if found {
-		err = json.Unmarshal(value, &p)
-	}
-	if err != nil {
+	if _, err := getJSON(m.options.State, progressKey(id), &p); err != nil {
 		return p, fmt.Errorf("read refresh progress: %w", err)
 	}
 	p.Format, p.Fingerprint, p.Inputs, p.Failure, p.Model = progressFormat, "", nil, "", model{}
 	return p, nil
-}
-
-func setJSON(txn *state.Txn, key []byte, value any) error {
-	encoded, err := json.Marshal(value)
-	txn.Set(key, encoded)
-	return err
 }
 
 // Unpin readies a table that the manager does not know for Resume, once txn commits.

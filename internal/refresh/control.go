@@ -2,7 +2,6 @@ package refresh
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
@@ -28,11 +27,7 @@ type control struct {
 func controlKey(id uint64) []byte { return state.TableKey(id, state.AreaRefresh, []byte{'c'}) }
 
 func (m *Manager) loadControl(n *node) error {
-	value, found, err := m.options.State.Get(controlKey(n.id))
-	if found {
-		err = json.Unmarshal(value, &n.control)
-	}
-	if err != nil {
+	if _, err := getJSON(m.options.State, controlKey(n.id), &n.control); err != nil {
 		return fmt.Errorf("read its schedule: %w", err)
 	}
 	return nil
@@ -49,12 +44,11 @@ func (m *Manager) changeControl(n *node, change func(*control)) error {
 	if is == was {
 		return nil
 	}
-	value, err := json.Marshal(is)
-	if err != nil {
+	txn := m.options.State.Begin()
+	defer txn.Abort()
+	if err := setJSON(txn, controlKey(n.id), is); err != nil {
 		return err
 	}
-	txn := m.options.State.Begin()
-	txn.Set(controlKey(n.id), value)
 	if err := txn.Commit(); err != nil {
 		return fmt.Errorf("store the table's schedule: %w", err)
 	}

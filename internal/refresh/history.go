@@ -1,6 +1,7 @@
 package refresh
 
 import (
+	"cmp"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -150,7 +151,7 @@ func (m *Manager) History(id uint64) ([]Record, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read refresh history: %w", err)
 	}
-	slices.SortFunc(records, func(a, b Record) int { return int(a.Sequence - b.Sequence) })
+	slices.SortFunc(records, func(a, b Record) int { return cmp.Compare(a.Sequence, b.Sequence) })
 	if running != nil && (len(records) == 0 || records[len(records)-1].Sequence < running.Sequence) {
 		records = append(records, *running)
 	}

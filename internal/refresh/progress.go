@@ -50,16 +50,13 @@ func (m *Manager) load(n *node, def *definition) error {
 	if err := m.loadControl(n); err != nil {
 		return err
 	}
-	value, found, err := m.options.State.Get(progressKey(n.id))
+	p := &n.progress
+	found, err := getJSON(m.options.State, progressKey(n.id), p)
 	if err != nil {
 		return fmt.Errorf("read refresh progress: %w", err)
 	}
 	if !found {
 		return nil
-	}
-	p := &n.progress
-	if err := json.Unmarshal(value, p); err != nil {
-		return fmt.Errorf("decode refresh progress: %w", err)
 	}
 	if p.Format != progressFormat {
 		return fmt.Errorf("refresh progress has format %d, and this build reads %d", p.Format, progressFormat)
@@ -94,11 +91,10 @@ func (m *Manager) discardOutdated(n *node, def *definition) error {
 // On success the table holds exactly pins, which may be those it already has.
 func (m *Manager) commit(n *node, txn *state.Txn, p progress, pins []*table.Pin, writes ...*table.Write) error {
 	p.Format = progressFormat
-	value, err := json.Marshal(p)
+	err := setJSON(txn, progressKey(n.id), p)
 	if err != nil {
 		return fmt.Errorf("encode refresh progress: %w", err)
 	}
-	txn.Set(progressKey(n.id), value)
 
 	n.committing.Lock()
 	defer n.committing.Unlock()
@@ -115,4 +111,19 @@ func (m *Manager) commit(n *node, txn *state.Txn, p progress, pins []*table.Pin,
 	}
 	n.progress, n.pins = p, pins
 	return nil
+}
+
+// getJSON decodes a stored record into value, which it leaves alone if there is none.
+func getJSON(store *state.Store, key []byte, value any) (found bool, err error) {
+	encoded, found, err := store.Get(key)
+	if !found || err != nil {
+		return false, err
+	}
+	return true, json.Unmarshal(encoded, value)
+}
+
+func setJSON(txn *state.Txn, key []byte, value any) error {
+	encoded, err := json.Marshal(value)
+	txn.Set(key, encoded)
+	return err
 }

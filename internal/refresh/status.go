@@ -56,7 +56,7 @@ func (m *Manager) Status(id uint64) (Status, bool) {
 	m.mu.Unlock()
 
 	s.Built = !s.DataTimestamp.IsZero() || def.Table.Rows() > 0
-	for _, source := range m.Sources(id) {
+	for _, source := range m.sources(id) {
 		s.Lag = max(s.Lag, m.options.Unread(source))
 	}
 	if !since.IsZero() {
@@ -66,9 +66,9 @@ func (m *Manager) Status(id uint64) (Status, bool) {
 	return s, true
 }
 
-// Sources returns the ids of the base tables that a table reads, directly or
+// sources returns the ids of the base tables that a table reads, directly or
 // through other dynamic tables.
-func (m *Manager) Sources(id uint64) []uint64 {
+func (m *Manager) sources(id uint64) []uint64 {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	n := m.nodes[id]

@@ -122,7 +122,7 @@ func (a *arrivals) finish(emit changelog.Emit) error {
 	case a.left == 0:
 		return nil
 	case a.left < smallestLoad:
-		return emit(t.identity().Whole(len(t.schema)).DecodeAll(&a.few, t.schema))
+		return emit(t.rowLayout().DecodeAll(&a.few, t.schema))
 	}
 	workers := changelog.NewWorkers()
 	err := a.events(changelog.Serial(func(b *changelog.Batch) error {

@@ -10,10 +10,6 @@ import (
 	"freshet/state"
 )
 
-// indexLayout is the fingerprint of a table's index, which maps the key (or,
-// in a counted table, the whole row) to a count and the remaining columns.
-const indexLayout = "table index 1"
-
 // slot is what a table holds under one key: count copies of one row.
 type slot struct {
 	rest  []byte // the encoded columns outside the key
@@ -50,6 +46,13 @@ type DuplicateKeyError struct {
 
 func (*DuplicateKeyError) Error() string { return "two rows have the same primary key" }
 
+// duplicateKey returns the error for an encoded row.
+func (t *Table) duplicateKey(key, rest []byte) error {
+	var row changelog.Entries
+	row.Append(key, rest, 1)
+	return &DuplicateKeyError{Row: t.rowLayout().DecodeAll(&row, t.schema)}
+}
+
 // exactRows resolves weighted rows.
 type exactRows struct{}
 
@@ -73,7 +76,6 @@ type differ struct {
 	table    *Table
 	resolver resolver
 	identity changelog.Layout // the index's key
-	whole    changelog.Layout // identity, then the other columns
 	editor   *state.Editor
 	// In an overwrite, old is at the first stored entry not yet accounted for.
 	old     *state.Cursor
@@ -88,12 +90,16 @@ type differ struct {
 	out    *changelog.Decoder
 }
 
+// identity is the key of the index: the primary key or, without one, the whole row.
 func (t *Table) identity() changelog.Layout {
 	if len(t.spec.Key) == 0 {
 		return changelog.Ascending(changelog.AllColumns(len(t.schema))...)
 	}
 	return changelog.Ascending(t.spec.Key...)
 }
+
+// rowLayout encodes a whole row: its identity, then the other columns.
+func (t *Table) rowLayout() changelog.Layout { return t.identity().Whole(len(t.schema)) }
 
 // eventLayout sorts events by identity and then by position.
 func (t *Table) eventLayout() changelog.Layout {
@@ -105,10 +111,10 @@ func (t *Table) eventLayout() changelog.Layout {
 // overwrite, keys start out empty and those not mentioned end so.
 func (w *Write) diff(events changelog.Stream, r resolver, overwrite bool) changelog.Stream {
 	return func(emit changelog.Emit) error {
-		t, width := w.table, len(w.table.schema)
-		d := &differ{table: t, resolver: r, identity: t.identity(), whole: t.identity().Whole(width)}
-		d.out = changelog.NewDecoder(d.whole, t.schema, emit)
-		layout := d.whole
+		t := w.table
+		d := &differ{table: t, resolver: r, identity: t.identity()}
+		layout := t.rowLayout()
+		d.out = changelog.NewDecoder(layout, t.schema, emit)
 		if r.positioned() {
 			layout = t.eventLayout()
 		}
@@ -200,9 +206,7 @@ func (d *differ) finishKey() error {
 	}
 	d.resolver.finish(&d.cell)
 	if d.now.count > 1 && len(d.table.spec.Key) > 0 {
-		var row changelog.Entries
-		row.Append(d.key, d.now.rest, 1)
-		return &DuplicateKeyError{Row: d.whole.DecodeAll(&row, d.table.schema)}
+		return d.table.duplicateKey(d.key, d.now.rest)
 	}
 	plain := d.events == 1 && d.stored.count == 0 && d.now.count > 0 && d.now.count == d.last.weight && bytes.Equal(d.now.rest, d.last.rest)
 	d.events = 0
@@ -257,9 +261,4 @@ func (d *differ) put(key []byte, now slot) {
 		d.value = append(changelog.AppendIntKey(d.value[:0], now.count), now.rest...)
 		d.editor.Put(key, d.value)
 	}
-}
-
-func (t *Table) decodeSlot(value []byte) slot {
-	count, rest := changelog.DecodeIntKey(value)
-	return slot{rest: t.pad(rest), count: count}
 }

@@ -19,7 +19,7 @@ type Draft struct {
 
 // NewDraft returns an empty draft, which the caller closes.
 func (t *Table) NewDraft() *Draft {
-	return &Draft{table: t, whole: t.identity().Whole(len(t.schema)), staged: changelog.NewLedger(t.store.memory)}
+	return &Draft{table: t, whole: t.rowLayout(), staged: changelog.NewLedger(t.store.memory)}
 }
 
 // Overlay makes the pin's Scan, Select and Rows show a draft of its table too, as that
@@ -72,9 +72,7 @@ func (d *Draft) checkKeys(ctx context.Context, step *changelog.Sorter, visit fun
 		if err := findStaged(key, tally); err != nil || count+t.lookUp(stored, key).count <= 1 {
 			return err
 		}
-		var row changelog.Entries
-		row.Append(key, rest, 1)
-		return &DuplicateKeyError{Row: d.whole.DecodeAll(&row, t.schema)}
+		return t.duplicateKey(key, rest)
 	}
 	err = step.Drain(func(entries *changelog.Entries) error {
 		for i, weight := range entries.Weights {

@@ -2,7 +2,10 @@ package table
 
 import (
 	"fmt"
+	"slices"
 	"sync"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
 // files counts who holds each micro-partition's file: the logs of a table and of its
@@ -69,4 +72,13 @@ func (s *Store) sweepFiles() error {
 	}
 	s.files.counted = true
 	return nil
+}
+
+// HasFiles reports whether a directory for Open is known to hold micro-partitions.
+func HasFiles(fs vfs.FS, dir string) bool {
+	names, _ := fs.List(dir) // Open reports a directory that cannot be used
+	return slices.ContainsFunc(names, func(name string) bool {
+		_, ok := parseFileName(name)
+		return ok
+	})
 }

@@ -4,10 +4,16 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
+	"slices"
 
 	"freshet/changelog"
 	"freshet/state"
 )
+
+// indexLayout is the fingerprint of a table's index, which maps the key (or,
+// in a counted table, the whole row) to a count and the remaining columns.
+const indexLayout = "table index 1"
 
 // openIndex sets w.entries, unless it has already.
 func (w *Write) openIndex() error {
@@ -47,7 +53,7 @@ func (w *Write) rebuildIndex() error {
 	sorter := changelog.NewSorter(t.store.memory)
 	defer sorter.Close()
 	rows := w.before.Scan(changelog.AllColumns(len(t.schema))).Until(w.ctx)
-	if err := sorter.AddAll(rows, identity.Whole(len(t.schema))); err != nil {
+	if err := sorter.AddAll(rows, t.rowLayout()); err != nil {
 		return err
 	}
 	space := t.store.state.NewSpace(t.id, t.indexFingerprint())
@@ -110,4 +116,31 @@ func (w *Write) Held(rows changelog.Stream) changelog.Stream {
 		})
 		return cmp.Or(cursor.Close(), out.Close(err))
 	}
+}
+
+// indexFingerprint tells apart the indexes of shapes that cannot share one.
+func (t *Table) indexFingerprint() string {
+	return fmt.Sprint(indexLayout, ", shape ", t.shape.Indexed)
+}
+
+// pad completes the columns outside the key, as the index holds them, with those
+// that were added after they were written.
+func (t *Table) pad(rest []byte) []byte {
+	if len(t.padding) == 0 {
+		return rest
+	}
+	one, missing := changelog.Layout{{}}, len(t.schema)-len(t.spec.Key)
+	for at := 0; at < len(rest); missing-- {
+		at += one.Size(rest[at:])
+	}
+	rest = slices.Clip(rest)
+	for _, fill := range t.padding[len(t.padding)-missing:] {
+		rest = append(rest, fill...)
+	}
+	return rest
+}
+
+func (t *Table) decodeSlot(value []byte) slot {
+	count, rest := changelog.DecodeIntKey(value)
+	return slot{rest: t.pad(rest), count: count}
 }

@@ -71,7 +71,7 @@ func (t *Table) viewIndex() (view *indexView, raced bool, err error) {
 
 func (t *Table) storedHead() (Version, error) {
 	var h storedHeader
-	stored, found, err := t.store.state.Get(state.TableKey(t.id, state.AreaHeader, nil))
+	stored, found, err := t.store.state.Get(t.headerKey())
 	if found && err == nil {
 		err = json.Unmarshal(stored, &h)
 	}
@@ -81,7 +81,7 @@ func (t *Table) storedHead() (Version, error) {
 // lookUpAll returns the selected rows among those that the index holds.
 func (t *Table) lookUpAll(c *state.Cursor, s Selection) changelog.Stream {
 	return func(emit changelog.Emit) (err error) {
-		out := changelog.NewDecoder(t.identity().Whole(len(t.schema)), t.schema, func(b *changelog.Batch) error {
+		out := changelog.NewDecoder(t.rowLayout(), t.schema, func(b *changelog.Batch) error {
 			if rows := s.Filter.Match(b.Select(s.Filter.Columns())); len(rows) > 0 {
 				return emit(take(b.Select(s.Columns), rows))
 			}

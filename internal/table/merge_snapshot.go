@@ -46,12 +46,12 @@ func (w *Write) MergeSnapshot(events changelog.Stream, scope *Scope, o MergeOpti
 	case len(t.spec.Key) > 0:
 		r := &keyedSnapshot{counts: &counts}
 		if r.rules, err = w.newRules(o); err == nil {
-			err = w.append(w.diff(changelog.Chain(events, first(old)), r, scope == nil))
+			err = w.append(w.diff(changelog.Chain(events, asEarliest(old)), r, scope == nil))
 		}
 		return counts, err
 	case t.spec.Counted:
 		r := &countedEvents{options: o}
-		err = w.append(w.diff(changelog.Chain(events, first(old)), r, scope == nil))
+		err = w.append(w.diff(changelog.Chain(events, asEarliest(old)), r, scope == nil))
 		counts.Rows = r.inserted
 	default:
 		var n atomic.Int64
@@ -69,8 +69,8 @@ func (w *Write) MergeSnapshot(events changelog.Stream, scope *Scope, o MergeOpti
 	return counts, err
 }
 
-// first turns rows into events that come before all others.
-func first(rows changelog.Stream) changelog.Stream {
+// asEarliest turns rows into events that come before all others.
+func asEarliest(rows changelog.Stream) changelog.Stream {
 	return func(emit changelog.Emit) error {
 		return rows(func(b *changelog.Batch) error {
 			positions := &changelog.Vector{Type: types.Integer(), Ints: changelog.Weights(b.Len(), beforeAll)}

@@ -192,3 +192,18 @@ func (s *Store) removeFile(id uint64) {
 		s.log.Warn("an unused micro-partition stays until the next start", "error", err)
 	}
 }
+
+// shared returns a copy of p for another log or record, which has to hold its file.
+func (p *partition) shared() *partition {
+	return &partition{id: p.id, version: p.version, shape: p.shape, weight: p.weight, rows: p.rows, size: p.size, bytes: p.bytes, inline: p.inline, stats: p.stats}
+}
+
+// negated returns partitions that undo the given ones, and share their batches.
+func negated(partitions []*partition) []*partition {
+	undone := make([]*partition, len(partitions))
+	for i, p := range partitions {
+		undone[i] = p.shared()
+		undone[i].weight = -p.weight
+	}
+	return undone
+}

@@ -1,6 +1,7 @@
 package table
 
 import (
+	"slices"
 	"sync"
 
 	"freshet/changelog"
@@ -133,31 +134,12 @@ func (t *Table) types(columns []int) []types.Type {
 	return schema
 }
 
-func bySign(partitions []*partition) (inserts, retractions []*partition) {
-	for _, p := range partitions {
-		if p.weight > 0 {
-			inserts = append(inserts, p)
-		} else {
-			retractions = append(retractions, p)
-		}
+// Since returns the net change to some columns since a pin of another table, which
+// this one replaces. That table must have those columns, under the same ids and types.
+func (p *Pin) Since(other *Pin, columns []int) changelog.Stream {
+	theirs := make([]int, len(columns))
+	for i, column := range columns {
+		theirs[i] = slices.Index(other.table.IDs(), p.table.IDs()[column])
 	}
-	return inserts, retractions
-}
-
-// gather reads partitions on every core. Reading one may give no batch.
-func gather(partitions []*partition, read func(*partition) (*changelog.Batch, error)) changelog.Stream {
-	return func(emit changelog.Emit) error {
-		gatherer := changelog.Gatherer{Emit: emit}
-		err := changelog.Parallel(len(partitions), func(i int) error {
-			b, err := read(partitions[i])
-			if b == nil || err != nil {
-				return err
-			}
-			return gatherer.Add(b)
-		})
-		if err != nil {
-			return err
-		}
-		return gatherer.Flush()
-	}
+	return changelog.Cancel(p.table.store.memory, p.table.types(columns), p.Scan(columns), other.Scan(theirs).Negated())
 }

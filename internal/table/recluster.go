@@ -285,33 +285,3 @@ func (t *Table) spans(ctx context.Context, key *ClusterKey, partitions []*partit
 		return ctx.Err()
 	})
 }
-
-// Overlap measures how well the pinned version is clustered by a key. It leaves out
-// the micro-partitions that retract and, unless where is nil, those in which no row
-// makes where's one value true.
-func (p *Pin) Overlap(ctx context.Context, key, where *ClusterKey) (Overlap, error) {
-	t := p.table
-	t.mu.Lock()
-	all := retain(t.atLocked(p.version))
-	t.mu.Unlock()
-	defer t.store.release(all)
-	inserts, _ := bySign(all)
-	if where != nil {
-		err := changelog.Parallel(len(inserts), func(i int) error {
-			b, err := where.Table.read(inserts[i], where.Columns)
-			if err != nil {
-				return err
-			}
-			if !slices.Contains(where.Values(b)[0].Ints, 1) {
-				inserts[i] = nil
-			}
-			return ctx.Err()
-		})
-		if err != nil {
-			return Overlap{}, err
-		}
-		inserts = slices.DeleteFunc(inserts, func(p *partition) bool { return p == nil })
-	}
-	spans, err := t.spans(ctx, key, inserts)
-	return overlapOf(spans), err
-}

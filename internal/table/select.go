@@ -162,42 +162,31 @@ func eagerly(partitions []*partition, read func(*partition) (*changelog.Batch, e
 	return changelog.Chain(some(partitions[:first]), some(partitions[first:]))
 }
 
-// PartitionStats describes a micro-partition.
-type PartitionStats struct {
-	ID      uint64
-	Rows    int
-	Weight  int64 // the sum of its rows' weights, which is negative if it retracts them
-	Bytes   int64 // stored
-	Columns []ColumnStats
-}
-
-// Stats describes the micro-partitions of the pinned version, in some columns.
-func (p *Pin) Stats(columns []int) []PartitionStats {
-	all := p.hold()
-	defer p.table.store.release(all)
-	list := make([]PartitionStats, len(all))
-	for i, part := range all {
-		list[i] = p.table.describe(part, columns)
+func bySign(partitions []*partition) (inserts, retractions []*partition) {
+	for _, p := range partitions {
+		if p.weight > 0 {
+			inserts = append(inserts, p)
+		} else {
+			retractions = append(retractions, p)
+		}
 	}
-	return list
+	return inserts, retractions
 }
 
-func (t *Table) describe(p *partition, columns []int) PartitionStats {
-	return PartitionStats{ID: p.id, Rows: p.rows, Weight: p.weight, Bytes: p.bytes, Columns: t.stats(p, columns)}
-}
-
-// Inspect visits the micro-partitions of the pinned version on every core. The visitor
-// is given statistics for all columns, and a way to read the partition's.
-func (p *Pin) Inspect(visit func(stats PartitionStats, read func(column int) (*changelog.Vector, error)) error) error {
-	t, all := p.table, p.hold()
-	defer t.store.release(all)
-	return changelog.Parallel(len(all), func(i int) error {
-		return visit(t.describe(all[i], changelog.AllColumns(len(t.schema))), func(column int) (*changelog.Vector, error) {
-			b, err := t.read(all[i], []int{column})
-			if err != nil {
-				return nil, err
+// gather reads partitions on every core. Reading one may give no batch.
+func gather(partitions []*partition, read func(*partition) (*changelog.Batch, error)) changelog.Stream {
+	return func(emit changelog.Emit) error {
+		gatherer := changelog.Gatherer{Emit: emit}
+		err := changelog.Parallel(len(partitions), func(i int) error {
+			b, err := read(partitions[i])
+			if b == nil || err != nil {
+				return err
 			}
-			return b.Columns[0], nil
+			return gatherer.Add(b)
 		})
-	})
+		if err != nil {
+			return err
+		}
+		return gatherer.Flush()
+	}
 }

@@ -102,10 +102,11 @@ const wordBytes = 7
 // bytes, padded with zeros, and then the length, or 8 if there are more.
 func word(data []byte, from, to int64) uint64 {
 	size := uint64(min(to-from, wordBytes+1))
-	return load(data[from:])&^(math.MaxUint64>>(8*size)|0xFF) | size
+	return firstEight(data[from:])&^(math.MaxUint64>>(8*size)|0xFF) | size
 }
 
-func load(data []byte) (x uint64) {
+// firstEight returns the first eight bytes, big-endian and padded with zeros.
+func firstEight(data []byte) (x uint64) {
 	if len(data) >= 8 {
 		return binary.BigEndian.Uint64(data)
 	}

@@ -4,7 +4,6 @@ package table
 
 import (
 	"context"
-	"encoding/binary"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -22,9 +21,6 @@ import (
 // Version orders all commits. It never goes back, across restarts too, and at
 // version 0 every table is empty.
 type Version uint64
-
-// versionLease is how many numbers are handed out for one synced write.
-const versionLease = 1 << 20
 
 // Store is all of an engine's tables. It is safe for concurrent use.
 type Store struct {
@@ -213,38 +209,4 @@ func (s *Store) syncDir(name string) error {
 		return fmt.Errorf("sync %s: %w", name, err)
 	}
 	return nil
-}
-
-// counter hands out rising numbers, and stores a bound on them.
-type counter struct {
-	store  *state.Store
-	key    []byte
-	opened uint64 // the bound at start
-
-	mu          sync.Mutex
-	last, bound uint64
-}
-
-func (c *counter) open(st *state.Store, key []byte) error {
-	stored, found, err := st.Get(key)
-	if found {
-		c.opened = binary.BigEndian.Uint64(stored)
-	}
-	c.store, c.key, c.last, c.bound = st, key, c.opened, c.opened
-	return err
-}
-
-func (c *counter) next() (uint64, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.last == c.bound {
-		txn := c.store.Begin()
-		txn.Set(c.key, binary.BigEndian.AppendUint64(nil, c.bound+versionLease))
-		if err := txn.Commit(); err != nil {
-			return 0, err
-		}
-		c.bound += versionLease
-	}
-	c.last++
-	return c.last, nil
 }

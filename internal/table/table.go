@@ -86,6 +86,8 @@ type storedHeader struct {
 	Reshaped  []int64   `json:"reshaped,omitempty"`
 }
 
+func (t *Table) headerKey() []byte { return state.TableKey(t.id, state.AreaHeader, nil) }
+
 func (h header) marshal() ([]byte, error) {
 	return json.Marshal(storedHeader{h.head, h.published, h.rebuilds, h.time, h.since, h.reshaped})
 }
@@ -114,7 +116,7 @@ func loadTable(s *Store, id uint64, spec Spec) (*Table, error) {
 }
 
 func (t *Table) load() error {
-	stored, found, err := t.store.state.Get(state.TableKey(t.id, state.AreaHeader, nil))
+	stored, found, err := t.store.state.Get(t.headerKey())
 	if !found {
 		return err
 	}

@@ -86,9 +86,7 @@ func (t *Table) PinAt(ctx context.Context, at time.Time) (pin *Pin, err error) {
 	out := newAppender(t)
 	defer out.discard()
 	err = t.travel(ctx, at, at, func(j journey) error {
-		t.mu.Lock()
-		live := retain(t.atLocked(j.present.version))
-		t.mu.Unlock()
+		live := j.present.hold()
 		defer t.store.release(live)
 		sum := partitionSum{}
 		for _, p := range live {
@@ -196,19 +194,4 @@ func (h *history) adopt(shapes []*Table, spec Spec, partitions []*partition, v V
 	t.partitions, t.head, t.published = partitions, v, v
 	t.sortLocked()
 	return t
-}
-
-// shared returns a copy of p for another log or record, which has to hold its file.
-func (p *partition) shared() *partition {
-	return &partition{id: p.id, version: p.version, shape: p.shape, weight: p.weight, rows: p.rows, size: p.size, bytes: p.bytes, inline: p.inline, stats: p.stats}
-}
-
-// negated returns partitions that undo the given ones, and share their batches.
-func negated(partitions []*partition) []*partition {
-	undone := make([]*partition, len(partitions))
-	for i, p := range partitions {
-		undone[i] = p.shared()
-		undone[i].weight = -p.weight
-	}
-	return undone
 }

@@ -12,8 +12,8 @@ import (
 )
 
 // Write is one change to a table, which has one writer at a time. Call one of
-// Apply, Overwrite, Replace and Merge, then Store.Commit or Abort. The caller
-// has checked the rows' types and NOT NULL.
+// Apply, Overwrite, Replace, Merge, MergeSnapshot and Truncate, then Store.Commit
+// or Abort. The caller has checked the rows' types and NOT NULL.
 type Write struct {
 	ctx     context.Context
 	table   *Table
@@ -226,7 +226,7 @@ func (w *Write) record(txn *state.Txn) error {
 		w.stampLocked(txn, &w.header)
 	}
 	stored, err := w.header.marshal()
-	txn.Set(state.TableKey(t.id, state.AreaHeader, nil), stored)
+	txn.Set(t.headerKey(), stored)
 	return err
 }
 
