@@ -50,7 +50,7 @@ func (p *publication) sendArrow(changes []change, routes []kgo.Record) error {
 			if err != nil {
 				return fmt.Errorf("encode rows as Arrow: %w", err)
 			}
-			record := &kgo.Record{Topic: p.Config.Topic, Partition: int32(partition), Value: value, Headers: p.stamp.headers, Timestamp: p.stamp.time}
+			record := &kgo.Record{Topic: p.Options.Topic, Partition: int32(partition), Value: value, Headers: p.stamp.headers, Timestamp: p.stamp.time}
 			if err := p.hold(outgoing{record, int64(n)}); err != nil {
 				return err
 			}

@@ -159,7 +159,7 @@ func (w *worker) register(ctx context.Context) error {
 	if key == nil {
 		return nil
 	}
-	if err := key.register(ctx, w.manager.options.Registry); err != nil {
+	if err := key.register(ctx, w.manager.config.Registry); err != nil {
 		return err
 	}
 	// The id is among a key's bytes, which choose its partition and its tombstone.
@@ -167,7 +167,7 @@ func (w *worker) register(ctx context.Context) error {
 		return halt("the key's schema in subject %s now has id %d, but the topic's keys carry id %d, so new records would not replace old ones", key.subject, key.id, old)
 	}
 	w.point.KeySchema = key.id
-	return value.register(ctx, w.manager.options.Registry)
+	return value.register(ctx, w.manager.config.Registry)
 }
 
 // registerFirst is register for a new sink, which will outwait a registry that is

@@ -103,7 +103,7 @@ func randomName() string { return rand.Text()[:12] }
 
 // firstCheckpoint creates the topic if it is missing, and returns the checkpoint
 // of a sink that has yet to write to it.
-func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Config) (checkpoint, error) {
+func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Options) (checkpoint, error) {
 	client, err := cluster.Client()
 	if err != nil {
 		return checkpoint{}, err

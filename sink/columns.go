@@ -19,14 +19,14 @@ import (
 
 // CheckChange says why the sink cannot follow its table from some columns to others
 // with these unique keys, if it cannot.
-func (c Config) CheckChange(was, is []types.Column, keys [][]int) error {
-	for _, name := range c.Key {
+func (o Options) CheckChange(was, is []types.Column, keys [][]int) error {
+	for _, name := range o.Key {
 		before, after := findField(was, name), findField(is, name)
 		if after < 0 || is[after].Name != name {
 			return fmt.Errorf("the column %s is part of its key", sql.Quote(name))
 		}
 		from, to := was[before], is[after]
-		if from.Type.Kind != to.Type.Kind || from.Type.Scale != to.Type.Scale || c.Format == formatAvro && from != to {
+		if from.Type.Kind != to.Type.Kind || from.Type.Scale != to.Type.Scale || o.Format == formatAvro && from != to {
 			return fmt.Errorf("its keys would be spelled differently, because %s is among them", sql.Quote(name))
 		}
 	}
@@ -35,10 +35,10 @@ func (c Config) CheckChange(was, is []types.Column, keys [][]int) error {
 			return fmt.Errorf("its field %s would go from %s to %s", fieldName(column.Name), was[at].Type, column.Type)
 		}
 	}
-	if !c.keyHolds(is, keys) {
-		return fmt.Errorf("its key (%s) would no longer be unique", strings.Join(c.Key, ", "))
+	if !o.keyHolds(is, keys) {
+		return fmt.Errorf("its key (%s) would no longer be unique", strings.Join(o.Key, ", "))
 	}
-	return c.checkNames(is)
+	return o.checkNames(is)
 }
 
 func findField(columns []types.Column, name string) int {
@@ -78,7 +78,7 @@ func (w *worker) useColumns(columns []types.Column) error {
 	if slices.Equal(columns, w.columns) {
 		return nil
 	}
-	key, err := w.Config.keyColumns(columns)
+	key, err := w.Options.keyColumns(columns)
 	if err != nil {
 		return err
 	}

@@ -26,7 +26,7 @@ func (m *Manager) hold(t *table.Table, v table.Version) *contents {
 func (m *Manager) newest(w *worker) *contents {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	pin := m.options.Tables.Pin(w.current)[0]
+	pin := m.config.Tables.Pin(w.current)[0]
 	defer pin.Release()
 	return m.hold(w.current, pin.Version())
 }
@@ -34,7 +34,7 @@ func (m *Manager) newest(w *worker) *contents {
 // restore pins a position that a stored checkpoint names. If its table has been
 // replaced, nobody else loads it.
 func (m *Manager) restore(w *worker, at position) (*contents, error) {
-	t, err := m.options.Tables.Table(at.Table, table.Spec{})
+	t, err := m.config.Tables.Table(at.Table, table.Spec{})
 	if err != nil {
 		return nil, fmt.Errorf("load the table that it last published: %w", err)
 	}
@@ -62,7 +62,7 @@ func (c *contents) release() {
 		return
 	}
 	if err := m.Retire(c.table); err != nil {
-		m.options.Logger.Warn("a replaced table's data stays until the next start", "error", err)
+		m.config.Logger.Warn("a replaced table's data stays until the next start", "error", err)
 	}
 }
 
@@ -76,10 +76,10 @@ func (m *Manager) Retire(t *table.Table) error {
 		m.retired[t.ID()] = true
 	}
 	m.mu.Unlock()
-	if held || m.options.Kept != nil && m.options.Kept(t.ID()) {
+	if held || m.config.Kept != nil && m.config.Kept(t.ID()) {
 		return nil
 	}
-	txn := m.options.State.Begin()
-	m.options.Tables.Drop(txn, t)
+	txn := m.config.State.Begin()
+	m.config.Tables.Drop(txn, t)
 	return txn.Commit()
 }

@@ -65,7 +65,7 @@ func quote(dst []byte, text string) []byte { return types.AppendJSONString(dst, 
 // encoder makes a sink's records. It does not change once worker.register
 // has succeeded, and a table with other columns needs a new one.
 type encoder struct {
-	config   Config
+	options  Options
 	key, row object
 	source   []byte // the fields of Debezium's source that never change
 
@@ -78,10 +78,10 @@ func newEncoder(d Definition, columns []types.Column, key []int) *encoder {
 	for _, field := range [][2]string{{"db", d.Source.Database}, {"schema", d.Source.Schema}, {"table", d.Source.Table}} {
 		source = quote(append(source, `,"`+field[0]+`":`...), fieldName(field[1]))
 	}
-	e := &encoder{config: d.Config, key: newObject(columns, key, true), row: newObject(columns, changelog.AllColumns(len(columns)), false), source: source}
-	switch d.Config.Format {
+	e := &encoder{options: d.Options, key: newObject(columns, key, true), row: newObject(columns, changelog.AllColumns(len(columns)), false), source: source}
+	switch d.Options.Format {
 	case formatAvro:
-		e.avroKey, e.avroValue = newAvroRecord(d.Config.Topic, "key", columns, key), newAvroRecord(d.Config.Topic, "value", columns, e.row.columns)
+		e.avroKey, e.avroValue = newAvroRecord(d.Options.Topic, "key", columns, key), newAvroRecord(d.Options.Topic, "value", columns, e.row.columns)
 	case Arrow:
 		e.arrow = newArrowPacker(columns)
 	default:
@@ -112,7 +112,7 @@ func (e *encoder) stamp(point *checkpoint) *stamp {
 	if point.Snapshot {
 		s.insertOp = 'r'
 	}
-	if e.config.Format == Debezium {
+	if e.options.Format == Debezium {
 		s.envelopeEnd = fmt.Appendf(nil, `","source":{%s,"table_version":%s},"ts_ms":%d}`, e.source, version, s.time.UnixMilli())
 	}
 	return s
@@ -125,7 +125,7 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 		return
 	}
 	// Kafka's own hash, so that the topic is partitioned as a Java producer would.
-	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(e.config.Topic)
+	partitioner := kgo.StickyKeyPartitioner(nil).ForTopic(e.options.Topic)
 	var chunk, values []byte
 	largest := 16 * (len(e.key.columns) + len(e.row.columns))
 	for i, c := range changes {
@@ -136,7 +136,7 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 		text := chunk[len(chunk):]
 		if e.avroKey != nil {
 			text = e.avroKey.append(text, c.current())
-		} else if e.config.Keyed {
+		} else if e.options.Keyed {
 			text = e.key.append(text, c.current())
 		}
 		keyEnd := len(text)
@@ -147,11 +147,11 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 		largest = max(largest, min(len(text), chunkBytes/8))
 
 		r := &records[i]
-		r.Topic, r.Headers, r.Timestamp = e.config.Topic, s.headers, s.time
+		r.Topic, r.Headers, r.Timestamp = e.options.Topic, s.headers, s.time
 		if len(text) > keyEnd {
 			r.Value = text[keyEnd:]
 		}
-		if e.config.Keyed {
+		if e.options.Keyed {
 			r.Key = text[:keyEnd]
 		} else if s.partitions > 1 { // a row's delete still has to follow its insert
 			values = appendValues(values[:0], c.current())
@@ -160,7 +160,7 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 		if s.partitions > 1 {
 			r.Partition = int32(partitioner.Partition(r, s.partitions))
 		}
-		if !e.config.Keyed {
+		if !e.options.Keyed {
 			r.Key = nil
 		}
 	}
@@ -168,7 +168,7 @@ func (e *encoder) encode(records []kgo.Record, changes []change, s *stamp) {
 
 // appendValue appends a record's value, which is nothing for a tombstone.
 func (e *encoder) appendValue(dst []byte, c change, s *stamp) []byte {
-	switch format := e.config.Format; {
+	switch format := e.options.Format; {
 	case format.upserts() && !c.after.present(), format == Arrow:
 		return dst
 	case format == formatJSON:

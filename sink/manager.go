@@ -36,8 +36,8 @@ import (
 // and the rest of a version goes in another.
 const transactionBytes = 64 << 20
 
-// Options holds the parts that sinks work with.
-type Options struct {
+// Config holds the parts that sinks work with.
+type Config struct {
 	State      *state.Store
 	Tables     *table.Store
 	Memory     *changelog.Memory
@@ -53,11 +53,11 @@ type Options struct {
 
 // Definition describes one sink.
 type Definition struct {
-	ID     uint64 // never reused
-	Name   string // qualified; for errors, logs and metrics
-	Table  *table.Table
-	Source Source
-	Config Config
+	ID      uint64 // never reused
+	Name    string // qualified; for errors, logs and metrics
+	Table   *table.Table
+	Source  Source
+	Options Options
 }
 
 // Source is the name of a sink's table, which Debezium records carry.
@@ -87,7 +87,7 @@ type Status struct {
 // Manager runs an engine's sinks, each on a goroutine and a producer of its own.
 // Its methods may be called concurrently.
 type Manager struct {
-	options Options
+	config Config
 
 	transactionBytes int
 	started          chan struct{}
@@ -102,25 +102,25 @@ type Manager struct {
 	retired map[uint64]bool // the tables to drop once they have none
 }
 
-// NewManager returns a manager with no sinks. Resume the stored ones, start the
+// New returns a manager with no sinks. Resume the stored ones, start the
 // table store, then call Start.
-func NewManager(o Options) *Manager {
-	if o.Logger == nil {
-		o.Logger = slog.New(slog.DiscardHandler)
+func New(c Config) *Manager {
+	if c.Logger == nil {
+		c.Logger = slog.New(slog.DiscardHandler)
 	}
 	m := &Manager{
-		options: o, transactionBytes: transactionBytes, started: make(chan struct{}),
+		config: c, transactionBytes: transactionBytes, started: make(chan struct{}),
 		sinks: map[uint64]*worker{}, holds: map[uint64]int{}, retired: map[uint64]bool{},
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
-	if o.Registerer != nil {
-		o.Registerer.MustRegister(newCollector(m))
+	if c.Registerer != nil {
+		c.Registerer.MustRegister(newCollector(m))
 	}
 	return m
 }
 
 // Create checks a declared key against the table's contents, creates the topic
-// if it is missing, and adds the sink to txn. Unless the Config allows it, the
+// if it is missing, and adds the sink to txn. Unless the Options allow it, the
 // topic must hold no records. The sink exists, and starts to publish, when txn
 // commits. To replace a sink, call Drop on txn first.
 func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) error {
@@ -128,18 +128,18 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 	if err != nil {
 		return err
 	}
-	if d.Config.Format == formatAvro && m.options.Registry == nil {
+	if d.Options.Format == formatAvro && m.config.Registry == nil {
 		return errors.New("an avro sink needs a schema registry; start Freshet with --schema-registry URL")
 	}
 	if err := m.CheckKey(ctx, d); err != nil {
 		return err
 	}
-	if !d.Config.KeepExisting {
-		if err := m.awaitQuiet(ctx, d.Config.Topic); err != nil {
+	if !d.Options.KeepExisting {
+		if err := m.awaitQuiet(ctx, d.Options.Topic); err != nil {
 			return err
 		}
 	}
-	if w.point, err = firstCheckpoint(ctx, m.options.Cluster, d.Config); err != nil {
+	if w.point, err = firstCheckpoint(ctx, m.config.Cluster, d.Options); err != nil {
 		return err
 	}
 	if err := w.registerFirst(ctx); err != nil {
@@ -168,7 +168,7 @@ func (m *Manager) CheckKey(ctx context.Context, d Definition) error {
 // empty stays so.
 func (m *Manager) awaitQuiet(ctx context.Context, topic string) error {
 	for _, w := range m.list() {
-		if w.Config.Topic == topic {
+		if w.Options.Topic == topic {
 			return fmt.Errorf("sink %s publishes other records to topic %s, which this sink would never update or delete; %s", w.name(), topic, existingHint)
 		}
 	}
@@ -213,7 +213,7 @@ func (m *Manager) add(w *worker) {
 		w.progress.tableChanged()
 	}
 	// A dropped sink's last records must not land after those of its successor.
-	gates := append(m.stopping(w.Config.Topic), m.started)
+	gates := append(m.stopping(w.Options.Topic), m.started)
 	m.workers.Go(func() { w.run(ctx, gates) })
 }
 
@@ -222,7 +222,7 @@ func (m *Manager) add(w *worker) {
 func (m *Manager) stopping(topic string) (done []<-chan struct{}) {
 	m.leaving = slices.DeleteFunc(m.leaving, (*worker).ended)
 	for _, old := range m.leaving {
-		if old.Config.Topic == topic {
+		if old.Options.Topic == topic {
 			done = append(done, old.done)
 		}
 	}

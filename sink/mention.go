@@ -81,10 +81,10 @@ func (w *worker) tableMentions(ctx context.Context, version *contents, when int6
 			out := mentions{emit: emit}
 			for i := range records {
 				m := mention{records[i].Key, records[i].Partition, when, records[i].Value, 1}
-				if w.Config.Format == Debezium {
+				if w.Options.Format == Debezium {
 					m.image = parseEvent(m.image).after
 				}
-				if !w.Config.Keyed {
+				if !w.Options.Keyed {
 					if m.subject, m.owed = plain(m.image), rows.Weights[i]; when == atCheckpoint {
 						m.owed = -m.owed
 					}
@@ -101,12 +101,12 @@ func (w *worker) tableMentions(ctx context.Context, version *contents, when int6
 // recordMention returns what one of the sink's records says.
 func (w *worker) recordMention(record *kgo.Record) mention {
 	m := mention{record.Key, record.Partition, record.Offset, record.Value, 1}
-	if w.Config.Format.upserts() {
+	if w.Options.Format.upserts() {
 		return m
 	}
 	e := parseEvent(record.Value)
 	switch m.image = e.after; {
-	case w.Config.Keyed:
+	case w.Options.Keyed:
 	case e.after != nil:
 		m.subject, m.owed = plain(e.after), -1
 	default:

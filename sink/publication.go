@@ -103,7 +103,7 @@ func (p *publication) add(ctx context.Context, b *changelog.Batch) error {
 			c, weight = change{before: c.after}, -weight
 		}
 		for range weight {
-			if last := len(p.changes) - 1; p.Config.Keyed && last >= 0 && sameKey(p.key, p.changes[last].current(), c.current()) {
+			if last := len(p.changes) - 1; p.Options.Keyed && last >= 0 && sameKey(p.key, p.changes[last].current(), c.current()) {
 				if err := p.merge(&p.changes[last], c); err != nil {
 					return err
 				}
@@ -161,7 +161,7 @@ func (p *publication) send(ctx context.Context, changes []change) error {
 		return err
 	}
 	defer p.producer.expectProgress()()
-	if p.Config.Format == Arrow {
+	if p.Options.Format == Arrow {
 		return p.sendArrow(changes, records)
 	}
 	for i := range records {
@@ -227,7 +227,7 @@ func (p *publication) commit() error {
 	for i, at := range p.point.Cursors {
 		// A producer that knows its topic only by name writes on into a namesake.
 		if at.Sending > 0 && p.producer.end(i) <= at.Offset {
-			return fmt.Errorf("the offsets of %s[%d] have gone back", p.Config.Topic, i)
+			return fmt.Errorf("the offsets of %s[%d] have gone back", p.Options.Topic, i)
 		}
 	}
 	if err := p.producer.commit(); err != nil {

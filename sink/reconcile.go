@@ -37,12 +37,12 @@ type reconciliation struct {
 
 // reconcile takes the place of account where that has met a surprise.
 func (w *worker) reconcile(ctx context.Context, client *kgo.Client, topic kafka.Topic, session string, cause error) error {
-	if w.Config.Format == Arrow {
+	if w.Options.Format == Arrow {
 		return halt("%v; an arrow sink cannot reconcile, because its records do not tell a change from a republished table", cause)
 	}
 	w.logger.Warn("sink is reconciling with its topic", "cause", cause)
 	// A table that is still behind would take consumers back in time.
-	if catchUp := w.manager.options.CatchUp; catchUp != nil {
+	if catchUp := w.manager.config.CatchUp; catchUp != nil {
 		if err := catchUp(ctx, w.ID); err != nil {
 			return fmt.Errorf("it reconciles with its topic once its table has caught up: %w", err)
 		}
@@ -80,7 +80,7 @@ func (r *reconciliation) run(ctx context.Context, session string) error {
 	r.next.Label, r.next.To, r.next.Session, r.next.Snapshot = r.point.highestLabel(), to.at, session, false
 	r.held = make([]*kgo.Record, len(r.logs))
 	said := changelog.Chain(r.topicMentions(ctx), r.tableMentions(ctx, from, atCheckpoint), r.tableMentions(ctx, to, atPresent))
-	if err := r.send(changelog.Sort(r.manager.options.Memory, mentionSchema(), changelog.Ascending(0, 1, 2), said).Until(ctx)); err != nil {
+	if err := r.send(changelog.Sort(r.manager.config.Memory, mentionSchema(), changelog.Ascending(0, 1, 2), said).Until(ctx)); err != nil {
 		return err
 	}
 	r.next.Cursors = make([]cursor, len(r.logs))
@@ -99,7 +99,7 @@ func (r *reconciliation) topicMentions(ctx context.Context) changelog.Stream {
 		out := mentions{emit: emit}
 		for i, log := range r.logs {
 			var since int64
-			events := !r.Config.Format.upserts()
+			events := !r.Options.Format.upserts()
 			if events {
 				if since = r.point.Cursors[i].since(); expired(log, since) {
 					return halt("%s has expired up to offset %d, and the changes since offset %d are needed", log, log.Start, since)
@@ -158,7 +158,7 @@ func (r *reconciliation) send(sorted changelog.Stream) error {
 			if v.last, v.owed = m, v.owed+m.owed; m.when == atPresent {
 				v.want = m.image
 			} else {
-				v.had, v.doubtful = m.image, m.when == atCheckpoint && r.Config.Format.upserts()
+				v.had, v.doubtful = m.image, m.when == atCheckpoint && r.Options.Format.upserts()
 			}
 		}
 		return nil
@@ -182,8 +182,8 @@ func (r *reconciliation) send(sorted changelog.Stream) error {
 
 // mend sends what the topic lacks of one subject.
 func (r *reconciliation) mend(v verdict) error {
-	if r.Config.Keyed {
-		same := bytes.Equal(v.had, v.want) || r.Config.Format != formatAvro && bytes.Equal(plain(v.had), plain(v.want))
+	if r.Options.Keyed {
+		same := bytes.Equal(v.had, v.want) || r.Options.Format != formatAvro && bytes.Equal(plain(v.had), plain(v.want))
 		if same && (len(v.want) == 0 || !r.all && !v.doubtful) {
 			return nil
 		}
@@ -207,8 +207,8 @@ func (r *reconciliation) hold(partition int32, key, before, after []byte) error 
 		r.stamp = r.encoder.stamp(&r.next)
 	}
 	// Copies, or a few records could keep many batches in memory.
-	record := &kgo.Record{Topic: r.Config.Topic, Partition: partition, Key: bytes.Clone(key), Headers: r.stamp.headers, Timestamp: r.stamp.time}
-	if r.Config.Format == Debezium {
+	record := &kgo.Record{Topic: r.Options.Topic, Partition: partition, Key: bytes.Clone(key), Headers: r.stamp.headers, Timestamp: r.stamp.time}
+	if r.Options.Format == Debezium {
 		value := fmt.Appendf(nil, `{"before":%s,"after":%s`, orNull(before), orNull(after))
 		record.Value = r.stamp.endEvent(value, len(before) > 0, len(after) > 0)
 	} else if len(after) > 0 {

@@ -14,7 +14,7 @@ import (
 )
 
 func keyless(partitions int32) rigOptions {
-	return rigOptions{config: Config{Topic: testTopic, Format: Debezium, Partitions: partitions}}
+	return rigOptions{config: Options{Topic: testTopic, Format: Debezium, Partitions: partitions}}
 }
 
 // restore opens a rig whose records may come from reconciling.

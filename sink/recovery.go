@@ -34,13 +34,13 @@ func (w *worker) connect(ctx context.Context) error {
 	if w.point.Fenced {
 		return errFenced
 	}
-	cluster := w.manager.options.Cluster
+	cluster := w.manager.config.Cluster
 	client, err := cluster.Client()
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	topic, err := kafka.LookupTopic(ctx, client, w.Config.Topic)
+	topic, err := kafka.LookupTopic(ctx, client, w.Options.Topic)
 	if errors.Is(err, kafka.ErrNoTopic) {
 		return fmt.Errorf("%w; create it, then run ALTER SINK %s REPUBLISH", err, w.name())
 	} else if err != nil {
@@ -156,9 +156,9 @@ func (w *worker) accountFor(ctx context.Context, p kafka.Log, at *cursor) error 
 		at.advance(p.End)
 		return nil
 	case !expired(p, at.Offset):
-	case at.Sending > 0 && !w.Config.Format.upserts(): // an upsert can safely be said again
+	case at.Sending > 0 && !w.Options.Format.upserts(): // an upsert can safely be said again
 		return halt("%s has expired up to offset %d, so there is no telling whether version %s arrived", p, p.Start, version)
-	case !w.accounted && !w.Config.KeepExisting:
+	case !w.accounted && !w.Options.KeepExisting:
 		return surprise{fmt.Errorf("%s had records from offset %d on that this data directory does not know of", p, at.Offset)}
 	}
 	at.Offset, at.Sending = p.End, 0

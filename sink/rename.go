@@ -21,7 +21,7 @@ func (w *worker) name() string { return w.names.Load().name }
 func (w *worker) adoptNames() {
 	if n := w.names.Load(); n.name != w.Name || n.source != w.Source {
 		w.Name, w.Source = n.name, n.source
-		w.logger = w.manager.options.Logger.With("sink", w.Name, "topic", w.Config.Topic)
+		w.logger = w.manager.config.Logger.With("sink", w.Name, "topic", w.Options.Topic)
 		w.encoder = newEncoder(w.Definition, w.columns, w.key)
 	}
 }

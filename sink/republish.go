@@ -30,7 +30,7 @@ func (w *worker) republish(ctx context.Context, client *kgo.Client, topic kafka.
 	point.Cursors, point.From, point.To, point.KeySchema = point.Cursors[:len(logs)], position{}, position{}, 0
 	w.progress.reached(position{})
 	w.logger.Warn("publishing the whole table again")
-	if w.Config.Format.upserts() {
+	if w.Options.Format.upserts() {
 		r := reconciliation{worker: w, logs: logs, all: true}
 		return r.run(ctx, session)
 	}

@@ -47,7 +47,7 @@ type rig struct {
 }
 
 type rigOptions struct {
-	config           Config
+	config           Options
 	tableID          uint64         // 0 for 1
 	columns          []types.Column // nil for ID and NAME
 	memoryBytes      int64
@@ -59,7 +59,7 @@ type rigOptions struct {
 }
 
 func keyed(format Format, partitions int32) rigOptions {
-	return rigOptions{config: Config{Topic: testTopic, Format: format, Partitions: partitions, Keyed: true, Key: []string{"ID"}}}
+	return rigOptions{config: Options{Topic: testTopic, Format: format, Partitions: partitions, Keyed: true, Key: []string{"ID"}}}
 }
 
 func must[T any](value T, err error) func(testing.TB) T {
@@ -100,7 +100,7 @@ func openRig(t testing.TB, dir string, o rigOptions) *rig {
 	r.state = must(state.Open(filepath.Join(dir, "state"), state.Options{}))(t)
 	r.tables = must(table.Open(r.state, filepath.Join(dir, "tables"), memory, nil))(t)
 	r.table = must(r.tables.Table(max(o.tableID, 1), table.Spec{Columns: r.columns}))(t)
-	r.sinks = NewManager(Options{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registry: o.schemas, Registerer: r.registry, CatchUp: o.catchUp})
+	r.sinks = New(Config{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registry: o.schemas, Registerer: r.registry, CatchUp: o.catchUp})
 	if o.transactionBytes > 0 {
 		r.sinks.transactionBytes = o.transactionBytes
 	}
@@ -138,7 +138,7 @@ func (r *rig) hasCheckpoint() bool {
 }
 
 func (r *rig) definition() Definition {
-	return Definition{ID: sinkID, Name: "DB.S.OUT", Table: r.table, Source: Source{"DB", "S", "T"}, Config: r.config}
+	return Definition{ID: sinkID, Name: "DB.S.OUT", Table: r.table, Source: Source{"DB", "S", "T"}, Options: r.config}
 }
 
 func (r *rig) create() error {

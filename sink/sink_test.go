@@ -103,7 +103,7 @@ func TestNamesAndValues(t *testing.T) {
 }
 
 func TestTableOfOneRowHasTheEmptyKey(t *testing.T) {
-	r := newRig(t, rigOptions{config: Config{Topic: testTopic, Format: formatJSON, Keyed: true}})
+	r := newRig(t, rigOptions{config: Options{Topic: testTopic, Format: formatJSON, Keyed: true}})
 	r.apply(item{1, "a", 1})
 	r.flush()
 	r.apply(item{1, "a", -1}, item{2, "b", 1})
@@ -112,12 +112,12 @@ func TestTableOfOneRowHasTheEmptyKey(t *testing.T) {
 }
 
 func TestRandomChangesReplayToTheTable(t *testing.T) {
-	keyless := rigOptions{config: Config{Topic: testTopic, Format: Debezium, Partitions: 3}}
+	keyless := rigOptions{config: Options{Topic: testTopic, Format: Debezium, Partitions: 3}}
 	checked := keyed(formatJSON, 2)
 	checked.config.CheckKey = true
 	for name, o := range map[string]rigOptions{
 		"json": keyed(formatJSON, 3), "debezium": keyed(Debezium, 2), "keyless": keyless, "checked": checked,
-		"avro": keyedAvro(t, 3), "arrow": keyed(Arrow, 3), "keyless arrow": {config: Config{Topic: testTopic, Format: Arrow, Partitions: 3}},
+		"avro": keyedAvro(t, 3), "arrow": keyed(Arrow, 3), "keyless arrow": {config: Options{Topic: testTopic, Format: Arrow, Partitions: 3}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			const seed = 7

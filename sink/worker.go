@@ -23,7 +23,7 @@ const (
 	lastRetry  = 5 * time.Second
 )
 
-// worker is one sink. Once it runs, other goroutines use only its ID, Config, names,
+// worker is one sink. Once it runs, other goroutines use only its ID, Options, names,
 // progress, orders, stop, dropped, done and what Manager.mu guards.
 type worker struct {
 	Definition
@@ -58,26 +58,26 @@ type worker struct {
 
 func newWorker(m *Manager, d Definition) (*worker, error) {
 	columns := d.Table.Columns()
-	key, err := d.Config.keyColumns(columns)
+	key, err := d.Options.keyColumns(columns)
 	if err != nil {
 		return nil, err
 	}
 	w := &worker{
-		Definition: d, current: d.Table, manager: m, logger: m.options.Logger.With("sink", d.Name, "topic", d.Config.Topic),
+		Definition: d, current: d.Table, manager: m, logger: m.config.Logger.With("sink", d.Name, "topic", d.Options.Topic),
 		progress: newProgress(), orders: make(chan order), done: make(chan struct{}),
 		columns: columns, schema: types.OfColumns(columns), key: key, encoder: newEncoder(d, columns, key),
 		pins: map[position]*contents{},
 	}
 	w.names.Store(&names{d.Name, d.Source})
-	if d.Config.CheckKey {
-		w.unique = newUniqueKey(m.options.Memory, columns, key)
+	if d.Options.CheckKey {
+		w.unique = newUniqueKey(m.config.Memory, columns, key)
 	}
 	return w, nil
 }
 
 // load reads the stored checkpoint and pins its versions.
 func (w *worker) load() (err error) {
-	if w.point, err = readCheckpoint(w.manager.options.State, w.ID); err != nil {
+	if w.point, err = readCheckpoint(w.manager.config.State, w.ID); err != nil {
 		return err
 	}
 	w.stored = [2]position{w.point.From, w.point.To}
@@ -201,7 +201,7 @@ func (w *worker) try(ctx context.Context) error {
 		w.giveUp(ctx)
 	}
 	// The version that it last published may be lost, though the table has been rebuilt.
-	if errors.Is(err, changelog.ErrDamaged) && w.Config.Format.upserts() {
+	if errors.Is(err, changelog.ErrDamaged) && w.Options.Format.upserts() {
 		if w.point.Republish = true; w.producer != nil {
 			w.giveUp(ctx)
 		}
@@ -250,8 +250,8 @@ func (w *worker) publish(ctx context.Context) error {
 	if err := w.register(ctx); err != nil {
 		return err
 	}
-	rows := difference(w.manager.options.Memory, from, to, w.columns)
-	sorted := changelog.Sort(w.manager.options.Memory, w.schema, changelog.Ascending(w.key...), rows.Until(ctx))
+	rows := difference(w.manager.config.Memory, from, to, w.columns)
+	sorted := changelog.Sort(w.manager.config.Memory, w.schema, changelog.Ascending(w.key...), rows.Until(ctx))
 	if err := newPublication(w).run(ctx, sorted); err != nil {
 		w.giveUp(ctx)
 		return err
@@ -265,7 +265,7 @@ func (w *worker) publish(ctx context.Context) error {
 
 // save makes the checkpoint durable.
 func (w *worker) save() error {
-	txn := w.manager.options.State.Begin()
+	txn := w.manager.config.State.Begin()
 	defer txn.Abort()
 	if err := w.point.write(txn, w.ID); err != nil {
 		return err
@@ -327,7 +327,7 @@ func (w *worker) shutDown() {
 		pin.release()
 	}
 	// A save may have raced with the drop.
-	txn := w.manager.options.State.Begin()
+	txn := w.manager.config.State.Begin()
 	txn.Delete(checkpointKey(w.ID))
 	if err := txn.Commit(); err != nil {
 		w.logger.Warn("cannot delete the dropped sink's checkpoint", "error", err)

@@ -158,7 +158,7 @@ func (n *creation) amendSink() (bool, error) {
 		return false, err
 	}
 	was, err := n.sinkOf(n.view, n.old)
-	if err != nil || !slices.Equal(n.object.Inputs, n.old.Inputs) || !is.Config.Continues(was.Config) {
+	if err != nil || !slices.Equal(n.object.Inputs, n.old.Inputs) || !is.Options.Continues(was.Options) {
 		return false, err
 	}
 	n.succeed()

@@ -124,7 +124,7 @@ func Open(o Options) (*Engine, error) {
 		},
 	})
 	e.tables.OnDamage(e.refreshes.Mend)
-	e.sinks = sink.NewManager(sink.Options{
+	e.sinks = sink.New(sink.Config{
 		State: e.state, Tables: e.tables, Memory: e.memory, Cluster: o.Cluster, Registry: o.Registry, Registerer: o.Registerer, Logger: e.log,
 		Kept: e.keeps, CatchUp: e.catchUpFor,
 	})

@@ -24,7 +24,7 @@ func (r *rebinding) followSink(reader *catalog.Object) error {
 	if err != nil {
 		return err
 	}
-	return d.Config.CheckChange(was.Schema(), is.Schema(), is.Keys())
+	return d.Options.CheckChange(was.Schema(), is.Schema(), is.Keys())
 }
 
 // followQuery plans a view or a dynamic table again, and gives it its columns and

@@ -118,7 +118,7 @@ func (e *Engine) definitionOf(view *catalog.View, object *catalog.Object) (strin
 		return head + columnList(object.Select().Declared, "") + propertiesOf(object) + "\nAS " + query, err
 	case sql.Sink:
 		d, err := e.sinkOf(view, object)
-		return fmt.Sprintf("%s FROM %s\n%s%s", head, view.ByID(object.Inputs[0]).Path, withClause(d.Config.Clause()), propertiesOf(object)), err
+		return fmt.Sprintf("%s FROM %s\n%s%s", head, view.ByID(object.Inputs[0]).Path, withClause(d.Options.Clause()), propertiesOf(object)), err
 	}
 	return head + propertiesOf(object), nil
 }

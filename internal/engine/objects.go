@@ -148,7 +148,7 @@ func (e *Engine) sinkOf(view *catalog.View, object *catalog.Object) (sink.Defini
 		ID: object.ID, Name: object.Path.String(), Table: e.storage(from.ID),
 		Source: sink.Source{Database: from.Path[0], Schema: from.Path[1], Table: from.Path[2]},
 	}
-	if err := json.Unmarshal(object.With, &d.Config); err != nil {
+	if err := json.Unmarshal(object.With, &d.Options); err != nil {
 		return d, fmt.Errorf("read the options of %s: %w", object, err)
 	}
 	return d, nil

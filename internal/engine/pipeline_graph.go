@@ -65,7 +65,7 @@ func (r *resolver) vitalsOf(o *catalog.Object) (v vitals, err error) {
 	case sql.Sink:
 		d, err := e.sinkOf(r.view, o)
 		s := e.sinks.Status(o.ID)
-		return vitals{state: s.State, message: s.Err, topic: d.Config.Topic, lag: s.Lag, records: s.Records, updated: s.PublishedAt}, err
+		return vitals{state: s.State, message: s.Err, topic: d.Options.Topic, lag: s.Lag, records: s.Records, updated: s.PublishedAt}, err
 	case sql.Table:
 		if s, found := e.sources.Status(o.ID); found && o.FedByKafka() {
 			source, err := sourceOf(o)

@@ -174,11 +174,11 @@ func (c *call) showSinks(view *catalog.View, objects []*catalog.Object) (*listin
 			return nil, err
 		}
 		var key []string
-		for _, name := range d.Config.Key {
+		for _, name := range d.Options.Key {
 			key = append(key, sql.Quote(name))
 		}
 		status := c.sinks.Status(o.ID)
-		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], view.ByID(o.Inputs[0]).Path, d.Config.Topic, d.Config.Format,
+		l.add(o.Created, o.Path.Name(), o.Path[0], o.Path[1], view.ByID(o.Inputs[0]).Path, d.Options.Topic, d.Options.Format,
 			orNull(strings.Join(key, ", ")), status.State, status.Records, status.Lag, status.PublishedAt, status.Err, orNull(o.Comment),
 			offsetList(status.Offsets))
 	}

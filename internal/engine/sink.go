@@ -23,15 +23,15 @@ func (c *call) createSink(s *sql.CreateSink) error {
 			if from.Kind == sql.View {
 				return wrongKind(s.From.Pos, from, sql.Table).WithHint("publish a dynamic table that selects from it")
 			}
-			config, err := sink.Configure(s.With, from.Schema(), from.Keys())
+			options, err := sink.ParseOptions(s.With, from.Schema(), from.Keys())
 			if err != nil {
 				return sql.At(s.Name.Pos, err)
 			}
 			object.Inputs = []uint64{from.ID}
-			if object.With, err = json.Marshal(config); err != nil {
+			if object.With, err = json.Marshal(options); err != nil {
 				return err
 			}
-			return n.claimTopic(config.Topic, claim)
+			return n.claimTopic(options.Topic, claim)
 		},
 		amend: (*creation).amendSink,
 		build: func(n *creation) error { return sql.At(s.Name.Pos, n.buildSink()) },
@@ -126,8 +126,8 @@ func (c *call) alterSink(s *sql.AlterSink) error {
 		return notReady(fmt.Errorf("%s: %w", object, err))
 	}
 	c.log.Info("sink altered", "sink", d.Name, "operation", s.Operation)
-	if format := d.Config.Format; s.Operation == sql.Republish && (format == sink.Debezium || format == sink.Arrow) {
-		c.out.Notice(fmt.Sprintf("'%s' records cannot replace earlier ones: readers of topic %s must start afresh at the new version", format, d.Config.Topic))
+	if format := d.Options.Format; s.Operation == sql.Republish && (format == sink.Debezium || format == sink.Arrow) {
+		c.out.Notice(fmt.Sprintf("'%s' records cannot replace earlier ones: readers of topic %s must start afresh at the new version", format, d.Options.Topic))
 	}
 	return nil
 }

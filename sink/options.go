@@ -30,8 +30,8 @@ const (
 // upserts reports whether a key's latest record says all there is to know of it.
 func (f Format) upserts() bool { return f == formatJSON || f == formatAvro }
 
-// Config is a sink's checked options. The caller stores it, as JSON.
-type Config struct {
+// Options are a sink's checked WITH options. The caller stores them, as JSON.
+type Options struct {
 	Topic      string `json:"topic"`
 	Format     Format `json:"format"`
 	Partitions int32  `json:"partitions,omitempty"` // for a topic that has to be created
@@ -43,74 +43,74 @@ type Config struct {
 	CheckKey bool     `json:"check_key,omitempty"` // nothing but the user says that Key is unique
 }
 
-// Configure checks the WITH options of a sink that reads a table with these
+// ParseOptions checks the WITH options of a sink that reads a table with these
 // columns and unique keys. A key lists column numbers; the first is the default,
 // and an empty one says that the table has one row at most. An error about one
 // option is a *sql.Error at that option.
-func Configure(with []sql.Property, columns []types.Column, keys [][]int) (Config, error) {
-	c := Config{Format: formatJSON}
+func ParseOptions(with []sql.Property, columns []types.Column, keys [][]int) (Options, error) {
+	o := Options{Format: formatJSON}
 	for _, option := range with {
-		if err := c.set(option, columns); err != nil {
-			return Config{}, sql.At(option.Pos, err)
+		if err := o.set(option, columns); err != nil {
+			return Options{}, sql.At(option.Pos, err)
 		}
 	}
-	if c.Topic == "" {
-		return Config{}, errors.New("a sink needs a topic: WITH (TOPIC = 'name')")
+	if o.Topic == "" {
+		return Options{}, errors.New("a sink needs a topic: WITH (TOPIC = 'name')")
 	}
 	switch {
-	case c.Keyed:
-		c.CheckKey = !c.includesKey(columns, keys)
+	case o.Keyed:
+		o.CheckKey = !o.includesKey(columns, keys)
 	case len(keys) > 0:
-		c.Keyed = true
+		o.Keyed = true
 		for _, column := range keys[0] {
-			c.Key = append(c.Key, columns[column].Name)
+			o.Key = append(o.Key, columns[column].Name)
 		}
-	case c.Format.upserts():
-		return Config{}, fmt.Errorf("FORMAT = '%s' needs a key, and the table has none; give KEY = (columns), or use FORMAT = 'debezium' or 'arrow'", c.Format)
+	case o.Format.upserts():
+		return Options{}, fmt.Errorf("FORMAT = '%s' needs a key, and the table has none; give KEY = (columns), or use FORMAT = 'debezium' or 'arrow'", o.Format)
 	}
-	return c, c.checkNames(columns)
+	return o, o.checkNames(columns)
 }
 
 // checkNames fails if the format cannot give each column a field of its own.
-func (c Config) checkNames(columns []types.Column) error {
-	if c.Format == Arrow && slices.ContainsFunc(columns, func(column types.Column) bool { return strings.EqualFold(column.Name, arrowio.WeightColumn) }) {
+func (o Options) checkNames(columns []types.Column) error {
+	if o.Format == Arrow && slices.ContainsFunc(columns, func(column types.Column) bool { return strings.EqualFold(column.Name, arrowio.WeightColumn) }) {
 		return fmt.Errorf("an arrow sink adds the column %s, which the table has too; rename it", arrowio.WeightColumn)
 	}
-	if err := checkFieldNames(columns); err != nil || c.Format != formatAvro {
+	if err := checkFieldNames(columns); err != nil || o.Format != formatAvro {
 		return err
 	}
 	return checkAvroNames(columns)
 }
 
 // includesKey reports whether the sink's key holds one of a table's.
-func (c Config) includesKey(columns []types.Column, keys [][]int) bool {
+func (o Options) includesKey(columns []types.Column, keys [][]int) bool {
 	return slices.ContainsFunc(keys, func(key []int) bool {
-		return !slices.ContainsFunc(key, func(column int) bool { return !slices.Contains(c.Key, columns[column].Name) })
+		return !slices.ContainsFunc(key, func(column int) bool { return !slices.Contains(o.Key, columns[column].Name) })
 	})
 }
 
 // keyHolds reports whether the sink may publish a table with these columns and
 // unique keys: it has no key, or checks its own, or includes one of those.
-func (c Config) keyHolds(columns []types.Column, keys [][]int) bool {
-	return !c.Keyed || c.CheckKey || c.includesKey(columns, keys)
+func (o Options) keyHolds(columns []types.Column, keys [][]int) bool {
+	return !o.Keyed || o.CheckKey || o.includesKey(columns, keys)
 }
 
-// Continues reports whether c asks for the very records that old does.
-func (c Config) Continues(old Config) bool {
-	return c.Topic == old.Topic && c.Format == old.Format && c.Keyed == old.Keyed && slices.Equal(c.Key, old.Key) &&
-		(c.Partitions == 0 || c.Partitions == old.Partitions)
+// Continues reports whether o asks for the very records that old does.
+func (o Options) Continues(old Options) bool {
+	return o.Topic == old.Topic && o.Format == old.Format && o.Keyed == old.Keyed && slices.Equal(o.Key, old.Key) &&
+		(o.Partitions == 0 || o.Partitions == old.Partitions)
 }
 
-func (c *Config) set(option sql.Property, columns []types.Column) error {
+func (o *Options) set(option sql.Property, columns []types.Column) error {
 	switch option.Name {
 	case "TOPIC":
 		if option.Kind != sql.StringValue {
 			return errors.New("TOPIC takes a string, such as 'shop.revenue'")
 		}
-		c.Topic = option.Text
-		return kafka.CheckTopicName(c.Topic)
+		o.Topic = option.Text
+		return kafka.CheckTopicName(o.Topic)
 	case "FORMAT":
-		switch c.Format = Format(strings.ToLower(option.Text)); c.Format {
+		switch o.Format = Format(strings.ToLower(option.Text)); o.Format {
 		case formatJSON, Debezium, formatAvro, Arrow:
 			return nil
 		}
@@ -120,12 +120,12 @@ func (c *Config) set(option sql.Property, columns []types.Column) error {
 		if err != nil || n < 1 || n > maxPartitions {
 			return fmt.Errorf("PARTITIONS takes a whole number from 1 to %d", maxPartitions)
 		}
-		c.Partitions = int32(n)
+		o.Partitions = int32(n)
 		return nil
 	case "KEY":
-		return c.setKey(option, columns)
+		return o.setKey(option, columns)
 	case "EXISTING_RECORDS":
-		if c.KeepExisting = strings.EqualFold(option.Text, "keep"); !c.KeepExisting && !strings.EqualFold(option.Text, "refuse") {
+		if o.KeepExisting = strings.EqualFold(option.Text, "keep"); !o.KeepExisting && !strings.EqualFold(option.Text, "refuse") {
 			return errors.New("EXISTING_RECORDS is 'refuse' or 'keep'")
 		}
 		return nil
@@ -137,7 +137,7 @@ func (c *Config) set(option sql.Property, columns []types.Column) error {
 	return sql.Errorf(option.Pos, "a sink has no option %s", option.Name).WithHint(hint)
 }
 
-func (c *Config) setKey(option sql.Property, columns []types.Column) error {
+func (o *Options) setKey(option sql.Property, columns []types.Column) error {
 	key := option.List
 	if option.Kind == sql.WordValue {
 		key = []string{option.Text}
@@ -155,14 +155,14 @@ func (c *Config) setKey(option sql.Property, columns []types.Column) error {
 			return fmt.Errorf("KEY names %s twice", sql.Quote(name))
 		}
 	}
-	c.Keyed, c.Key = true, key
+	o.Keyed, o.Key = true, key
 	return nil
 }
 
 // keyColumns returns the number of each key column.
-func (c Config) keyColumns(columns []types.Column) ([]int, error) {
-	names, key := columnNames(columns), make([]int, len(c.Key))
-	for i, name := range c.Key {
+func (o Options) keyColumns(columns []types.Column) ([]int, error) {
+	names, key := columnNames(columns), make([]int, len(o.Key))
+	for i, name := range o.Key {
 		if key[i] = slices.Index(names, name); key[i] < 0 {
 			return nil, fmt.Errorf("the table has no key column %s", sql.Quote(name))
 		}
@@ -198,20 +198,20 @@ func checkFieldNames(columns []types.Column) error {
 	return nil
 }
 
-// Clause returns the items of a WITH clause that gives c.
-func (c Config) Clause() []string {
-	items := []string{"TOPIC = " + sql.QuoteString(c.Topic), "FORMAT = " + sql.QuoteString(string(c.Format))}
-	if len(c.Key) > 0 {
-		key := make([]string, len(c.Key))
-		for i, name := range c.Key {
+// Clause returns the items of a WITH clause that gives o.
+func (o Options) Clause() []string {
+	items := []string{"TOPIC = " + sql.QuoteString(o.Topic), "FORMAT = " + sql.QuoteString(string(o.Format))}
+	if len(o.Key) > 0 {
+		key := make([]string, len(o.Key))
+		for i, name := range o.Key {
 			key[i] = sql.Quote(name)
 		}
 		items = append(items, "KEY = ("+strings.Join(key, ", ")+")")
 	}
-	if c.Partitions > 0 {
-		items = append(items, fmt.Sprint("PARTITIONS = ", c.Partitions))
+	if o.Partitions > 0 {
+		items = append(items, fmt.Sprint("PARTITIONS = ", o.Partitions))
 	}
-	if c.KeepExisting {
+	if o.KeepExisting {
 		items = append(items, "EXISTING_RECORDS = 'keep'")
 	}
 	return items

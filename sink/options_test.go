@@ -15,7 +15,7 @@ func TestConfigure(t *testing.T) {
 	for _, test := range []struct {
 		with string
 		keys [][]int
-		want string // part of the Config, or of the error
+		want string // part of the Options, or of the error
 	}{
 		{"TOPIC = 't'", byRegion, "Topic:t Format:json Partitions:0 KeepExisting:false Keyed:true Key:[REGION] CheckKey:false"},
 		{"TOPIC = 't'", [][]int{{}}, "Keyed:true Key:[] CheckKey:false"},
@@ -34,7 +34,7 @@ func TestConfigure(t *testing.T) {
 		{"TOPIK = 't'", nil, "no option TOPIK; did you mean TOPIC?"},
 	} {
 		statements := must(sql.Parse("CREATE SINK s FROM t WITH (" + test.with + ")"))(t)
-		config, err := Configure(statements[0].(*sql.CreateSink).With, columns, test.keys)
+		config, err := ParseOptions(statements[0].(*sql.CreateSink).With, columns, test.keys)
 		got := fmt.Sprintf("%+v", config)
 		if err != nil {
 			got = err.Error()
@@ -43,7 +43,7 @@ func TestConfigure(t *testing.T) {
 			t.Errorf("%s: got %s, want %s", test.with, got, test.want)
 		}
 	}
-	wantError(t, Config{Format: formatAvro}.checkNames([]types.Column{{Name: "SUM(X)"}}), `"SUM(X)" cannot be an Avro field`)
-	wantError(t, Config{Format: Arrow}.checkNames([]types.Column{{Name: "__WEIGHT"}}), "adds the column __weight")
+	wantError(t, Options{Format: formatAvro}.checkNames([]types.Column{{Name: "SUM(X)"}}), `"SUM(X)" cannot be an Avro field`)
+	wantError(t, Options{Format: Arrow}.checkNames([]types.Column{{Name: "__WEIGHT"}}), "adds the column __weight")
 	wantError(t, checkFieldNames([]types.Column{{Name: "ID"}, {Name: "id"}}), `would both be the field "id"`)
 }
