@@ -81,7 +81,7 @@ func (p *parser) keyPart() string {
 }
 
 // ParseClusterKey parses a list of expressions, with or without parentheses, and
-// returns the text of each with its column names spelled as Quote does.
+// returns the text of each with its column names quoted only where they must be.
 func ParseClusterKey(text string) ([]string, error) {
 	if key, err := parseAll(text, (*parser).clusterKey); err == nil {
 		return key, nil
@@ -111,7 +111,7 @@ func RenameColumns(text string, rename func(string) string) string {
 			p.token = token{} // the rest is not this rule's
 			return end
 		})
-		text = text[:column.Offset] + Quote(rename(column.Last())) + text[column.Offset+end:]
+		text = text[:column.Offset] + quoteColumn(rename(column.Last())) + text[column.Offset+end:]
 	}
 	return text
 }

@@ -34,11 +34,21 @@ func Quote(parts ...string) string {
 	for i, part := range parts {
 		spelled[i] = part
 		if NeedsQuotes(part) {
-			spelled[i] = `"` + strings.ReplaceAll(part, `"`, `""`) + `"`
+			spelled[i] = inQuotes(part)
 		}
 	}
 	return strings.Join(spelled, ".")
 }
+
+// quoteColumn is Quote for a name that stands alone in an expression.
+func quoteColumn(name string) string {
+	if isBareCall(name) {
+		return inQuotes(name)
+	}
+	return Quote(name)
+}
+
+func inQuotes(name string) string { return `"` + strings.ReplaceAll(name, `"`, `""`) + `"` }
 
 // NeedsQuotes reports whether a name can only be written in double quotes.
 func NeedsQuotes(name string) bool {
@@ -68,6 +78,15 @@ func isReserved(word string) bool {
 		"EXISTS", "FALSE", "FOR", "FROM", "GROUP", "HAVING", "ILIKE", "IN", "INSERT", "INTERSECT", "INTO", "IS",
 		"LIKE", "MINUS", "NOT", "NULL", "ON", "OR", "ORDER", "QUALIFY", "REGEXP", "RLIKE", "SELECT", "SET",
 		"SOME", "TABLE", "THEN", "TRUE", "UNION", "UPDATE", "VALUES", "WHEN", "WHERE", "WITH":
+		return true
+	}
+	return false
+}
+
+// isBareCall reports whether a word that may be a name is, as an expression, a call.
+func isBareCall(word string) bool {
+	switch word {
+	case "CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "CURRENT_USER", "LOCALTIME", "LOCALTIMESTAMP":
 		return true
 	}
 	return false

@@ -313,8 +313,7 @@ func (p *parser) named() Expr {
 		(p.peek(1).kind == stringToken || p.peek(1).is("WITH", "WITHOUT") && p.peek(2).is("TIME", "LOCAL")):
 		to := p.dataType()
 		return &Cast{Pos: t.Pos, Value: text(t.Pos, p.stringLiteral()), Type: to}
-	case t.is("CURRENT_DATE", "CURRENT_TIME", "CURRENT_TIMESTAMP", "LOCALTIME", "LOCALTIMESTAMP", "CURRENT_USER") &&
-		!p.peek(1).is("("):
+	case t.kind == wordToken && isBareCall(t.text) && !p.peek(1).is("("):
 		return call(t.Pos, p.advance().text)
 	}
 	name := p.name("a column name", 4)

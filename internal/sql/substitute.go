@@ -204,7 +204,7 @@ func (p *parser) replaceByName() {
 		return
 	}
 	for i, part := range name.Parts {
-		name.Parts[i] = `"` + strings.ReplaceAll(part, `"`, `""`) + `"`
+		name.Parts[i] = inQuotes(part)
 	}
 	p.replace(last, strings.Join(name.Parts, "."))
 }

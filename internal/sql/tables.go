@@ -59,18 +59,24 @@ func RenameTables(query string, rename func(Name) []string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	var out strings.Builder
-	copied := 0
+	var edits []replacement
 	for _, table := range Tables(q) {
 		p := &parser{lexer: lexer{text: query, at: table.Name.Pos}}
 		p.advance()
 		p.tableName()
 		parts := rename(table.Name)
-		out.WriteString(query[copied:table.Name.Offset] + Quote(parts...))
+		edits = append(edits, replacement{table.Name.Offset, p.previous.end, Quote(parts...)})
 		if table.Alias.Name == "" && parts[len(parts)-1] != table.Last() {
-			out.WriteString(" AS " + Quote(table.Last()))
+			p.travel(&TableName{})
+			edits = append(edits, replacement{p.previous.end, p.previous.end, " AS " + Quote(table.Last())})
 		}
-		copied = p.previous.end
+	}
+	slices.SortFunc(edits, func(a, b replacement) int { return cmp.Compare(a.start, b.start) })
+	var out strings.Builder
+	copied := 0
+	for _, edit := range edits {
+		out.WriteString(query[copied:edit.start] + edit.text)
+		copied = edit.end
 	}
 	return out.String() + query[copied:], nil
 }

@@ -34,6 +34,13 @@ type Undrop struct {
 // storedTable parses what follows a table's name in FROM.
 func (p *parser) storedTable(name Name) *TableName {
 	s := &TableName{Name: name}
+	p.travel(s)
+	s.Alias = p.alias()
+	return s
+}
+
+// travel parses the CHANGES, AT, BEFORE and END that may follow a table's name.
+func (p *parser) travel(s *TableName) {
 	if p.token.is("CHANGES") && p.peek(1).is("(") {
 		s.Changes = &Changes{Pos: p.advance().Pos}
 		p.expect("(", "INFORMATION", "=>")
@@ -50,8 +57,6 @@ func (p *parser) storedTable(name Name) *TableName {
 	case p.token.is("END") && p.peek(1).is("("):
 		s.Changes.End = p.moment()
 	}
-	s.Alias = p.alias()
-	return s
 }
 
 func (p *parser) atOrBefore() *Moment {
