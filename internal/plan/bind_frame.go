@@ -1,8 +1,8 @@
 package plan
 
 import (
+	"math"
 	"slices"
-	"strings"
 
 	"freshet/internal/expr"
 	"freshet/internal/sql"
@@ -104,7 +104,11 @@ func (b *binder) checkRangeOffset(key types.Type, offset sql.Expr) error {
 		if _, unknown := offset.(*sql.Parameter); v.IsNull(0) && !unknown {
 			return sql.Errorf(pos, "an offset of RANGE cannot be NULL")
 		}
-		negative = strings.HasPrefix(textOf(v), "-")
+		size := math.Float64frombits(uint64(v.Ints[0]))
+		if key.Kind == types.Date && size != math.Trunc(size) {
+			return sql.Errorf(pos, "an offset of RANGE over dates must be a whole number of days")
+		}
+		negative = size < 0
 	default:
 		return sql.Errorf(pos, "RANGE cannot apply this offset to a %s", key).
 			WithHint("numbers and dates take a number, and dates and timestamps an INTERVAL")

@@ -57,6 +57,9 @@ func (k *block) group(s *sql.SelectBody, order []sql.OrderItem) (*block, error) 
 		if formulas[i], err = k.aggregate(call); err != nil {
 			return nil, sql.At(call.Pos, err)
 		}
+		if formulas[i].readsOnlyOuterValues() { // SQL makes it an aggregate of the outer query
+			return nil, sql.Errorf(call.Pos, "an aggregate of only the outer query's columns is not supported in a subquery")
+		}
 	}
 	if err := a.start(k.node, formulas); err != nil {
 		return nil, sql.At(s.Pos, err)
@@ -125,22 +128,41 @@ func (k *block) groupKeys(s *sql.SelectBody, hasAggregates bool) ([]expr.Expr, e
 		}
 	}
 	for _, written := range s.GroupBy {
-		position, isOrdinal, err := k.ordinal(written)
-		if err != nil {
-			return nil, err
-		}
-		var key expr.Expr
-		if isOrdinal {
-			key, err = k.bindItem(k.items[position])
-		} else {
-			key, err = k.bind(written)
-		}
+		key, err := k.groupKey(written, len(s.GroupingSets) > 1)
 		if err != nil {
 			return nil, err
 		}
 		keys = append(keys, key)
 	}
 	return keys, nil
+}
+
+// groupKey binds an entry of GROUP BY. Among grouping sets, a constant that it names
+// in the select list gets a column: a set that lacks the key makes that item NULL,
+// and no other constant that happens to equal it.
+func (k *block) groupKey(written sql.Expr, amongSets bool) (expr.Expr, error) {
+	position, isOrdinal, err := k.ordinal(written)
+	if err != nil {
+		return nil, err
+	}
+	var key expr.Expr
+	var named *item
+	if isOrdinal {
+		named = k.items[position]
+		key, err = k.bindItem(named)
+	} else {
+		key, err = k.bind(written)
+	}
+	if err != nil || !amongSets || expr.AsConstant(key) == nil {
+		return key, err
+	}
+	if name, ok := written.(*sql.ColumnName); ok && len(k.scope.find(name.Name)) == 0 {
+		named, err = k.aliased(name.Name)
+	}
+	if named == nil {
+		return key, err
+	}
+	return k.draw(named, key), nil
 }
 
 // aggregation builds an Aggregate.

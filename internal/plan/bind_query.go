@@ -24,6 +24,9 @@ func (b *binder) query(q *sql.Query, with *commonTables) (Node, error) {
 		}
 		with, defined[table.Alias.Name] = &commonTables{table, with, b.enclosing}, true
 	}
+	if limited := limitInside(q); limited != nil {
+		return b.query(limited, with)
+	}
 	if body, ok := q.Body.(*sql.SelectBody); ok {
 		return b.selectBody(body, q, with)
 	}
@@ -43,6 +46,22 @@ func (b *binder) query(q *sql.Query, with *commonTables) (Node, error) {
 		return nil, err
 	}
 	return k.output(q, &sql.SelectBody{})
+}
+
+// limitInside turns (query) LIMIT n into query LIMIT n, so that the limit follows the
+// query's order even where that order alone would be dropped. It returns nil if q has
+// another form, or if the query has a limit of its own.
+func limitInside(q *sql.Query) *sql.Query {
+	inner, ok := q.Body.(*sql.Query)
+	if !ok || q.OrderBy != nil || q.Limit == nil && q.Offset == nil || inner.Limit != nil || inner.Offset != nil {
+		return nil
+	}
+	if s, ok := inner.Body.(*sql.SelectBody); ok && s.Top != nil {
+		return nil
+	}
+	limited := *inner
+	limited.Limit, limited.Offset = q.Limit, q.Offset
+	return &limited
 }
 
 func (b *binder) body(body sql.Body, with *commonTables) (Node, error) {

@@ -18,12 +18,8 @@ var errOtherSide = errors.New("a subquery in the ON of an outer join may read on
 // bindReference binds a name in the innermost block that has it.
 func (k *block) bindReference(name *sql.ColumnName) (expr.Expr, error) {
 	for holder := k; holder != nil; holder = holder.outer {
-		found := holder.scope.find(name.Name)
-		if alias, err := holder.aliased(name.Name); len(found) == 0 && alias == nil && err == nil {
+		if alias, err := holder.aliased(name.Name); len(holder.scope.find(name.Name)) == 0 && alias == nil && err == nil {
 			continue
-		}
-		if len(found) == 1 && holder.scope[found[0]].column < 0 {
-			return nil, errOtherSide
 		}
 		if holder == k {
 			break

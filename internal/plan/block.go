@@ -24,7 +24,7 @@ type block struct {
 	generated bool   // column 0 of node is a GENERATOR's
 
 	pending []expr.Expr             // conditions that are bound but not yet in node
-	drawn   map[*item]expr.Expr     // the columns that hold random items; nil if lost in grouping
+	drawn   map[*item]expr.Expr     // the column of each item that has one; nil if lost in grouping
 	groups  *grouping               // nil before grouping
 	windows map[*sql.Call]expr.Expr // the value of each call with OVER, once computed
 
@@ -101,10 +101,15 @@ func (k *block) bindItem(it *item) (expr.Expr, error) {
 	if err != nil || !isRandom(e) {
 		return e, err
 	}
+	return k.draw(it, e), nil
+}
+
+// draw computes an item's value into a column, which every later use of the item reads.
+func (k *block) draw(it *item, value expr.Expr) expr.Expr {
 	k.applyPending()
-	node, columns := extend(k.node, []expr.Expr{e})
+	node, columns := extend(k.node, []expr.Expr{value})
 	k.node, k.drawn[it] = node, reference(node, columns[0])
-	return k.drawn[it], nil
+	return k.drawn[it]
 }
 
 // aliased returns the item that has name as its alias, or nil.
@@ -153,8 +158,11 @@ func (k *block) bindName(name sql.Name) (expr.Expr, error) {
 }
 
 func (k *block) bindColumn(pos sql.Pos, c scopeColumn) (expr.Expr, error) {
-	if k.groups != nil {
+	switch {
+	case k.groups != nil:
 		return nil, notGrouped(pos, sql.Quote(c.name))
+	case c.column < 0:
+		return nil, errOtherSide
 	}
 	return reference(k.node, c.column), nil
 }

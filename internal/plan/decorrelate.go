@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 
@@ -232,13 +231,6 @@ func (d *decorrelation) ofAggregate(n *Aggregate) Node {
 
 // byParameters decorrelates n, but yields no row where n has no input.
 func (d *decorrelation) byParameters(n *Aggregate) Node {
-	if p, ok := n.Input.(*Project); ok {
-		for _, call := range n.Calls {
-			if call.Func != CountRows && d.isReadBy(p.Exprs[call.Arg]) && len(expr.Columns(p.Exprs[call.Arg])) == 0 {
-				d.err = errors.New("an aggregate of only the outer query's columns is not supported in a subquery")
-			}
-		}
-	}
 	input, keys := d.of(n.Input), len(n.GroupBy)
 	return d.movedLast(&Aggregate{
 		Output: Output{slices.Concat(n.Schema[:keys], elements(input.Columns(), d.last(input)), n.Schema[keys:])},

@@ -87,6 +87,16 @@ func (f formula) filtered(condition expr.Expr) (formula, error) {
 	return f, c.err
 }
 
+// readsOnlyOuterValues reports whether the inputs read a block around f's, and no column of its own.
+func (f formula) readsOnlyOuterValues() bool {
+	var inputs []expr.Expr
+	for _, t := range f.terms {
+		inputs = append(inputs, t.inputs()...)
+	}
+	inputs = slices.DeleteFunc(inputs, func(e expr.Expr) bool { return e == nil })
+	return slices.ContainsFunc(inputs, hasOuterValue) && len(columnsOf(inputs...)) == 0
+}
+
 // countValues turns COUNT(*) into the count of a value that is never NULL.
 func (t *term) countValues() {
 	if t.Call.Func == CountRows {

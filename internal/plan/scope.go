@@ -13,7 +13,7 @@ type scope []scopeColumn
 type scopeColumn struct {
 	table  []string // the source's alias or its name with qualifiers; may be empty
 	name   string
-	column int
+	column int  // negative while it is on the other side of an outer join
 	hidden bool // merged into another by USING, and so only found with its table
 }
 
