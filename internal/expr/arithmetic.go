@@ -18,7 +18,7 @@ var (
 const smallBits = 61
 
 func arithmeticOperators() []function {
-	numbers := []class{Numeric}
+	numbers := []class{asNumeric}
 	return []function{
 		{"+", "a [, b]", nil, bindAdditive, "`a + b`. A DATE plus a number is that many days later."},
 		{"-", "a [, b]", nil, bindAdditive, "`a - b`, `-a`. A DATE minus a DATE is a number of days."},
@@ -122,7 +122,7 @@ func bindAdditive(name string, args []Expr) (_ Expr, err error) {
 		return bindDateArithmetic(name, args[0], args[1])
 	}
 	for i := range args {
-		if args[i], err = Numeric(args[i]); err != nil {
+		if args[i], err = asNumeric(args[i]); err != nil {
 			return nil, err
 		}
 	}

@@ -127,8 +127,8 @@ func Condition(e Expr) (Expr, error) {
 	return Cast(e, booleanType)
 }
 
-// Numeric converts e to a NUMBER or a FLOAT, as arithmetic and SUM do.
-func Numeric(e Expr) (Expr, error) {
+// asNumeric converts e to a NUMBER or a FLOAT, as arithmetic does.
+func asNumeric(e Expr) (Expr, error) {
 	switch e = readLiteral(e); e.Type().Kind {
 	case types.Number, types.Float:
 		return e, nil

@@ -14,10 +14,10 @@ func conditionalFunctions() []function {
 		{"COALESCE, IFNULL, NVL", "a, ...", nil, bindCoalesce, "The first argument that is not NULL."},
 		{"NVL2", "a, then, else", nil, bindNvl2, "`then` where `a` is not NULL, otherwise `else`."},
 		{"NULLIF", "a, b", nil, bindNullIf, "NULL where `a = b`, otherwise `a`."},
-		{"NULLIFZERO", "x", []class{Numeric}, func(name string, args []Expr) (Expr, error) {
+		{"NULLIFZERO", "x", []class{asNumeric}, func(name string, args []Expr) (Expr, error) {
 			return bindNullIf(name, append(args, Int(0)))
 		}, "NULL in place of zero."},
-		{"ZEROIFNULL", "x", []class{Numeric}, func(_ string, args []Expr) (Expr, error) {
+		{"ZEROIFNULL", "x", []class{asNumeric}, func(_ string, args []Expr) (Expr, error) {
 			return bindCoalesce("COALESCE", append(args, Int(0)))
 		}, "Zero in place of NULL."},
 		{"DECODE", "a, search, result [, ...] [, default]", nil, bindDecode, "The result after the first `search` equal to `a`. NULL matches NULL."},
@@ -29,8 +29,8 @@ func conditionalFunctions() []function {
 		{"BOOLOR", "a, b", []class{Condition}, operator(orName), "`a OR b`, likewise."},
 		{"BOOLXOR", "a, b", []class{Condition}, operator("<>"), "Whether just one is true."},
 		{"BOOLNOT", "a", []class{Condition}, operator("NOT"), "`NOT a`"},
-		{"DIV0", "a, b", []class{Numeric}, bindDiv0, "`a / b`, or 0 where `b` is zero."},
-		{"DIV0NULL", "a, b", []class{Numeric}, bindDiv0, "`a / b`, or 0 where `b` is zero or NULL."},
+		{"DIV0", "a, b", []class{asNumeric}, bindDiv0, "`a / b`, or 0 where `b` is zero."},
+		{"DIV0NULL", "a, b", []class{asNumeric}, bindDiv0, "`a / b`, or 0 where `b` is zero or NULL."},
 	}
 }
 

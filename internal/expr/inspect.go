@@ -45,6 +45,15 @@ func AsConstant(e Expr) *changelog.Vector {
 	return nil
 }
 
+// Parts returns the usual name of the function or operator that e applies, and
+// its arguments after conversion. The name is empty for a column or a constant.
+func Parts(e Expr) (name string, args []Expr) {
+	if c, ok := e.(*call); ok {
+		return c.name, slices.Clone(c.args)
+	}
+	return "", nil
+}
+
 // Remap returns e with each column renumbered.
 func Remap(e Expr, renumber func(column int) int) Expr {
 	return Rewrite(e, func(e Expr) Expr {
@@ -127,4 +136,20 @@ func findCall(e Expr, match func(*call) bool) (name string) {
 		}
 	})
 	return name
+}
+
+// AtTime returns e with the clock's functions replaced by their values, so that it
+// is volatile only if it is random.
+func AtTime(e Expr, env *Env) Expr {
+	if !Volatile(e) {
+		return e
+	}
+	return Rewrite(e, func(e Expr) Expr {
+		if c, ok := e.(*call); ok && c.volatile && len(c.args) == 0 && isTemporal(c.typ) {
+			if value, errs := c.Eval(env, &changelog.Batch{Weights: []int64{1}}); len(errs) == 0 {
+				return Constant(value, 0)
+			}
+		}
+		return nil
+	})
 }

@@ -1,8 +1,6 @@
 package expr
 
-import (
-	"freshet/changelog"
-)
+import "freshet/changelog"
 
 const (
 	andName = "AND"
@@ -15,7 +13,7 @@ func logicOperators() []function {
 			"`a AND b`. Where `a` is false, `b` cannot fail."},
 		{orName, "a, ...", nil, func(_ string, args []Expr) (Expr, error) { return Or(args...) },
 			"`a OR b`. Where `a` is true, `b` cannot fail."},
-		{"NOT", "a", nil, func(_ string, args []Expr) (Expr, error) { return Not(args[0]) }, "`NOT a`"},
+		{"NOT", "a", nil, func(_ string, args []Expr) (Expr, error) { return not(args[0]) }, "`NOT a`"},
 	}
 }
 
@@ -27,8 +25,8 @@ func And(conditions ...Expr) (Expr, error) { return connective(andName, 0, condi
 // Each condition guards those after it.
 func Or(conditions ...Expr) (Expr, error) { return connective(orName, 1, conditions) }
 
-// Not returns the three-valued negation.
-func Not(condition Expr) (Expr, error) {
+// not returns the three-valued negation.
+func not(condition Expr) (Expr, error) {
 	condition, err := Condition(condition)
 	if err != nil {
 		return nil, err

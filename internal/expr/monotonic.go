@@ -166,19 +166,3 @@ func wholeDays(bounds *changelog.Vector, more int64) *changelog.Vector {
 	}
 	return &changelog.Vector{Type: bounds.Type, Ints: []int64{low, high}}
 }
-
-// AtTime returns e with the clock's functions replaced by their values, so that it
-// is volatile only if it is random.
-func AtTime(e Expr, env *Env) Expr {
-	if !Volatile(e) {
-		return e
-	}
-	return Rewrite(e, func(e Expr) Expr {
-		if c, ok := e.(*call); ok && c.volatile && len(c.args) == 0 && isTemporal(c.typ) {
-			if value, errs := c.Eval(env, &changelog.Batch{Weights: []int64{1}}); len(errs) == 0 {
-				return Constant(value, 0)
-			}
-		}
-		return nil
-	})
-}

@@ -125,25 +125,16 @@ func describe(name string) string {
 }
 
 // total binds a function that is NULL on NULL and never fails.
-func total(result types.Type, row rowFunc) binder {
-	return func(name string, args []Expr) (Expr, error) {
-		return (&call{name: name, typ: result, args: args, kernel: strict(row)}).folded(), nil
-	}
-}
+func total(result types.Type, row rowFunc) binder { return fallibleIf(false, result, row) }
 
 // fallible binds a function that is NULL on NULL and fails on some values.
-func fallible(result types.Type, row rowFunc) binder {
-	return func(name string, args []Expr) (Expr, error) {
-		return (&call{name: name, typ: result, args: args, kernel: strict(row), canFail: true}).folded(), nil
-	}
-}
+func fallible(result types.Type, row rowFunc) binder { return fallibleIf(true, result, row) }
 
 // fallibleIf is fallible or total, for a function whose arguments decide which.
 func fallibleIf(canFail bool, result types.Type, row rowFunc) binder {
-	if canFail {
-		return fallible(result, row)
+	return func(name string, args []Expr) (Expr, error) {
+		return (&call{name: name, typ: result, args: args, kernel: strict(row), canFail: canFail}).folded(), nil
 	}
-	return total(result, row)
 }
 
 // constantText returns the value of an argument that must be a string literal.

@@ -20,7 +20,7 @@ const (
 )
 
 func roundingFunctions() []function {
-	takes := []class{Numeric, asInteger, asText}
+	takes := []class{asNumeric, asInteger, asText}
 	return []function{
 		{"ROUND", "x [, scale [, mode]]", takes, bindRound, "Halves go away from zero, or to even with the mode `'HALF_TO_EVEN'`. A negative scale rounds to tens, hundreds and so on."},
 		{"TRUNC, TRUNCATE", "x [, scale]", nil, bindTrunc, "Rounds towards zero. `TRUNC(t, 'part')` of a date or a time is DATE_TRUNC."},
@@ -33,7 +33,7 @@ func bindTrunc(name string, args []Expr) (_ Expr, err error) {
 	if len(args) == 2 && isTemporal(args[0].Type()) {
 		return Call("DATE_TRUNC", args[1], args[0])
 	}
-	for i, convert := range []class{Numeric, asInteger}[:len(args)] {
+	for i, convert := range []class{asNumeric, asInteger}[:len(args)] {
 		if args[i], err = convert(args[i]); err != nil {
 			return nil, err
 		}

@@ -151,11 +151,9 @@ func bindPad(name string, args []Expr) (Expr, error) {
 	if len(args) == 2 {
 		args = append(args, String(" "))
 	}
-	bind, left := fallible, name == "LPAD"
-	if size, ok := constantInt(args[1]); ok && size <= maxTextBytes {
-		bind = total
-	}
-	return bind(textType, func(f *frame, i int) error {
+	left := name == "LPAD"
+	wanted, fixed := constantInt(args[1])
+	return fallibleIf(!fixed || wanted > maxTextBytes, textType, func(f *frame, i int) error {
 		text, size, fill := f.args[0].bytes(i), f.args[1].int(i), f.args[2].bytes(i)
 		if size > maxTextBytes {
 			return errTextTooLong

@@ -104,40 +104,6 @@ func closeList(data []byte, bracket byte) []byte {
 	return append(bytes.TrimSuffix(data, []byte(",")), bracket)
 }
 
-func bindArray(name string, args []Expr) (Expr, error) {
-	return (&call{name: name, typ: variantType, args: args, kernel: seeingNulls(func(f *frame, i int) error {
-		data := append(f.out.Data, '[')
-		for _, arg := range f.args {
-			data = append(f.appendVariant(data, arg, i), ',')
-		}
-		f.putData(closeList(data, ']'))
-		return nil
-	})}).folded(), nil
-}
-
-func arraySize(f *frame, i int) error {
-	array := f.args[0].bytes(i)
-	if array[0] != '[' {
-		f.out.AppendNull()
-		return nil
-	}
-	var size int64
-	for range types.Elements(array) {
-		size++
-	}
-	f.out.AppendInt(size)
-	return nil
-}
-
-func arrayContains(f *frame, i int) error {
-	found := false
-	for element := range types.Elements(f.args[1].bytes(i)) {
-		found = found || bytes.Equal(element, f.args[0].bytes(i))
-	}
-	f.out.AppendInt(bit(found))
-	return nil
-}
-
 func typeOf(f *frame, i int) error {
 	name := "INTEGER"
 	switch value := f.args[0].bytes(i); {

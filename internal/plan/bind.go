@@ -140,11 +140,7 @@ func setColumns(n Node, columns []types.Column) {
 }
 
 func names(columns []types.Column) []string {
-	list := make([]string, len(columns))
-	for i, column := range columns {
-		list[i] = column.Name
-	}
-	return list
+	return mapAll(columns, func(column types.Column) string { return column.Name })
 }
 
 // count spells a number of things.

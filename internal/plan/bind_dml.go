@@ -175,10 +175,10 @@ func (b *binder) matchingRows(name sql.Name, alias sql.Ident, table *Relation, w
 		return nil, err
 	}
 	k := b.newBlock(node, columns)
-	return k, k.restrict("WHERE", conjuncts(where))
+	return k, k.restrict("WHERE", writtenConjuncts(where))
 }
 
-// CheckDefault reports whether a column's DEFAULT, if it has one, is an
+// CheckDefault fails unless a column's DEFAULT, if it has one, is an
 // expression that can be assigned to the column.
 func CheckDefault(column sql.ColumnDef, o Options) error {
 	_, _, err := DefaultValue(column, o)

@@ -143,7 +143,7 @@ func (j *joinSides) restrict(pairs Node, right scope) (Node, scope, error) {
 		return j.using(pairs, right, func(conditions []expr.Expr) Node { return filter(pairs, conditions...) })
 	}
 	k := j.onBlock(pairs, right)
-	err := k.restrict("ON", conjuncts(j.On))
+	err := k.restrict("ON", writtenConjuncts(j.On))
 	return k.node, k.scope, err
 }
 
@@ -158,7 +158,7 @@ func (j *joinSides) outer() (Node, scope, error) {
 	}
 	k := j.onBlock(pairs, right)
 	k.subqueries = subqueries
-	if err := k.restrict("ON", conjuncts(j.On)); err != nil {
+	if err := k.restrict("ON", writtenConjuncts(j.On)); err != nil {
 		return nil, nil, err
 	}
 	if on, ok := k.node.(*Filter); ok {

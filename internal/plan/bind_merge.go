@@ -46,7 +46,7 @@ func BindMerge(s *sql.Merge, table *Relation, o Options) (*Edit, error) {
 		return nil, err
 	}
 	matchedOn := m.targetColumnsIn(s.On)
-	p, err := m.apply(s.Clauses)
+	p, err := m.edit(s.Clauses)
 	return &Edit{Plan: p, MatchedOn: matchedOn}, err
 }
 
@@ -159,9 +159,9 @@ func (m *merging) choose(clauses []sql.MergeClause) (expr.Expr, error) {
 	return chosen, nil
 }
 
-// apply plans the Edit that the clauses make. A clause's values are evaluated only
+// edit plans the Edit that the clauses make. A clause's values are evaluated only
 // for the rows that take it.
-func (m *merging) apply(clauses []sql.MergeClause) (*Plan, error) {
+func (m *merging) edit(clauses []sql.MergeClause) (*Plan, error) {
 	chosen, err := m.choose(clauses)
 	if err != nil {
 		return nil, err

@@ -54,8 +54,6 @@ func (k *block) bindQuantified(e *sql.Quantified) (expr.Expr, error) {
 	return some, nil
 }
 
-func (c comparison) expr() expr.Expr { return apply(c.operator, c.left, c.right) }
-
 // compareWithExtremes says whether c holds for any row of n or, if negated, for
 // none. It needs only the least and the highest value.
 func (k *block) compareWithExtremes(n Node, c comparison, negated bool) expr.Expr {

@@ -89,13 +89,13 @@ func (b *binder) selectBody(s *sql.SelectBody, q *sql.Query, with *commonTables)
 	if err := k.listItems(s.Items); err != nil {
 		return nil, err
 	}
-	if err := k.restrict("WHERE", conjuncts(s.Where)); err != nil {
+	if err := k.restrict("WHERE", writtenConjuncts(s.Where)); err != nil {
 		return nil, err
 	}
 	if k, err = k.group(s, q.OrderBy); err != nil {
 		return nil, err
 	}
-	if err := k.restrict("HAVING", conjuncts(s.Having)); err != nil {
+	if err := k.restrict("HAVING", writtenConjuncts(s.Having)); err != nil {
 		return nil, err
 	}
 	if err := k.qualify(s, q.OrderBy); err != nil {

@@ -242,7 +242,7 @@ func checkTypes(t *testing.T, text string, p *Plan) {
 		case *Dedup, *Sort:
 			want = in
 		case *Join:
-			want, exprs = elements(types.OfColumns(joinedColumns(n.Kind, n.Left, n.Right)), n.Select), split(n.Condition)
+			want, exprs = elements(types.OfColumns(joinedColumns(n.Kind, n.Left, n.Right)), n.Select), conjunctsOf(n.Condition)
 		case *Threshold:
 			if want = slices.Clone(in[:len(in)-1]); n.Marked {
 				want = append(want, types.Of(types.Boolean))

@@ -264,5 +264,5 @@ func (k *block) qualify(s *sql.SelectBody, order []sql.OrderItem) error {
 	if s.Qualify != nil && len(k.windows) == 0 {
 		return sql.Errorf(s.Qualify.Position(), "QUALIFY needs a window function").WithHint("other conditions go in WHERE or HAVING")
 	}
-	return k.restrict("QUALIFY", conjuncts(s.Qualify))
+	return k.restrict("QUALIFY", writtenConjuncts(s.Qualify))
 }

@@ -200,8 +200,8 @@ func (k *block) restrict(clause string, conditions []sql.Expr) error {
 
 func (k *block) applyPending() { k.node, k.pending = filter(k.node, k.pending...), nil }
 
-// conjuncts splits a condition, which may be nil, at its outermost ANDs.
-func conjuncts(condition sql.Expr) []sql.Expr {
+// writtenConjuncts splits a condition, which may be nil, at its outermost ANDs.
+func writtenConjuncts(condition sql.Expr) []sql.Expr {
 	if condition == nil {
 		return nil
 	}
@@ -211,7 +211,7 @@ func conjuncts(condition sql.Expr) []sql.Expr {
 	}
 	var list []sql.Expr
 	for _, arg := range and.Args {
-		list = append(list, conjuncts(arg)...)
+		list = append(list, writtenConjuncts(arg)...)
 	}
 	return list
 }

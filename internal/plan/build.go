@@ -10,31 +10,6 @@ import (
 // computedName names a column that only the plan needs.
 const computedName = "EXPR"
 
-// sequence returns 0 to n-1.
-func sequence(n int) []int {
-	list := make([]int, n)
-	for i := range list {
-		list[i] = i
-	}
-	return list
-}
-
-// elements returns the entries of list at the given positions.
-func elements[T any](list []T, positions []int) []T {
-	out := make([]T, len(positions))
-	for i, position := range positions {
-		out[i] = list[position]
-	}
-	return out
-}
-
-// sortedSet returns the distinct members of the lists in ascending order.
-func sortedSet(lists ...[]int) []int {
-	set := slices.Concat(lists...)
-	slices.Sort(set)
-	return slices.Compact(set)
-}
-
 func width(n Node) int { return len(n.Columns()) }
 
 func reference(n Node, column int) expr.Expr { return expr.Column(column, n.Columns()[column].Type) }

@@ -55,7 +55,7 @@ func loosen(n *Join) Node {
 		}
 		conditions = append(conditions, apply(name, reference(n.Left, column), shift(reference(n.Right, n.RightKeys[i]), width(n.Left))))
 	}
-	return pick(joinOn(n.Kind, n.Left, n.Right, append(conditions, split(n.Condition)...)...), n.Select)
+	return pick(joinOn(n.Kind, n.Left, n.Right, append(conditions, conjunctsOf(n.Condition)...)...), n.Select)
 }
 
 func (n *Join) isLoose() bool {
@@ -70,9 +70,6 @@ func rightJoin(left, right Node, conditions ...expr.Expr) Node {
 	})
 	return pick(joinOn(LeftJoin, right, left, conditions...), columns)
 }
-
-// span returns n numbers in a row.
-func span(first, n int) []int { return mapAll(sequence(n), func(i int) int { return first + i }) }
 
 // keyedJoin joins on keys, whose sides each read their own input. The residual
 // conditions and the result are numbered as in joinOn.
@@ -92,4 +89,34 @@ func keyedJoin(kind JoinKind, left, right Node, keys []keyPair, residual ...expr
 		n.Condition = expr.Remap(allOf(residual...), moved)
 	}
 	return n
+}
+
+// keyPair is two values of one kind and scale that a join can match.
+type keyPair struct {
+	left, right expr.Expr
+	nullSafe    bool
+}
+
+// keyPairs returns keys that match just where the condition is true, if it is an
+// equality. Each takes its left from the condition's first operand.
+func keyPairs(condition expr.Expr) []keyPair {
+	if left, right, ok := expr.Equality(condition); ok {
+		return []keyPair{{left, right, false}}
+	}
+	name, args := expr.Parts(condition)
+	if name != "EQUAL_NULL" {
+		return nil
+	}
+	if args[0].Type().Scale == args[1].Type().Scale {
+		return []keyPair{{args[0], args[1], true}}
+	}
+	// Rescaling makes NULL of a number that is too large, which must not match a NULL.
+	finer := types.Decimal(types.MaxPrecision, max(args[0].Type().Scale, args[1].Type().Scale))
+	left, _ := expr.TryCast(args[0], finer)
+	right, _ := expr.TryCast(args[1], finer)
+	return []keyPair{{left, right, true}, {apply("IS NULL", args[0]), apply("IS NULL", args[1]), false}}
+}
+
+func swapPairs(pairs []keyPair) []keyPair {
+	return mapAll(pairs, func(p keyPair) keyPair { return keyPair{p.right, p.left, p.nullSafe} })
 }

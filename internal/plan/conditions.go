@@ -7,59 +7,6 @@ import (
 	"freshet/internal/types"
 )
 
-// The builders here drop expr's errors: they are given only operands whose types
-// have been checked.
-
-func apply(name string, args ...expr.Expr) expr.Expr {
-	e, _ := expr.Call(name, args...)
-	return e
-}
-
-func allOf(conditions ...expr.Expr) expr.Expr {
-	e, _ := expr.And(conditions...)
-	return e
-}
-
-func anyOf(conditions ...expr.Expr) expr.Expr {
-	e, _ := expr.Or(conditions...)
-	return e
-}
-
-func convert(e expr.Expr, t types.Type) expr.Expr {
-	e, _ = expr.Cast(e, t)
-	return e
-}
-
-// provided is value where the conditions hold, and NULL elsewhere.
-func provided(conditions []expr.Expr, value expr.Expr) expr.Expr {
-	if len(conditions) == 0 {
-		return value
-	}
-	e, _ := expr.Case(nil, []expr.Expr{allOf(conditions...)}, []expr.Expr{value}, nil)
-	return e
-}
-
-func isTrue(condition expr.Expr) expr.Expr { return apply("EQUAL_NULL", condition, expr.Bool(true)) }
-
-func isNotNull(e expr.Expr) expr.Expr { return apply("NOT", apply("IS NULL", e)) }
-
-// threeValued is true where yes is, else NULL where maybe is true, else false.
-// Neither may be NULL. In a filter it simplifies to yes, and its negation to
-// NOT yes AND NOT maybe.
-func threeValued(yes, maybe expr.Expr) expr.Expr { return anyOf(yes, allOf(maybe, expr.Null())) }
-
-func shift(e expr.Expr, by int) expr.Expr {
-	return expr.Remap(e, func(column int) int { return column + by })
-}
-
-func mapAll[T, U any](items []T, f func(T) U) []U {
-	out := make([]U, len(items))
-	for i, item := range items {
-		out[i] = f(item)
-	}
-	return out
-}
-
 // hasPart reports whether e or anything within it matches.
 func hasPart(e expr.Expr, match func(expr.Expr) bool) bool {
 	_, args := expr.Parts(e)
@@ -84,8 +31,8 @@ func needsGuards(e expr.Expr) bool {
 	return expr.CanFail(e)
 }
 
-// split returns the conjuncts of a condition, which may be nil.
-func split(condition expr.Expr) []expr.Expr {
+// conjunctsOf returns the conjuncts of a condition, which may be nil.
+func conjunctsOf(condition expr.Expr) []expr.Expr {
 	if condition == nil {
 		return nil
 	}
@@ -222,34 +169,4 @@ func rejectsNull(condition expr.Expr, null func(expr.Expr) bool) bool {
 		}
 	}
 	return yieldsNull(condition, null)
-}
-
-// keyPair is two values of one kind and scale that a join can match.
-type keyPair struct {
-	left, right expr.Expr
-	nullSafe    bool
-}
-
-// keyPairs returns keys that match just where the condition is true, if it is an
-// equality. Each takes its left from the condition's first operand.
-func keyPairs(condition expr.Expr) []keyPair {
-	if left, right, ok := expr.Equality(condition); ok {
-		return []keyPair{{left, right, false}}
-	}
-	name, args := expr.Parts(condition)
-	if name != "EQUAL_NULL" {
-		return nil
-	}
-	if args[0].Type().Scale == args[1].Type().Scale {
-		return []keyPair{{args[0], args[1], true}}
-	}
-	// Rescaling makes NULL of a number that is too large, which must not match a NULL.
-	finer := types.Decimal(types.MaxPrecision, max(args[0].Type().Scale, args[1].Type().Scale))
-	left, _ := expr.TryCast(args[0], finer)
-	right, _ := expr.TryCast(args[1], finer)
-	return []keyPair{{left, right, true}, {apply("IS NULL", args[0]), apply("IS NULL", args[1]), false}}
-}
-
-func swapPairs(pairs []keyPair) []keyPair {
-	return mapAll(pairs, func(p keyPair) keyPair { return keyPair{p.right, p.left, p.nullSafe} })
 }

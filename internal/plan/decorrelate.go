@@ -148,16 +148,6 @@ func (d *decorrelation) of(n Node) Node {
 	return d.movedLast(out, at)
 }
 
-// skipping renumbers columns to make room for n others at a position.
-func skipping(at, n int) func(column int) int {
-	return func(column int) int {
-		if column >= at {
-			return column + n
-		}
-		return column
-	}
-}
-
 // movedLast moves the parameters from the given column to the end.
 func (d *decorrelation) movedLast(n Node, at int) Node {
 	count := len(d.parameters)
@@ -208,7 +198,7 @@ func (d *decorrelation) ofJoin(n *Join) Node {
 		right = d.of(right)
 		conditions = sameValues(d.values(left), d.values(right), width(left))
 	}
-	for _, condition := range split(n.Condition) {
+	for _, condition := range conjunctsOf(n.Condition) {
 		conditions = append(conditions, d.localize(expr.Remap(condition, skipping(middle, count)), left))
 	}
 	joined := joinOn(n.Kind, left, right, conditions...)

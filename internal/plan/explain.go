@@ -87,11 +87,7 @@ func describe(n Node) string {
 }
 
 func list[T any](items []T, show func(T) string) string {
-	parts := make([]string, len(items))
-	for i, item := range items {
-		parts[i] = show(item)
-	}
-	return strings.Join(parts, ", ")
+	return strings.Join(mapAll(items, show), ", ")
 }
 
 func number(column int) string { return fmt.Sprint("#", column) }

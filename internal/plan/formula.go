@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"reflect"
 	"slices"
 
@@ -157,11 +156,7 @@ func (in computed) column(e expr.Expr) int {
 }
 
 func (in computed) columns(exprs []expr.Expr) []int {
-	columns := make([]int, len(exprs))
-	for i, e := range exprs {
-		columns[i] = in[e]
-	}
-	return sortedSet(columns)
+	return sortedSet(mapAll(exprs, in.column))
 }
 
 func (in computed) fields(keys []sortKey) []changelog.Field {
@@ -188,33 +183,8 @@ func (k *block) sortKeys(order []sql.OrderItem) ([]sortKey, error) {
 }
 
 func keyValues(keys []sortKey) []expr.Expr {
-	values := make([]expr.Expr, len(keys))
-	for i, key := range keys {
-		values[i] = key.value
-	}
-	return values
+	return mapAll(keys, func(key sortKey) expr.Expr { return key.value })
 }
 
 // sameValue reports whether two expressions can share a column.
 func sameValue(a, b expr.Expr) bool { return a == b || a.String() == b.String() && !isRandom(a) }
-
-// onlyIf is value where a condition is true, and otherwise NULL.
-func onlyIf(condition, value expr.Expr) (expr.Expr, error) {
-	return expr.Case(nil, []expr.Expr{condition}, []expr.Expr{value}, nil)
-}
-
-// composer builds an expression from parts, and keeps the first error. A part
-// that fails is NULL.
-type composer struct{ err error }
-
-func (c *composer) keep(e expr.Expr, err error) expr.Expr {
-	if err != nil {
-		c.err = cmp.Or(c.err, err)
-		return expr.Null()
-	}
-	return e
-}
-
-func (c *composer) call(name string, args ...expr.Expr) expr.Expr {
-	return c.keep(expr.Call(name, args...))
-}

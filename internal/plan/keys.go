@@ -114,7 +114,7 @@ func (d *dependencies) of(n Node) attributes {
 		out := d.ofJoin(n)
 		return attributes{out.row, elements(out.columns, n.Select)}
 	case *Flatten:
-		in, out := d.of(n.Input), d.fresh(5)
+		in, out := d.of(n.Input), d.fresh(len(expr.FlattenColumns()))
 		if d.add([]int{out.row}, in.row); !n.Recursive {
 			key, path, index := out.columns[0], out.columns[1], out.columns[2]
 			d.add([]int{in.row, path}, out.row)

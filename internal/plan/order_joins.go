@@ -90,7 +90,7 @@ func (g *joinGraph) addTests(conditions []expr.Expr, offset int) {
 			}
 			for _, part := range parts {
 				first := slices.Index(g.owner, part)
-				g.addTests(split(implied(condition, first, first+width(part.node))), 0)
+				g.addTests(conjunctsOf(implied(condition, first, first+width(part.node))), 0)
 			}
 		}
 		g.tests = append(g.tests, t)

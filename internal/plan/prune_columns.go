@@ -89,7 +89,7 @@ func pruneJoin(n *Join, selected []int) Node {
 		passed = columnSet(sortedSet(selected)).before(middle)
 	}
 	rightKeys := mapAll(n.RightKeys, func(column int) int { return middle + column })
-	kept := columnSet(sortedSet(passed, n.LeftKeys, rightKeys, columnsOf(split(n.Condition)...)))
+	kept := columnSet(sortedSet(passed, n.LeftKeys, rightKeys, columnsOf(conjunctsOf(n.Condition)...)))
 	left := kept.before(middle)
 	right := columnSet(mapAll(kept[len(left):], func(column int) int { return column - middle }))
 	n.Left, n.LeftKeys = pruneColumns(n.Left, left), left.positions(n.LeftKeys)
@@ -191,11 +191,7 @@ func (s columnSet) thenRest(middle int) func(column int) int {
 }
 
 func (s columnSet) positions(columns []int) []int {
-	out := make([]int, len(columns))
-	for i, column := range columns {
-		out[i] = s.position(column)
-	}
-	return out
+	return mapAll(columns, s.position)
 }
 
 func (s columnSet) fields(fields []changelog.Field) []changelog.Field {
@@ -207,9 +203,5 @@ func (s columnSet) fields(fields []changelog.Field) []changelog.Field {
 }
 
 func fieldColumns(fields []changelog.Field) []int {
-	columns := make([]int, len(fields))
-	for i, field := range fields {
-		columns[i] = field.Column
-	}
-	return columns
+	return mapAll(fields, func(field changelog.Field) int { return field.Column })
 }

@@ -24,7 +24,7 @@ func findKeys(n *Join, onLeft []expr.Expr) Node {
 	var keys []keyPair
 	var onRight, residual, leftGuards, rightGuards []expr.Expr
 	pairTested := false // a residual condition reads both sides
-	for _, condition := range split(n.Condition) {
+	for _, condition := range conjunctsOf(n.Condition) {
 		guarded, random := needsGuards(condition), isRandom(condition)
 		pairs := keysAcross(condition, middle, end)
 		switch {
@@ -51,7 +51,7 @@ func findKeys(n *Join, onLeft []expr.Expr) Node {
 		default:
 			pairTested = true
 			if e := implied(condition, middle, end); e != nil && n.Kind != FullJoin {
-				onRight = append(onRight, split(shift(e, -middle))...)
+				onRight = append(onRight, conjunctsOf(shift(e, -middle))...)
 			}
 		}
 		residual = append(residual, condition)

@@ -15,7 +15,7 @@ type Resolver interface {
 	// Table returns a stored table, a view or a system view.
 	Table(name sql.Name) (*Relation, error)
 	// TableFunction returns the rows of TABLE(name(args)), for any function
-	// but GENERATOR.
+	// but FLATTEN and GENERATOR.
 	TableFunction(name sql.Name, args []Argument) (*Relation, error)
 }
 

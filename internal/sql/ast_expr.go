@@ -39,7 +39,7 @@ type Parameter struct {
 // ColumnName reads a column or a select alias.
 type ColumnName struct{ Name }
 
-// Star is * or table.*, in a select list or in COUNT(*).
+// Star is * or table.*, in a select list or as the one argument of a call such as COUNT.
 type Star struct {
 	Pos
 	Table   []string

@@ -1,7 +1,6 @@
 package sql
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 )
@@ -33,9 +32,7 @@ const (
 
 // atClustering reports whether a table's name and a ClusteringAction come next.
 func (p *parser) atClustering() bool {
-	ahead := *p
-	ahead.tried, ahead.triedBefore = nil, nil
-	ahead.tableName()
+	ahead := p.pastName(Table)
 	return ahead.token.is("CLUSTER", "RECLUSTER") || ahead.at("DROP", "CLUSTERING", "KEY") ||
 		ahead.token.is("SUSPEND", "RESUME") && ahead.peek(1).is("RECLUSTER")
 }
@@ -87,31 +84,4 @@ func ParseClusterKey(text string) ([]string, error) {
 		return key, nil
 	}
 	return parseAll(text, func(p *parser) []string { return commaList(p, p.keyPart) })
-}
-
-// RenameColumns returns the text of an expression with each column under the name
-// that rename gives it, and unqualified. Text that does not parse stays as it is.
-func RenameColumns(text string, rename func(string) string) string {
-	parsed, err := ParseExpr(text)
-	if err != nil {
-		return text
-	}
-	var columns []Name
-	for todo := []Expr{parsed}; len(todo) > 0; todo = todo[1:] {
-		if column, ok := todo[0].(*ColumnName); ok {
-			columns = append(columns, column.Name)
-		}
-		todo = append(todo, Operands(todo[0])...)
-	}
-	slices.SortFunc(columns, func(a, b Name) int { return cmp.Compare(b.Offset, a.Offset) })
-	for _, column := range slices.CompactFunc(columns, func(a, b Name) bool { return a.Offset == b.Offset }) {
-		end, _ := parseAll(text[column.Offset:], func(p *parser) int {
-			p.name("a column name", len(column.Parts))
-			end := p.previous.end
-			p.token = token{} // the rest is not this rule's
-			return end
-		})
-		text = text[:column.Offset] + quoteColumn(rename(column.Last())) + text[column.Offset+end:]
-	}
-	return text
 }

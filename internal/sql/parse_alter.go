@@ -1,5 +1,58 @@
 package sql
 
+func (p *parser) alter() Statement {
+	pos := p.previous.Pos
+	if p.accept("SOURCE") {
+		ifExists := p.accept("IF", "EXISTS")
+		return p.alterSource(p.tableName(), ifExists)
+	}
+	kind := p.kind("ALTER")
+	ifExists := p.accept("IF", "EXISTS")
+	if s := p.rename(kind, ifExists); s != nil {
+		return s
+	}
+	if s := p.annotation(kind, ifExists); s != nil {
+		return s
+	}
+	if (kind == Table || kind == DynamicTable) && p.atClustering() {
+		return p.alterClustering(kind, ifExists)
+	}
+	if p.atProperties(kind) {
+		return p.alterProperties(kind, ifExists)
+	}
+	switch kind {
+	case Warehouse:
+		s := &AlterWarehouse{IfExists: ifExists, Name: p.objectName(kind)}
+		p.refuse("ALTER WAREHOUSE ... %s", "SUSPEND", "RESUME", "RENAME", "UNSET")
+		p.expect("SET")
+		if s.Properties = p.properties(nil); s.Properties == nil {
+			p.expected("a property")
+		}
+		return s
+	case Table:
+		name := p.tableName()
+		if p.atSourceOperation() {
+			return p.alterSource(name, ifExists)
+		}
+		return p.alterTable(&AlterTable{IfExists: ifExists, Name: name})
+	case Sink:
+		return p.alterSink(p.objectName(kind), ifExists)
+	case DynamicTable:
+		s := &Refresh{IfExists: ifExists, Tables: commaList(p, p.tableName)}
+		if len(s.Tables) == 1 {
+			if control := p.controlDynamicTable(s.Tables[0], ifExists); control != nil {
+				return control
+			}
+		}
+		p.refuse("ALTER DYNAMIC TABLE ... %s", "RENAME", "SWAP", "DROP", "ADD")
+		p.expect("REFRESH")
+		s.Full = p.accept("FULL")
+		return s
+	}
+	p.fail(Unsupported(pos, "ALTER "+string(kind)))
+	return nil
+}
+
 // alterTable parses what follows ALTER TABLE name: a list of edits, in which one
 // that has no verb takes that of the one before.
 func (p *parser) alterTable(s *AlterTable) Statement {

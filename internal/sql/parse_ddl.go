@@ -138,10 +138,7 @@ func (p *parser) createDynamicTable(c Create) Statement {
 		}
 	}
 	s.Properties = p.properties(nil)
-	p.expect("AS")
-	start := p.token.Pos
-	s.Query = p.query()
-	s.QueryText = p.textFrom(start)
+	s.Query, s.QueryText = p.storedQuery()
 	return s
 }
 
@@ -156,11 +153,16 @@ func (p *parser) createView(c Create) Statement {
 		}
 	}
 	s.Properties = p.properties(nil)
+	s.Query, s.QueryText = p.storedQuery()
+	return s
+}
+
+// storedQuery parses AS and a query, and also returns the query's text.
+func (p *parser) storedQuery() (*Query, string) {
 	p.expect("AS")
 	start := p.token.Pos
-	s.Query = p.query()
-	s.QueryText = p.textFrom(start)
-	return s
+	q := p.query()
+	return q, p.textFrom(start)
 }
 
 func (p *parser) drop() Statement {
@@ -169,137 +171,4 @@ func (p *parser) drop() Statement {
 	behavior := p.acceptAny("CASCADE", "RESTRICT")
 	s.Cascade, s.Restrict = behavior == "CASCADE", behavior == "RESTRICT"
 	return s
-}
-
-func (p *parser) alter() Statement {
-	pos := p.previous.Pos
-	if p.accept("SOURCE") {
-		ifExists := p.accept("IF", "EXISTS")
-		return p.alterSource(p.tableName(), ifExists)
-	}
-	kind := p.kind("ALTER")
-	ifExists := p.accept("IF", "EXISTS")
-	if s := p.rename(kind, ifExists); s != nil {
-		return s
-	}
-	if s := p.annotation(kind, ifExists); s != nil {
-		return s
-	}
-	if (kind == Table || kind == DynamicTable) && p.atClustering() {
-		return p.alterClustering(kind, ifExists)
-	}
-	if p.atProperties(kind) {
-		return p.alterProperties(kind, ifExists)
-	}
-	switch kind {
-	case Warehouse:
-		s := &AlterWarehouse{IfExists: ifExists, Name: p.objectName(kind)}
-		p.refuse("ALTER WAREHOUSE ... %s", "SUSPEND", "RESUME", "RENAME", "UNSET")
-		p.expect("SET")
-		if s.Properties = p.properties(nil); s.Properties == nil {
-			p.expected("a property")
-		}
-		return s
-	case Table:
-		name := p.tableName()
-		if p.atSourceOperation() {
-			return p.alterSource(name, ifExists)
-		}
-		return p.alterTable(&AlterTable{IfExists: ifExists, Name: name})
-	case Sink:
-		return p.alterSink(p.objectName(kind), ifExists)
-	case DynamicTable:
-		s := &Refresh{IfExists: ifExists, Tables: commaList(p, p.tableName)}
-		if len(s.Tables) == 1 {
-			if control := p.controlDynamicTable(s.Tables[0], ifExists); control != nil {
-				return control
-			}
-		}
-		p.refuse("ALTER DYNAMIC TABLE ... %s", "RENAME", "SWAP", "DROP", "ADD")
-		p.expect("REFRESH")
-		s.Full = p.accept("FULL")
-		return s
-	}
-	p.fail(Unsupported(pos, "ALTER "+string(kind)))
-	return nil
-}
-
-// properties appends NAME = value pairs, parted by blanks or commas, to list.
-func (p *parser) properties(list []Property) []Property {
-	for p.token.isName() && p.token.kind == wordToken {
-		if p.token.is("CLUSTER") {
-			list = p.clusterBy(list)
-			p.accept(",")
-			continue
-		}
-		if p.atImmutableWhere() {
-			list = p.immutableWhere(list)
-			p.accept(",")
-			continue
-		}
-		if !p.peek(1).is("=") {
-			p.refuse("BACKFILL FROM", "BACKFILL")
-			p.refuse("COPY GRANTS", "COPY")
-			p.refuse("REFRESH USING", "REFRESH")
-			if p.peek(1).is("(", "SELECT") {
-				break
-			}
-		}
-		list = p.property(list)
-		p.accept(",")
-	}
-	return list
-}
-
-func (p *parser) withList() []Property {
-	p.expect("(")
-	list := p.property(nil)
-	for p.accept(",") && !p.at(")") {
-		list = p.property(list)
-	}
-	p.closeList()
-	return list
-}
-
-func (p *parser) property(list []Property) []Property {
-	name := p.word()
-	property := Property{Pos: name.Pos, Name: strings.ToUpper(name.Name)}
-	if slices.ContainsFunc(list, func(other Property) bool { return other.Name == property.Name }) {
-		p.fail(Errorf(name.Pos, "%s is given twice", property.Name))
-	}
-	p.expect("=")
-	switch {
-	case p.accept("(", ")"):
-		property.Kind = ListValue
-	case p.at("("):
-		property.Kind, property.List = ListValue, parenList(p, p.scalarText)
-	default:
-		property.Kind, property.Text = p.scalar()
-	}
-	return append(list, property)
-}
-
-func (p *parser) scalar() (ValueKind, string) {
-	p.substituteLiteral()
-	switch {
-	case p.token.kind == stringToken:
-		return StringValue, p.advance().text
-	case p.token.kind == numberToken:
-		return NumberValue, p.advance().text
-	case p.token.is("-") && p.peek(1).kind == numberToken:
-		p.advance()
-		return NumberValue, "-" + p.advance().text
-	case p.token.kind != wordToken && p.token.kind != quotedToken, p.token.is("AS"):
-		p.expected("a value")
-	}
-	word := p.word()
-	if p.token.is(".", "-") {
-		p.fail(Errorf(word.Pos, "this value must be in single quotes"))
-	}
-	return WordValue, word.Name
-}
-
-func (p *parser) scalarText() string {
-	_, text := p.scalar()
-	return text
 }

@@ -16,9 +16,7 @@ func (p *parser) rename(kind Kind, ifExists bool) *Rename {
 	if kind != Table && kind != DynamicTable && kind != View && kind != Sink {
 		return nil
 	}
-	ahead := *p
-	ahead.tried, ahead.triedBefore = nil, nil
-	if ahead.objectName(kind); !ahead.at("RENAME", "TO") && !ahead.at("SWAP") {
+	if ahead := p.pastName(kind); !ahead.at("RENAME", "TO") && !ahead.at("SWAP") {
 		return nil
 	}
 	s := &Rename{Kind: kind, IfExists: ifExists, Name: p.objectName(kind)}

@@ -1,5 +1,11 @@
 package sql
 
+import (
+	"math"
+	"strconv"
+	"strings"
+)
+
 // ShowSetting is SHOW of a Postgres setting. An empty name stands for ALL.
 type ShowSetting struct {
 	Span
@@ -88,4 +94,46 @@ func (p *parser) settingOrAll() Ident {
 		name = p.ident("the name of a setting")
 	}
 	return name
+}
+
+// alterSession parses what follows ALTER SESSION, which is Snowflake's spelling of SET
+// and RESET. Its timeouts count seconds, and a LOCK_TIMEOUT of 0 means not to wait.
+func (p *parser) alterSession() Statement {
+	unset := p.accept("UNSET")
+	if !unset {
+		p.expect("SET")
+	}
+	name := p.ident("the name of a setting")
+	seconds := name.Name == "LOCK_TIMEOUT"
+	if name.Name == "STATEMENT_TIMEOUT_IN_SECONDS" {
+		name.Name, seconds = "STATEMENT_TIMEOUT", true
+	}
+	if unset {
+		return &Reset{Name: name}
+	}
+	p.expect("=")
+	if !seconds {
+		return &Set{Name: name, Value: p.scalarText()}
+	}
+	n := p.integer("a number of seconds", 0, math.MaxInt32/1000)
+	if n == 0 && name.Name == "LOCK_TIMEOUT" {
+		return &Set{Name: name, Value: "1ms"}
+	}
+	return &Set{Name: name, Value: strconv.Itoa(n) + "s"}
+}
+
+func (p *parser) set() Statement {
+	if p.atVariables() {
+		return p.setVariables()
+	}
+	local := p.acceptAny("SESSION", "LOCAL") == "LOCAL"
+	s := &Set{Local: local, Name: Ident{Pos: p.token.Pos, Name: "TIMEZONE"}}
+	if !p.accept("TIME", "ZONE") {
+		s.Name = p.ident("the name of a setting")
+		if !p.accept("TO") {
+			p.expect("=")
+		}
+	}
+	s.Value = strings.Join(commaList(p, p.scalarText), ", ")
+	return s
 }

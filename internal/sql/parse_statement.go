@@ -100,22 +100,6 @@ func (p *parser) use() Statement {
 	return s
 }
 
-func (p *parser) set() Statement {
-	if p.atVariables() {
-		return p.setVariables()
-	}
-	local := p.acceptAny("SESSION", "LOCAL") == "LOCAL"
-	s := &Set{Local: local, Name: Ident{Pos: p.token.Pos, Name: "TIMEZONE"}}
-	if !p.accept("TIME", "ZONE") {
-		s.Name = p.ident("the name of a setting")
-		if !p.accept("TO") {
-			p.expect("=")
-		}
-	}
-	s.Value = strings.Join(commaList(p, p.scalarText), ", ")
-	return s
-}
-
 func (p *parser) show() Statement {
 	s := &Show{Listing: p.listing(), Like: "%"}
 	if s.Listing == ShowTables || s.Listing == ShowSchemas || s.Listing == ShowDatabases {

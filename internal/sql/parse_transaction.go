@@ -6,8 +6,7 @@ import "strings"
 // other BEGIN opens a block.
 func (p *parser) atTransaction() bool {
 	if p.at("BEGIN") {
-		next := p.peek(1)
-		return next.kind == endToken || next.is(";", "TRANSACTION", "WORK", "NAME", "ISOLATION", "READ", "NOT", "DEFERRABLE")
+		return beginsTransaction(p.peek(1), p.peek(2))
 	}
 	return p.at("COMMIT") || p.at("ROLLBACK") || p.token.is("START", "END", "ABORT", "SAVEPOINT", "RELEASE") ||
 		p.at("SET", "TRANSACTION", "ISOLATION") || p.at("SET", "TRANSACTION", "READ") || p.at("SET", "SESSION", "CHARACTERISTICS")

@@ -99,6 +99,14 @@ func (p *parser) peek(n int) token {
 	return t
 }
 
+// pastName returns a copy of p that has taken the name of an object, to look at what follows.
+func (p *parser) pastName(kind Kind) *parser {
+	ahead := *p
+	ahead.tried, ahead.triedBefore = nil, nil
+	ahead.objectName(kind)
+	return &ahead
+}
+
 // textFrom returns the script from start to the end of the last token taken.
 func (p *parser) textFrom(start Pos) string {
 	if p.err != nil {

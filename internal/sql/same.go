@@ -39,3 +39,23 @@ func hasMeaning(node reflect.Type, field int) bool {
 	f := node.Field(field)
 	return f.IsExported() && f.Type != reflect.TypeFor[Pos]() && (node != reflect.TypeFor[SelectItem]() || f.Name != "Text")
 }
+
+// SameQuery reports whether two texts are one query, but for their spacing, their
+// comments and the case of keywords and bare names.
+func SameQuery(a, b string) bool {
+	return sameParsed(a, b, ParseQuery)
+}
+
+// SameExpr is SameQuery for expressions.
+func SameExpr(a, b string) bool { return sameParsed(a, b, ParseExpr) }
+
+func sameParsed[T any](a, b string, parse func(string) (T, error)) bool {
+	left, leftErr := parse(a)
+	right, rightErr := parse(b)
+	return a == b || leftErr == nil && rightErr == nil && same(reflect.ValueOf(left), reflect.ValueOf(right))
+}
+
+// SameDefinition reports whether two statements give a table the same columns, key and query.
+func SameDefinition(a, b *CreateTable) bool {
+	return same(reflect.ValueOf([]any{a.Columns, a.PrimaryKey, a.Query}), reflect.ValueOf([]any{b.Columns, b.PrimaryKey, b.Query}))
+}

@@ -110,24 +110,3 @@ func (p *parser) undrop() Statement {
 	p.requireRows(pos, "undropped", kind)
 	return &Undrop{Kind: kind, Name: p.objectName(kind)}
 }
-
-// AlterProperties is ALTER kind name with SET or UNSET and a list of properties.
-type AlterProperties struct {
-	Span
-	Control
-	Kind Kind // Table, Schema or Database
-}
-
-// atProperties reports whether an object's name and then SET or UNSET of a property come next.
-func (p *parser) atProperties(kind Kind) bool {
-	ahead := *p
-	ahead.tried, ahead.triedBefore = nil, nil
-	ahead.objectName(kind)
-	return (kind == Table || kind == Schema || kind == Database) && ahead.token.is("SET", "UNSET") && !ahead.peek(1).is("(")
-}
-
-func (p *parser) alterProperties(kind Kind, ifExists bool) Statement {
-	s := &AlterProperties{Kind: kind, Control: Control{IfExists: ifExists, Name: p.objectName(kind)}}
-	p.control(&s.Control)
-	return s
-}

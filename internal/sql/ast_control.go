@@ -62,3 +62,10 @@ type Place struct {
 	Offset    int64  // -1 if At says where
 	At        string // EARLIEST, LATEST or a timestamp
 }
+
+// AlterProperties is ALTER kind name with SET or UNSET and a list of properties.
+type AlterProperties struct {
+	Span
+	Control
+	Kind Kind // Table, Schema or Database
+}

@@ -81,22 +81,29 @@ func RenameTables(query string, rename func(Name) []string) (string, error) {
 	return out.String() + query[copied:], nil
 }
 
-// SameQuery reports whether two texts are one query, but for their spacing, their
-// comments and the case of keywords and bare names.
-func SameQuery(a, b string) bool {
-	return sameParsed(a, b, ParseQuery)
-}
-
-// SameExpr is SameQuery for expressions.
-func SameExpr(a, b string) bool { return sameParsed(a, b, ParseExpr) }
-
-func sameParsed[T any](a, b string, parse func(string) (T, error)) bool {
-	left, leftErr := parse(a)
-	right, rightErr := parse(b)
-	return a == b || leftErr == nil && rightErr == nil && same(reflect.ValueOf(left), reflect.ValueOf(right))
-}
-
-// SameDefinition reports whether two statements give a table the same columns, key and query.
-func SameDefinition(a, b *CreateTable) bool {
-	return same(reflect.ValueOf([]any{a.Columns, a.PrimaryKey, a.Query}), reflect.ValueOf([]any{b.Columns, b.PrimaryKey, b.Query}))
+// RenameColumns returns the text of an expression with each column under the name
+// that rename gives it, and unqualified. Text that does not parse stays as it is.
+func RenameColumns(text string, rename func(string) string) string {
+	parsed, err := ParseExpr(text)
+	if err != nil {
+		return text
+	}
+	var columns []Name
+	for todo := []Expr{parsed}; len(todo) > 0; todo = todo[1:] {
+		if column, ok := todo[0].(*ColumnName); ok {
+			columns = append(columns, column.Name)
+		}
+		todo = append(todo, Operands(todo[0])...)
+	}
+	slices.SortFunc(columns, func(a, b Name) int { return cmp.Compare(b.Offset, a.Offset) })
+	for _, column := range slices.CompactFunc(columns, func(a, b Name) bool { return a.Offset == b.Offset }) {
+		end, _ := parseAll(text[column.Offset:], func(p *parser) int {
+			p.name("a column name", len(column.Parts))
+			end := p.previous.end
+			p.token = token{} // the rest is not this rule's
+			return end
+		})
+		text = text[:column.Offset] + quoteColumn(rename(column.Last())) + text[column.Offset+end:]
+	}
+	return text
 }

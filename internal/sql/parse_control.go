@@ -1,9 +1,6 @@
 package sql
 
-import (
-	"math"
-	"strings"
-)
+import "math"
 
 // atControl reports whether the ALTER ahead is one that control parses.
 func (p *parser) atControl() bool {
@@ -25,36 +22,6 @@ func (p *parser) control(c *Control) {
 	case c.Operation == UnsetOptions:
 		c.Properties = commaList(p, p.propertyName)
 	}
-}
-
-func (p *parser) propertyName() Property {
-	name := p.word()
-	property := Property{Pos: name.Pos, Name: strings.ToUpper(name.Name)}
-	if property.Name == "IMMUTABLE" || property.Name == "FROZEN" {
-		p.accept("WHERE")
-		property.Name = ImmutableWhere
-	}
-	return property
-}
-
-func (p *parser) atImmutableWhere() bool {
-	return p.token.is("IMMUTABLE", "FROZEN") && p.peek(1).is("WHERE")
-}
-
-// immutableWhere appends that clause to list.
-func (p *parser) immutableWhere(list []Property) []Property {
-	property := p.propertyName()
-	for _, other := range list {
-		if other.Name == ImmutableWhere {
-			p.fail(Errorf(property.Pos, "%s is given twice", ImmutableWhere))
-		}
-	}
-	p.expect("(")
-	start := p.token.Pos
-	p.expr()
-	property.Kind, property.Text = ConditionValue, p.textFrom(start)
-	p.expect(")")
-	return append(list, property)
 }
 
 // controlDynamicTable parses what follows ALTER DYNAMIC TABLE name, or returns nil
@@ -185,3 +152,15 @@ func (p *parser) topicPlace(partition int) Place {
 func (p *parser) partitionNumber() int { return p.integer("a partition", 0, math.MaxInt32) }
 
 func (p *parser) offsetNumber() int64 { return int64(p.integer("an offset", 0, math.MaxInt)) }
+
+// atProperties reports whether an object's name and then SET or UNSET of a property come next.
+func (p *parser) atProperties(kind Kind) bool {
+	ahead := p.pastName(kind)
+	return (kind == Table || kind == Schema || kind == Database) && ahead.token.is("SET", "UNSET") && !ahead.peek(1).is("(")
+}
+
+func (p *parser) alterProperties(kind Kind, ifExists bool) Statement {
+	s := &AlterProperties{Kind: kind, Control: Control{IfExists: ifExists, Name: p.objectName(kind)}}
+	p.control(&s.Control)
+	return s
+}
