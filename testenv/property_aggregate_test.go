@@ -20,7 +20,7 @@ func (g *queryGenerator) grouping() (tail string) {
 		if g.oneIn(3) {
 			sets := []string{first + ", ROLLUP (" + all + ")", "GROUPING SETS ((" + all + "), (" + first + "))"}
 			if len(g.outer) == 0 { // in a correlated subquery, DuckDB loses the set () of no rows
-				sets = append(sets, "ROLLUP ("+all+")", "CUBE ("+all+")", "GROUPING SETS (("+first+"), ())")
+				sets = append(sets, "ROLLUP ("+all+")", "CUBE ("+all+")", "GROUPING SETS (("+all+"), ())")
 			}
 			tail = " GROUP BY " + pick(g.dice, sets)
 			results = append(results, typedColumn{"GROUPING(" + all + ")", integerKind})
