@@ -64,10 +64,11 @@ func (c *canonicalizer) skip(b byte) bool {
 }
 
 func (c *canonicalizer) value(out []byte, depth int) ([]byte, error) {
-	if depth > maxJSONDepth {
+	first := c.skipSpace()
+	if depth >= maxJSONDepth && (first == '{' || first == '[') {
 		return nil, fmt.Errorf("it is nested more than %d deep", maxJSONDepth)
 	}
-	switch c.skipSpace() {
+	switch first {
 	case '{':
 		return c.object(out, depth)
 	case '[':

@@ -146,6 +146,17 @@ func TestCanonicalJSON(t *testing.T) {
 	}
 }
 
+func TestJSONDepth(t *testing.T) {
+	for _, innermost := range []string{`[]`, `[1]`, `{}`, `{"a":1}`} {
+		for _, depth := range []int{maxJSONDepth, maxJSONDepth + 1} {
+			text := strings.Repeat("[", depth-1) + innermost + strings.Repeat("]", depth-1)
+			if _, err := AppendCanonicalJSON(nil, []byte(text)); (err != nil) != (depth > maxJSONDepth) {
+				t.Errorf("%s at depth %d: %v", innermost, depth, err)
+			}
+		}
+	}
+}
+
 func TestMembersAndElements(t *testing.T) {
 	var got []string
 	for key, value := range Members([]byte(`{"a\\":[1,"],",{"b":[]}],"c":[],"d":2}`)) {
