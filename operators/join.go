@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"sync/atomic"
 
 	"freshet/changelog"
 	"freshet/internal/expr"
@@ -72,6 +73,7 @@ type join struct {
 	condition expr.Expr
 	tested    []types.Column
 	emit      changelog.Emit
+	copies    atomic.Uint64 // the weights of all pairs so far, without their signs
 }
 
 // formsPairs reports whether the join must visit each candidate pair.

@@ -110,12 +110,8 @@ func (j *join) meet(m meeting) (meeting, error) {
 	if err := context.Cause(j.ctx); err != nil {
 		return m, err
 	}
-	m.weights = make([]int64, len(m.own))
-	for i := range m.weights {
-		var ok bool
-		if m.weights[i], ok = multiply(m.ownRows.Weights[m.own[i]], m.otherRows.Weights[m.other[i]]); !ok {
-			return m, errors.New("a join gives more copies of a row than can be counted")
-		}
+	if err := j.weigh(&m); err != nil {
+		return m, err
 	}
 	if j.condition != nil {
 		if err := j.test(&m); err != nil {
@@ -131,6 +127,29 @@ func (j *join) meet(m meeting) (meeting, error) {
 		}
 	}
 	return m, nil
+}
+
+// mostPairs bounds the pairs that a join forms in one run. Equal rows travel as one, so
+// a few can stand for any number; the bound keeps later sums of weights within an int64.
+const mostPairs = 1_000_000_000_000_000
+
+var errTooManyPairs = errors.New("a join gives more than 10^15 rows; check its condition")
+
+// weigh gives each pair the product of its rows' weights.
+func (j *join) weigh(m *meeting) error {
+	m.weights = make([]int64, len(m.own))
+	var copies uint64
+	for i := range m.weights {
+		weight, ok := multiply(m.ownRows.Weights[m.own[i]], m.otherRows.Weights[m.other[i]])
+		if copies += uint64(max(weight, -weight)); !ok || copies > mostPairs {
+			return errTooManyPairs
+		}
+		m.weights[i] = weight
+	}
+	if j.copies.Add(copies) > mostPairs {
+		return errTooManyPairs
+	}
+	return nil
 }
 
 // bySign parts inserts from retractions. Tables store them apart, and parting the

@@ -210,6 +210,20 @@ func TestRetractingAnAbsentRowFails(t *testing.T) {
 	}
 }
 
+func TestAJoinRefusesMoreRowsThanCanBeCounted(t *testing.T) {
+	const query = "SELECT COUNT(a.v) FROM a JOIN b ON a.k = b.k"
+	// Each product fits an int64, and in the second case is within the bound.
+	for _, weight := range []int64{1 << 31, 1 << 24} {
+		copies := bag{}
+		for i := range int64(4) {
+			copies[row{v: i + 1}] = weight
+		}
+		if err := newView(t, query, 1<<20, copies, bag{}).change(bag{}, bag{{}: weight}); !errors.Is(err, errTooManyPairs) {
+			t.Errorf("weights of %d: got %v", weight, err)
+		}
+	}
+}
+
 func TestFanOutLeavesInBoundedBatches(t *testing.T) {
 	many := bag{}
 	for i := range int64(600) {
