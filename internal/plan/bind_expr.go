@@ -157,6 +157,10 @@ func (k *block) bindCall(call *sql.Call) (expr.Expr, error) {
 	if err != nil {
 		return nil, err
 	}
+	if call.Repeats && isRandom(args[0]) {
+		return nil, sql.Unsupported(call.Args[0].Position(), "a random value before a list of patterns or of rows").
+			WithHint("give it an alias in the select list, and test that")
+	}
 	if call.Name == "BETWEEN" && len(args) == 3 && !isRandom(args[0]) && slices.ContainsFunc(args, movesForAllRows) {
 		return bothBounds(args)
 	}

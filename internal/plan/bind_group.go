@@ -10,8 +10,9 @@ import (
 
 // grouping says what may be read from the output of an Aggregate.
 type grouping struct {
-	rows       *block               // the block before grouping
-	keys       map[string]expr.Expr // by the text of the expression over rows
+	rows       *block // the block before grouping
+	keys       groupKeys
+	node       Node // its first columns are the keys
 	aggregates map[*sql.Call]expr.Expr
 }
 
@@ -20,13 +21,21 @@ func (g *grouping) find(e sql.Expr) expr.Expr {
 	if call, ok := e.(*sql.Call); ok && isAggregate(call) {
 		return g.aggregates[call]
 	}
-	if _, literal := e.(*sql.Literal); literal || len(g.keys) == 0 {
+	if _, literal := e.(*sql.Literal); literal || len(g.keys.values) == 0 {
 		return nil
 	}
 	// What cannot be bound over rows is not a key, and any real error in it
 	// comes up again when its parts are bound.
 	if overRows, err := g.rows.bind(e); err == nil {
-		return g.keys[overRows.String()]
+		return g.key(overRows, e)
+	}
+	return nil
+}
+
+// key returns the column of the key that has a value and is so written, or nil.
+func (g *grouping) key(value expr.Expr, written sql.Expr) expr.Expr {
+	if position := g.keys.find(g.rows, value, written); position >= 0 {
+		return reference(g.node, position)
 	}
 	return nil
 }
@@ -43,11 +52,10 @@ func (k *block) group(s *sql.SelectBody, order []sql.OrderItem) (*block, error) 
 	if len(calls) == 0 && len(s.GroupBy) == 0 && s.GroupingSets == nil && !s.GroupByAll && s.Having == nil {
 		return k, nil
 	}
-	keys, err := k.groupKeys(s, len(calls) > 0)
+	a, err := k.newAggregation(s, len(calls) > 0)
 	if err != nil {
 		return nil, err
 	}
-	a := newAggregation(keys, s.GroupingSets)
 	k.clause = "another aggregate"
 	formulas := make([]formula, len(calls))
 	for i, call := range calls {
@@ -64,10 +72,7 @@ func (k *block) group(s *sql.SelectBody, order []sql.OrderItem) (*block, error) 
 	if err := a.start(k.node, formulas); err != nil {
 		return nil, sql.At(s.Pos, err)
 	}
-	g := &grouping{rows: k, keys: map[string]expr.Expr{}, aggregates: map[*sql.Call]expr.Expr{}}
-	for i, key := range a.keys {
-		g.keys[key.String()] = reference(a.node, i)
-	}
+	g := &grouping{rows: k, keys: a.keys, node: a.node, aggregates: map[*sql.Call]expr.Expr{}}
 	for i, call := range calls {
 		if isGrouping(call) {
 			g.aggregates[call], err = k.groupingMask(call, a.node, a.keys, a.sets)
@@ -81,13 +86,13 @@ func (k *block) group(s *sql.SelectBody, order []sql.OrderItem) (*block, error) 
 	groups := k.newBlock(a.node, k.scope)
 	groups.items, groups.groups = k.items, g
 	for it, column := range k.drawn {
-		groups.drawn[it] = g.keys[column.String()]
+		groups.drawn[it] = g.key(column, nil)
 	}
 	for _, it := range k.items {
 		// A literal is never taken for a key, but a set that lacks this one makes it NULL.
 		if literal, ok := it.expr.(*sql.Literal); ok && a.sets != nil {
-			if value, err := bindLiteral(literal); err == nil && g.keys[value.String()] != nil {
-				groups.drawn[it] = g.keys[value.String()]
+			if value, err := bindLiteral(literal); err == nil && g.key(value, literal) != nil {
+				groups.drawn[it] = g.key(value, literal)
 			}
 		}
 	}
@@ -115,26 +120,37 @@ func callsIn(calls []*sql.Call, exprs []sql.Expr, match func(*sql.Call) bool) []
 	return calls
 }
 
-func (k *block) groupKeys(s *sql.SelectBody, hasAggregates bool) ([]expr.Expr, error) {
+// newAggregation binds the keys and the sets of GROUP BY.
+func (k *block) newAggregation(s *sql.SelectBody, hasAggregates bool) (*aggregation, error) {
 	k.clause = "GROUP BY"
-	var keys []expr.Expr
+	a, amongSets := &aggregation{keys: groupKeys{byText: map[string][]int{}}}, len(s.GroupingSets) > 1
 	if s.GroupByAll {
 		for _, it := range k.items {
 			// An item that fails here has an aggregate or a window, or else an
 			// error that the select list will report.
 			if key, err := k.bindItem(it); err == nil && (!hasAggregates || len(expr.Columns(key)) > 0) {
-				keys = append(keys, key)
+				a.keys.add(key, "")
 			}
 		}
 	}
-	for _, written := range s.GroupBy {
-		key, err := k.groupKey(written, len(s.GroupingSets) > 1)
+	positions := make([]int, len(s.GroupBy))
+	for i, written := range s.GroupBy {
+		key, err := k.groupKey(written, amongSets)
 		if err != nil {
 			return nil, err
 		}
-		keys = append(keys, key)
+		var spelling string
+		if amongSets {
+			spelling = k.keySpelling(written)
+		}
+		positions[i] = a.keys.add(key, spelling)
 	}
-	return keys, nil
+	if amongSets {
+		for _, set := range s.GroupingSets {
+			a.sets = append(a.sets, elements(positions, set))
+		}
+	}
+	return a, nil
 }
 
 // groupKey binds an entry of GROUP BY. Among grouping sets, a constant that it names
@@ -167,35 +183,15 @@ func (k *block) groupKey(written sql.Expr, amongSets bool) (expr.Expr, error) {
 
 // aggregation builds an Aggregate.
 type aggregation struct {
-	keys   []expr.Expr // each once
-	sets   [][]int     // positions in keys; nil for a plain GROUP BY
+	keys   groupKeys
+	sets   [][]int // positions in keys; nil for a plain GROUP BY
 	node   *Aggregate
 	inputs computed
 }
 
-// newAggregation takes the keys as written, and sets of positions among them.
-func newAggregation(written []expr.Expr, sets [][]int) *aggregation {
-	a := &aggregation{}
-	positions, seen := make([]int, len(written)), map[string]int{}
-	for i, key := range written {
-		position, ok := seen[key.String()]
-		if !ok {
-			position, a.keys = len(a.keys), append(a.keys, key)
-			seen[key.String()] = position
-		}
-		positions[i] = position
-	}
-	if len(sets) > 1 {
-		for _, set := range sets {
-			a.sets = append(a.sets, elements(positions, set))
-		}
-	}
-	return a
-}
-
 // start makes the node, with its keys and with the inputs of every formula.
 func (a *aggregation) start(rows Node, formulas []formula) error {
-	exprs := slices.Clone(a.keys)
+	exprs := slices.Clone(a.keys.values)
 	for _, f := range formulas {
 		for i := range f.terms {
 			if hasEmptySet(a.sets) {
@@ -206,7 +202,7 @@ func (a *aggregation) start(rows Node, formulas []formula) error {
 	}
 	a.node = &Aggregate{}
 	a.node.Input, a.inputs = compute(rows, exprs)
-	for _, key := range a.keys {
+	for _, key := range a.keys.values {
 		a.node.GroupBy = append(a.node.GroupBy, a.inputs.column(key))
 	}
 	var err error

@@ -50,7 +50,7 @@ func expandSets(input Node, keys []int, sets [][]int) (Node, []int, error) {
 
 // groupingMask binds GROUPING, which has a bit for each argument that the row's
 // set lacks. The number of that set follows the keys in n.
-func (k *block) groupingMask(call *sql.Call, n Node, keys []expr.Expr, sets [][]int) (expr.Expr, error) {
+func (k *block) groupingMask(call *sql.Call, n Node, keys groupKeys, sets [][]int) (expr.Expr, error) {
 	if err := allowModifiers(call); err != nil {
 		return nil, err
 	}
@@ -63,7 +63,7 @@ func (k *block) groupingMask(call *sql.Call, n Node, keys []expr.Expr, sets [][]
 		if err != nil {
 			return nil, err
 		}
-		key := slices.IndexFunc(keys, func(key expr.Expr) bool { return key.String() == e.String() })
+		key := keys.find(k, e, arg)
 		if key < 0 {
 			return nil, sql.Errorf(arg.Position(), "the arguments of %s must be in GROUP BY", call.Name)
 		}
@@ -82,7 +82,7 @@ func (k *block) groupingMask(call *sql.Call, n Node, keys []expr.Expr, sets [][]
 	}
 	mask := expr.Int(0)
 	if numbers != nil {
-		mask = c.keep(expr.Case(reference(n, len(keys)), numbers, values, mask))
+		mask = c.keep(expr.Case(reference(n, len(keys.values)), numbers, values, mask))
 	}
 	mask = c.keep(expr.Cast(mask, countType()))
 	return mask, c.err

@@ -74,6 +74,9 @@ type Call struct {
 	IgnoreNulls bool
 	FromLast    bool
 	Over        *Window // nil without OVER
+	// Repeats says that the first argument was written once, before LIKE ANY or in a
+	// row before IN, and stands in an earlier comparison too.
+	Repeats bool
 }
 
 // Window is an OVER clause, with any named window that it uses spelled out.

@@ -29,7 +29,7 @@ func (p *parser) match(left Expr, size int, op token) Expr {
 	}
 	p.repeat(size+p.size()-start, len(patterns)-1)
 	for i, pattern := range patterns {
-		patterns[i] = call(op.Pos, op.text, append([]Expr{left, pattern}, escape...)...)
+		patterns[i] = &Call{Pos: op.Pos, Name: op.text, Args: append([]Expr{left, pattern}, escape...), Repeats: i > 0}
 	}
 	if quantifier == "ALL" {
 		return connect(op.Pos, "AND", patterns)
@@ -84,7 +84,7 @@ func (p *parser) parenthesized() Expr {
 	}
 	size, op := p.size()-start, p.token
 	if p.acceptAny("=", "<>") != "" {
-		return negateIf(op.text == "<>", p.equalRow(row))
+		return negateIf(op.text == "<>", p.equalRow(row, false))
 	}
 	negated := p.accept("NOT")
 	if !p.accept("IN") {
@@ -93,13 +93,17 @@ func (p *parser) parenthesized() Expr {
 	if p.peek(1).is("SELECT", "WITH", "VALUES") || p.peek(2).is("SELECT", "WITH") {
 		return negateIf(negated, &Quantified{Pos: op.Pos, Values: row, Operator: "=", Query: p.subquery()})
 	}
-	tests := parenList(p, func() Expr { return p.equalRow(row) })
+	rows := 0
+	tests := parenList(p, func() Expr {
+		rows++
+		return p.equalRow(row, rows > 1)
+	})
 	p.repeat(size, len(tests)-1)
 	return negateIf(negated, connect(op.Pos, "OR", tests))
 }
 
 // equalRow parses a row, and returns the condition that it equals left.
-func (p *parser) equalRow(left []Expr) Expr {
+func (p *parser) equalRow(left []Expr, repeats bool) Expr {
 	pos := p.token.Pos
 	tests := parenList(p, p.expr)
 	if len(tests) != len(left) {
@@ -107,7 +111,7 @@ func (p *parser) equalRow(left []Expr) Expr {
 		return tests[0]
 	}
 	for i, right := range tests {
-		tests[i] = call(right.Position(), "=", left[i], right)
+		tests[i] = &Call{Pos: right.Position(), Name: "=", Args: []Expr{left[i], right}, Repeats: repeats}
 	}
 	return connect(pos, "AND", tests)
 }
