@@ -4,6 +4,7 @@ import (
 	"slices"
 	"strconv"
 
+	"freshet/changelog"
 	"freshet/internal/expr"
 	"freshet/internal/sql"
 	"freshet/internal/types"
@@ -75,10 +76,14 @@ type binder struct {
 	past  *Past  // at which tables are being read, or nil
 	pasts []Past // those scanned
 
+	orders map[Node][]changelog.Field // what ORDER BY asked of a node's rows, though it may not sort them
+
 	enclosing *block // the block that the subquery being bound is in, or nil
 }
 
-func newBinder(o Options) *binder { return &binder{Options: o, tables: map[uint64]*Relation{}} }
+func newBinder(o Options) *binder {
+	return &binder{Options: o, tables: map[uint64]*Relation{}, orders: map[Node][]changelog.Field{}}
+}
 
 // finish rewrites a bound tree and derives its properties. Nothing in it
 // depends on the refresh mode, so every mode runs the same plan.

@@ -222,14 +222,26 @@ func (k *block) sort(input Node, order []changelog.Field, limit, offset sql.Expr
 		return nil, err
 	}
 	ordered := !k.Dynamic && k.outer == nil
+	if len(order) == 0 && !ordered && (most >= 0 || skip > 0) {
+		input, order = k.inheritOrder(input)
+	}
+	node := firstRows(input, slices.Clone(order), skip, most, ordered)
+	if len(order) > 0 {
+		k.orders[node] = order
+	}
+	return node, nil
+}
+
+// firstRows skips some rows and keeps up to most of the rest, or all if most is negative.
+func firstRows(input Node, order []changelog.Field, skip, most int64, ordered bool) Node {
 	switch {
 	case most < 0 && skip == 0 && (len(order) == 0 || !ordered):
-		return input, nil
+		return input
 	case ordered:
 		if len(order) > 0 && most > 0 && most <= maxTopBeforeSort-skip {
 			input = topN(&TopN{Input: input, OrderBy: order, Rank: RowNumber, Limit: skip + most})
 		}
-		return &Sort{Output: Output{input.Columns()}, Input: input, OrderBy: slices.Clone(order), Offset: skip, Limit: most}, nil
+		return &Sort{Output: Output{input.Columns()}, Input: input, OrderBy: slices.Clone(order), Offset: skip, Limit: most}
 	case len(order) == 0:
 		// Every reader of these rows must be given the same ones.
 		order = changelog.Ascending(sequence(width(input))...)
@@ -237,5 +249,30 @@ func (k *block) sort(input Node, order []changelog.Field, limit, offset sql.Expr
 	if most < 0 || most > math.MaxInt64-skip {
 		most = math.MaxInt64 - skip
 	}
-	return topN(&TopN{Input: input, OrderBy: order, Rank: RowNumber, Offset: skip, Limit: most}), nil
+	return topN(&TopN{Input: input, OrderBy: order, Rank: RowNumber, Offset: skip, Limit: most})
+}
+
+// inheritOrder finds the ORDER BY of a subquery whose rows n only filters and projects,
+// and returns n with the columns to order by added. The order is nil if there is none.
+func (b *binder) inheritOrder(n Node) (Node, []changelog.Field) {
+	if order := b.orders[n]; order != nil {
+		return n, slices.Clone(order)
+	}
+	switch n := n.(type) {
+	case *Filter:
+		if input, order := b.inheritOrder(n.Input); order != nil {
+			return &Filter{Output: Output{input.Columns()}, Input: input, Condition: n.Condition}, order
+		}
+	case *Project:
+		if input, order := b.inheritOrder(n.Input); order != nil {
+			exprs := slices.Clone(n.Exprs)
+			for i, field := range order {
+				order[i].Column, exprs = len(exprs), append(exprs, reference(input, field.Column))
+			}
+			wider := project(input, exprs)
+			copy(wider.Schema, n.Schema)
+			return wider, order
+		}
+	}
+	return n, nil
 }
