@@ -59,3 +59,15 @@ func TestClientsLogIn(t *testing.T) {
 	}
 	r.refuse(`\x1b[2J`, "sql", "-c", "SELECT * FROM \"\x1b[2J\"")
 }
+
+func TestAReadOnlySessionNeitherLoadsNorApplies(t *testing.T) {
+	eachKindOfTable(t, func(r *rig, with string) {
+		r.run("sql", "-c", "CREATE TABLE t (id INT PRIMARY KEY)"+with)
+		r.Setenv("PGOPTIONS", "-c default_transaction_read_only=on")
+		r.refuse("READ ONLY", "load", "t", r.file("a.csv", "id\n1\n"))
+		r.refuse("READ ONLY", "apply", r.file("u.sql", "CREATE TABLE u (id INT);"))
+		r.run("apply", "u.sql", "--dry-run")
+		r.want("SELECT COUNT(*) FROM t", "0")
+		r.refuse("does not exist", "sql", "-c", "SELECT * FROM u")
+	})
+}

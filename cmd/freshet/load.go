@@ -40,6 +40,7 @@ and the message names the flag that settles it.`,
 	files.Options.Declare(cmd.Flags())
 	connectFlags(cmd)
 
+	cmd.PreRunE = func(*cobra.Command, []string) error { return files.Options.Check() }
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		progress := &client.Progress{Screen: os.Stderr, Terminal: term.IsTerminal(int(os.Stderr.Fd()))}
 		defer progress.Show("")

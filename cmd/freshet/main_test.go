@@ -40,6 +40,8 @@ func TestExitStatuses(t *testing.T) {
 		{[]string{"sql", "-c", "SELECT 1", "--server", "5454"}, statusUsage, "HOST:PORT"},
 		{[]string{"sql", "--bogus"}, statusUsage, "See freshet sql --help."},
 		{[]string{"load", "t"}, statusUsage, "give a table and a file"},
+		{[]string{"load", "t", "a.csv", "--decimal", "dot"}, statusUsage, "one of point, comma"},
+		{[]string{"load", "t", "a.csv", "--rename", "a"}, statusUsage, "FIELD=COLUMN"},
 		{[]string{"restore", "b"}, statusUsage, "data-dir"},
 		{[]string{"serve", "--config", "missing.yaml"}, statusUsage, "missing.yaml"},
 		{[]string{"demo", "--sql-listen", ":0"}, statusUsage, "without passwords"},

@@ -64,6 +64,9 @@ func (s *Session) Apply(ctx context.Context, request transfer.Apply) transfer.Ap
 	if err := s.CheckWriter(); err != nil {
 		return transfer.Applied{Failure: err.Error()}
 	}
+	if s.modes.Access == sql.ReadOnly && !request.DryRun {
+		return transfer.Applied{Failure: readOnly(sql.Pos{}).Error()}
+	}
 	result, err := s.engine.Apply(ctx, request)
 	if err != nil {
 		result.Failure = err.Error()

@@ -49,6 +49,9 @@ func (s *Session) Load(ctx context.Context, request transfer.Load, rows changelo
 }
 
 func (c *call) findLoadable(text string) (*catalog.Object, error) {
+	if c.session.modes.Access == sql.ReadOnly {
+		return nil, readOnly(sql.Pos{})
+	}
 	name, err := sql.ParseName(text)
 	if err != nil {
 		return nil, errorAt(sql.Pos{}, codeBadStatement, "%q is not the name of a table", text).WithHint("write TABLE, SCHEMA.TABLE or DATABASE.SCHEMA.TABLE, and then the file")

@@ -206,6 +206,11 @@ func (c *call) describe(s *sql.Describe) (*listing, error) {
 	if len(names.read) > 0 {
 		object = names.read[0]
 	}
+	if object.Temporary() && object.View != nil {
+		if object, err = c.viewAsRead(names.view, object); err != nil {
+			return nil, err
+		}
+	}
 	l := newListing("name type kind null? default primary_key unique_key comment")
 	l.columns[5].Name, l.columns[6].Name = "primary key", "unique key"
 	for i, column := range object.Columns {

@@ -2,9 +2,11 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 
 	"freshet/internal/catalog"
+	"freshet/internal/plan"
 	"freshet/internal/sql"
 )
 
@@ -35,6 +37,27 @@ func (n *creation) checkHiding() error {
 		}
 	}
 	return nil
+}
+
+// viewAsRead returns a temporary view with the columns that a query of it gets. They differ
+// from the stored ones while a later temporary object hides one of its inputs.
+func (c *call) viewAsRead(view *catalog.View, object *catalog.Object) (*catalog.Object, error) {
+	query, err := sql.ParseQuery("SELECT * FROM " + object.Path.String())
+	if err != nil {
+		return nil, err
+	}
+	p, err := plan.Bind(query, c.options(view))
+	if err != nil { // whose position is not in the statement
+		return nil, &Error{Code: Code(err), Err: errors.New(plainly(err))}
+	}
+	read := *object
+	read.Columns = plannedColumns(p.Root.Columns(), nil)
+	for i, column := range read.Columns {
+		if at := columnIndex(object, column.Name); at >= 0 {
+			read.Columns[i].Comment = object.Columns[at].Comment
+		}
+	}
+	return &read, nil
 }
 
 // dropTemporary drops the session's temporary objects. What it fails to drop stays

@@ -47,7 +47,7 @@ type Files struct {
 // the batches that it has emitted must be thrown away.
 func (f Files) Read(ctx context.Context, target transfer.Target) changelog.Stream {
 	return func(emit changelog.Emit) error {
-		s, err := f.Options.check(target)
+		s, err := f.Options.bind(target)
 		if err != nil {
 			return err
 		}

@@ -60,7 +60,13 @@ type settings struct {
 	renamed   map[string]int    // by folded name: a column, or leftOut
 }
 
-func (o Options) check(target transfer.Target) (*settings, error) {
+// Check returns an error for an option that is wrong whatever the table.
+func (o Options) Check() error {
+	_, err := o.parse()
+	return err
+}
+
+func (o Options) parse() (*settings, error) {
 	s := &settings{Options: o, renamed: map[string]int{}}
 	for _, choice := range [][3]string{
 		{"format", o.Format, "csv tsv json jsonl parquet"}, {"decimal", o.Decimal, "point comma"},
@@ -101,11 +107,21 @@ func (o Options) check(target transfer.Target) (*settings, error) {
 		s.skipped = append(s.skipped, [2]int{first, last})
 	}
 	for _, pair := range o.Rename {
-		cut := strings.LastIndexByte(pair, '=')
-		if cut < 0 {
+		if !strings.Contains(pair, "=") {
 			return nil, fmt.Errorf("--rename takes FIELD=COLUMN, not %q", pair)
 		}
-		column := leftOut
+	}
+	return s, nil
+}
+
+// bind checks the options, and finds the columns that they name.
+func (o Options) bind(target transfer.Target) (*settings, error) {
+	s, err := o.parse()
+	if err != nil {
+		return nil, err
+	}
+	for _, pair := range o.Rename {
+		cut, column := strings.LastIndexByte(pair, '='), leftOut
 		if name := pair[cut+1:]; name != "" {
 			if column = findColumn(target.Columns, name); column < 0 {
 				return nil, noColumn("--rename", name, target)
