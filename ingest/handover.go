@@ -3,6 +3,7 @@ package ingest
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 )
 
@@ -23,7 +24,10 @@ func (m *Manager) TakeOver(ctx context.Context, id, oldID uint64) (resume func()
 		goal, err = s.catchUp(ctx)
 		goal = old.progress.limit(goal)
 	}
-	if err != nil {
+	if stuck, ok := errors.AsType[*stuckError](err); ok { // whose advice is for a table that exists
+		return resume, fmt.Errorf("the new table %s would be halted at %s: %s; declare other columns or options, such as ON_ERROR = 'reject' or a later START_AT",
+			s.name(), s.locate(stuck.partition, stuck.offset), stuck.reason)
+	} else if err != nil {
 		return resume, err
 	}
 	return resume, s.checkReached(goal)

@@ -19,6 +19,9 @@ func (c *call) createDynamicTable(s *sql.CreateDynamicTable) error {
 		return errorAt(s.Name.Pos, codeBadOption, "a dynamic table needs a TARGET_LAG").
 			WithHint("write TARGET_LAG = '1 minute' or TARGET_LAG = DOWNSTREAM before AS")
 	}
+	if err := c.catchUpBeforeFreezing(s, *object); err != nil {
+		return err
+	}
 	var p *plan.Plan
 	return c.create(s.Create, object, recipe{
 		depend: func(n *creation, claim *claim) (err error) {

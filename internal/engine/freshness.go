@@ -32,11 +32,17 @@ func (c *call) refreshTables(s *sql.Refresh) error {
 			tables = append(tables, object)
 		}
 	}
-	c.noteSuspended(slices.DeleteFunc(view.Upstream(tables...), func(o *catalog.Object) bool { return o.Kind != sql.Table }))
-	if err := c.sources.CatchUp(c.ctx, idsOf(view.Upstream(tables...))...); err != nil {
-		return notReady(err)
+	if err := c.catchUpTo(view, tables); err != nil {
+		return err
 	}
 	return notReady(c.refreshes.Refresh(c.ctx, s.Full, idsOf(tables)...))
+}
+
+// catchUpTo reads the topics of some objects, and of all upstream, to their present ends.
+func (c *call) catchUpTo(view *catalog.View, objects []*catalog.Object) error {
+	tables := slices.DeleteFunc(view.Upstream(objects...), func(o *catalog.Object) bool { return o.Kind != sql.Table })
+	c.noteSuspended(slices.Clone(tables))
+	return notReady(c.sources.CatchUp(c.ctx, idsOf(tables)...))
 }
 
 func newVerification() *listing { return newListing("missing_rows:int extra_rows:int") }

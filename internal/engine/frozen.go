@@ -29,6 +29,33 @@ func freeze(p *plan.Plan, object *catalog.Object, o plan.Options) error {
 	return nil
 }
 
+// catchUpBeforeFreezing reads the topics upstream of a new table with a frozen region to
+// their ends, because a row that its first build misses stays out for good. It comes before
+// the statement's claims, for which a source that changes its columns would wait.
+func (c *call) catchUpBeforeFreezing(s *sql.CreateDynamicTable, object catalog.Object) (err error) {
+	if object.Dynamic.ImmutableWhere == "" || c.rehearsing() {
+		return nil
+	}
+	if object.Path, err = qualify(c.session.scope, object.Kind, s.Name); err != nil {
+		return err
+	}
+	view := c.view()
+	if old := view.At(object.Path); old != nil {
+		n := &creation{object: &object, old: old, orAlter: s.OrAlter || c.session.applying != nil}
+		if old.Kind != object.Kind || s.IfNotExists || !n.orAlter && !s.OrReplace || n.inherits() {
+			return nil
+		}
+	}
+	object.Created = c.now
+	// The creation binds the query again, and reports what is wrong with it.
+	_, ids, _ := c.bindQuery(plan.Options{}, view, &object, s.Query, s.Columns)
+	var inputs []*catalog.Object
+	for _, id := range ids {
+		inputs = append(inputs, view.ByID(id))
+	}
+	return sql.At(s.Name.Pos, c.catchUpTo(view, inputs))
+}
+
 func lostKeyNotice(object *catalog.Object) string {
 	return fmt.Sprintf("%s has no derived key, because its %s reads other columns: a frozen row and a later one could share the key", object, sql.ImmutableWhere)
 }
