@@ -219,8 +219,15 @@ func temporalConversion(from, to types.Type) rowFunc {
 	}
 }
 
-// appendEpoch appends the timestamp that is x/10^scale seconds after 1970.
+// appendEpoch appends the timestamp that is x/10^scale seconds after 1970. It cuts
+// what is finer than a microsecond, as reading text does, since rounding could change the day.
 func appendEpoch(out *changelog.Vector, x types.Int128, scale int) error {
+	if scale > 6 {
+		whole, rest := types.QuoRem(x, types.Pow10(min(scale-6, types.MaxPrecision)))
+		if x, scale = whole, 6; rest.Sign() < 0 {
+			x = x.Sub(types.Widen(1))
+		}
+	}
 	x, ok := types.Rescale(x, scale, 6)
 	micros, small := types.Narrow(x)
 	if !ok || !small || micros < types.MinTimestamp || micros > types.MaxTimestamp {
