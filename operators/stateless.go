@@ -6,6 +6,7 @@ import (
 	"freshet/changelog"
 	"freshet/internal/expr"
 	"freshet/internal/plan"
+	"freshet/internal/types"
 )
 
 // These operators are linear: the change in their output is their output for
@@ -43,6 +44,7 @@ func (r *run) filter(n *plan.Filter, in changelog.Stream) changelog.Stream {
 	if n.Condition == nil {
 		return in
 	}
+	in = r.drawnApart(in, n.Input, n.Condition)
 	return func(emit changelog.Emit) error {
 		return in(func(b *changelog.Batch) error {
 			rows, failed := expr.Select(n.Condition, r.Env, b)
@@ -58,9 +60,50 @@ func (r *run) filter(n *plan.Filter, in changelog.Stream) changelog.Stream {
 }
 
 func (r *run) project(n *plan.Project, in changelog.Stream) changelog.Stream {
+	in = r.drawnApart(in, n.Input, n.Exprs...)
 	return func(emit changelog.Emit) error {
 		return in(func(b *changelog.Batch) error { return r.evaluate(n.Input, n.Exprs, b, emit) })
 	}
+}
+
+// drawnApart returns in, the rows of input. If any of exprs is random it gives each
+// copy of a row on its own, since equal rows that travel as one would share a draw.
+func (r *run) drawnApart(in changelog.Stream, input plan.Node, exprs ...expr.Expr) changelog.Stream {
+	if !slices.ContainsFunc(exprs, func(e expr.Expr) bool { return expr.Volatile(expr.AtTime(e, r.Env)) }) {
+		return in
+	}
+	schema := schemaOf(input)
+	return func(emit changelog.Emit) error {
+		return in(func(b *changelog.Batch) error {
+			if !slices.ContainsFunc(b.Weights, func(weight int64) bool { return weight > 1 }) {
+				return emit(b)
+			}
+			return emitCopies(b, schema, emit)
+		})
+	}
+}
+
+// emitCopies emits each row of b as many times as its weight, which must be positive.
+func emitCopies(b *changelog.Batch, schema []types.Type, emit changelog.Emit) error {
+	var rows []int32
+	flush := func() error {
+		copies := make(picks, len(b.Columns))
+		for i, column := range b.Columns {
+			copies[i] = pick{column, rows}
+		}
+		return copies.gather(schema, changelog.Weights(len(rows), 1), emit)
+	}
+	for row, weight := range b.Weights {
+		for range weight {
+			if rows = append(rows, int32(row)); len(rows) == changelog.BatchRows {
+				if err := flush(); err != nil {
+					return err
+				}
+				rows = rows[:0]
+			}
+		}
+	}
+	return flush()
 }
 
 // expand emits a batch for each list of expressions, so none outgrows a projection.
