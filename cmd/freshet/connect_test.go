@@ -65,7 +65,9 @@ func TestAReadOnlySessionNeitherLoadsNorApplies(t *testing.T) {
 		r.run("sql", "-c", "CREATE TABLE t (id INT PRIMARY KEY)"+with)
 		r.Setenv("PGOPTIONS", "-c default_transaction_read_only=on")
 		r.refuse("READ ONLY", "load", "t", r.file("a.csv", "id\n1\n"))
-		r.refuse("READ ONLY", "apply", r.file("u.sql", "CREATE TABLE u (id INT);"))
+		if _, err := r.try("apply", r.file("u.sql", "CREATE TABLE u (id INT);")); err == nil || !strings.HasPrefix(err.Error(), "nothing can be changed") {
+			r.Errorf("got %v", err)
+		}
 		r.run("apply", "u.sql", "--dry-run")
 		r.want("SELECT COUNT(*) FROM t", "0")
 		r.refuse("does not exist", "sql", "-c", "SELECT * FROM u")

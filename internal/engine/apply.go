@@ -65,7 +65,7 @@ func (s *Session) Apply(ctx context.Context, request transfer.Apply) transfer.Ap
 		return transfer.Applied{Failure: err.Error()}
 	}
 	if s.modes.Access == sql.ReadOnly && !request.DryRun {
-		return transfer.Applied{Failure: readOnly(sql.Pos{}).Error()}
+		return transfer.Applied{Failure: plainly(readOnly(sql.Pos{}))}
 	}
 	result, err := s.engine.Apply(ctx, request)
 	if err != nil {
