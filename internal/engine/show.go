@@ -206,7 +206,7 @@ func (c *call) describe(s *sql.Describe) (*listing, error) {
 	if len(names.read) > 0 {
 		object = names.read[0]
 	}
-	if object.Temporary() && object.View != nil {
+	if object.View != nil && object.Temporary() {
 		if object, err = c.viewAsRead(names.view, object); err != nil {
 			return nil, err
 		}
