@@ -182,8 +182,7 @@ func bindDiv0(name string, args []Expr) (Expr, error) {
 		if name == "DIV0NULL" {
 			return bindDecode(name, []Expr{divisor, Int(0), Int(0), Null(), Int(0), quotient})
 		}
-		// Multiplying keeps a NULL dividend NULL.
-		zero, err := bindMultiply("*", []Expr{args[0], Int(0)})
+		zero, err := bindNvl2(name, []Expr{args[0], Int(0), Null()})
 		if err != nil {
 			return nil, err
 		}

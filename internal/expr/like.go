@@ -49,7 +49,7 @@ func bindLike(name string, args []Expr) (Expr, error) {
 			pattern = f.scratch
 		}
 		if start := len(f.scratch); fold {
-			f.scratch = appendLower(f.scratch, text)
+			f.scratch = appendFolded(f.scratch, text)
 			text = f.scratch[start:]
 		}
 		f.out.AppendInt(bit(matches(text, pattern)))
@@ -58,12 +58,21 @@ func bindLike(name string, args []Expr) (Expr, error) {
 	return fallibleIf(fixed == nil && escape != noEscape, booleanType, row)(name, args)
 }
 
-func appendLower(dst, text []byte) []byte {
+func appendFolded(dst, text []byte) []byte {
 	for len(text) > 0 {
 		r, size := utf8.DecodeRune(text)
-		dst, text = utf8.AppendRune(dst, unicode.ToLower(r)), text[size:]
+		dst, text = utf8.AppendRune(dst, foldCase(r)), text[size:]
 	}
 	return dst
+}
+
+// foldCase gives one character for all cases of a letter, though it may have two
+// in lower case, as sigma does. The dotless i is a letter of its own.
+func foldCase(r rune) rune {
+	if r >= utf8.RuneSelf && r != 'ı' {
+		r = unicode.ToUpper(r)
+	}
+	return unicode.ToLower(r)
 }
 
 func compilePattern(dst, pattern []byte, escape rune, fold bool) ([]byte, error) {
@@ -84,7 +93,7 @@ func compilePattern(dst, pattern []byte, escape rune, fold bool) ([]byte, error)
 			continue
 		}
 		if fold {
-			r = unicode.ToLower(r)
+			r = foldCase(r)
 		}
 		dst = utf8.AppendRune(dst, r)
 	}

@@ -97,6 +97,7 @@ type regexpForm struct {
 type regexpSearch struct {
 	re                        *regexp.Regexp
 	skipped, text             []byte // the text before the position, and from it
+	within                    bool   // the position is not past the end, where not even an empty match is
 	occurrence, option, group int64
 }
 
@@ -154,14 +155,14 @@ func (form regexpForm) bind(name string, args []Expr) (Expr, error) {
 			values[3] = 1
 		}
 		text := f.args[0].bytes(i)
-		start := prefixSize(text, values[0]-1)
-		return form.row(f, i, regexpSearch{re, text[:start], text[start:], values[1], values[2], values[3]})
+		start, within := offsetOf(text, values[0])
+		return form.row(f, i, regexpSearch{re, text[:start], text[start:], within, values[1], values[2], values[3]})
 	})(name, args)
 }
 
 // matches returns the wanted occurrence, and those after it if all is set.
 func (s regexpSearch) matches(all bool) [][]int {
-	if s.occurrence > int64(len(s.text))+1 {
+	if !s.within || s.occurrence > int64(len(s.text))+1 {
 		return nil
 	}
 	most := int(s.occurrence)
@@ -174,7 +175,7 @@ func (s regexpSearch) matches(all bool) [][]int {
 
 // first returns the wanted occurrence, or nil.
 func (s regexpSearch) first() []int {
-	if s.occurrence == 1 {
+	if s.within && s.occurrence == 1 {
 		return s.re.FindSubmatchIndex(s.text)
 	}
 	if found := s.matches(false); len(found) > 0 {
@@ -192,7 +193,11 @@ func span(match []int, group int64) (start, end int, ok bool) {
 }
 
 func regexpCount(f *frame, _ int, s regexpSearch) error {
-	f.out.AppendInt(int64(len(s.re.FindAllIndex(s.text, -1))))
+	var count int
+	if s.within {
+		count = len(s.re.FindAllIndex(s.text, -1))
+	}
+	f.out.AppendInt(int64(count))
 	return nil
 }
 

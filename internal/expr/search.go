@@ -24,12 +24,12 @@ func textTest(test func(text, part []byte) bool) binder {
 }
 
 func position(f *frame, i int) error {
-	text, start := f.args[1].bytes(i), 0
+	text, start, within := f.args[1].bytes(i), 0, true
 	if len(f.args) > 2 {
-		start = prefixSize(text, f.args[2].int(i)-1)
+		start, within = offsetOf(text, f.args[2].int(i))
 	}
 	var place int64
-	if at := bytes.Index(text[start:], f.args[0].bytes(i)); at >= 0 {
+	if at := bytes.Index(text[start:], f.args[0].bytes(i)); at >= 0 && within {
 		place = length(text[:start+at]) + 1
 	}
 	f.out.AppendInt(place)

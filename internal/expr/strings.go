@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"strings"
 	"unicode"
 	"unicode/utf8"
 )
@@ -24,9 +25,9 @@ func stringFunctions() []function {
 		{"OCTET_LENGTH", "text", texts, measure(func(text []byte) int { return len(text) }), "The number of UTF-8 bytes."},
 		{"BIT_LENGTH", "text", texts, measure(func(text []byte) int { return 8 * len(text) }), "Eight times that."},
 		{"RTRIMMED_LENGTH", "text", texts, measure(func(text []byte) int { return utf8.RuneCount(bytes.TrimRight(text, " ")) }), "The number of characters before any trailing spaces."},
-		{"UPPER", "text", texts, mapRunes(func(_, r rune) rune { return unicode.ToUpper(r) }), "In upper case."},
+		{"UPPER", "text", texts, mapRunes(func(_, r rune) rune { return unicode.ToUpper(r) }), "In upper case, a character for a character: `ß` stays as it is."},
 		{"LOWER", "text", texts, mapRunes(func(_, r rune) rune { return unicode.ToLower(r) }), "In lower case."},
-		{"INITCAP", "text", texts, mapRunes(capitalize), "Each word with a capital first letter."},
+		{"INITCAP", "text", texts, mapRunes(capitalize), "Each word with a capital first letter. White space and ASCII punctuation part words, except apostrophes, backticks and `=`."},
 		{"SUBSTR, SUBSTRING", "text, start [, length]", counted, total(textType, substring), "`start` counts from 1, or from the end if negative; 0 means 1."},
 		{"LEFT", "text, length", counted, total(textType, leftmost), "The first characters."},
 		{"RIGHT", "text, length", counted, total(textType, rightmost), "The last characters."},
@@ -99,10 +100,11 @@ func mapRunes(change func(previous, r rune) rune) binder {
 }
 
 func capitalize(previous, r rune) rune {
-	if unicode.IsLetter(previous) || unicode.IsDigit(previous) || previous == '\'' {
-		return unicode.ToLower(r)
+	const delimiters = `!?@"^#$&~_,.:;+-*%/|\[](){}<>` // Snowflake's
+	if unicode.IsSpace(previous) || strings.ContainsRune(delimiters, previous) {
+		return unicode.ToUpper(r)
 	}
-	return unicode.ToUpper(r)
+	return unicode.ToLower(r)
 }
 
 // prefixSize returns the bytes in the first count characters of text.
@@ -116,6 +118,13 @@ func prefixSize(text []byte, count int64) int {
 		}
 	}
 	return len(text)
+}
+
+// offsetOf returns where in text a position is, counted in characters from 1. It
+// reports whether there is such a place, of which the end of the text is the last.
+func offsetOf(text []byte, position int64) (offset int, ok bool) {
+	offset = prefixSize(text, position-1)
+	return offset, offset < len(text) || position-1 <= length(text)
 }
 
 func length(text []byte) int64 { return int64(utf8.RuneCount(text)) }
