@@ -26,6 +26,10 @@ const (
 	twins
 )
 
+// turns are all the orders in which the twins can refresh. A rebuild leaves work in the
+// background, so each twin must follow it equally often, which a rotation would not give.
+var turns = [...][twins]int{{0, 1, 2}, {1, 2, 0}, {2, 0, 1}, {0, 2, 1}, {2, 1, 0}, {1, 0, 2}}
+
 // step is one change of the sweep, as SQL and on the model.
 type step struct {
 	name, statement string
@@ -45,7 +49,7 @@ type sweep struct {
 
 // adaptive compares an ADAPTIVE table with a twin that is always incremental and
 // one that always rebuilds. After each change the three are refreshed one at a
-// time, in rotating order. A refresh's time is that of its statement and, with
+// time, in varying order. A refresh's time is that of its statement and, with
 // sinks, runs until the table's sink has published.
 func (b *bench) adaptive(ctx context.Context, sinks bool) error {
 	s, err := b.serve(ctx)
@@ -160,8 +164,7 @@ func (w *sweep) create(ctx context.Context, data *shop, shapes []shape) error {
 // point refreshes a shape's three tables, and adds their times to the totals.
 func (w *sweep) point(ctx context.Context, q shape, change string, want digest) error {
 	var times [twins]time.Duration
-	for i := range twins {
-		twin := (w.points + i) % twins
+	for _, twin := range turns[w.points%len(turns)] {
 		var err error
 		if times[twin], err = w.refresh(ctx, q, twin); err != nil {
 			return err
