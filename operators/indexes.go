@@ -48,6 +48,7 @@ func (r *run) fill(index *state.Index, layout changelog.Layout, in changelog.Str
 func (r *run) store(index *state.Index, sorted *changelog.Sorter, visit func(*changelog.Entries) error) error {
 	editor := index.Editor()
 	err := sorted.Drain(func(entries *changelog.Entries) error {
+		editor.ReadAhead(entries)
 		if visit != nil {
 			if err := visit(entries); err != nil {
 				return err

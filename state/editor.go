@@ -3,6 +3,7 @@ package state
 import (
 	"bytes"
 	"encoding/binary"
+	"sync"
 )
 
 // A page that outgrows pageLimit is cut after pageBytes.
@@ -21,6 +22,7 @@ type Editor struct {
 	out     []byte // the current page's new entries, up to pages.rest
 	changed bool
 	bound   []byte
+	ahead   sync.WaitGroup // see ReadAhead
 }
 
 // Editor returns the index's editor, which the caller closes.
@@ -79,6 +81,7 @@ func (e *Editor) Add(key []byte, weight int64) (before, after int64) {
 
 // Close ends the pass, and returns its first error. It may be called twice.
 func (e *Editor) Close() error {
+	e.ahead.Wait()
 	e.finishPage()
 	if e.index != nil {
 		e.pages.note(e.index.written.finish())

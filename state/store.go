@@ -14,6 +14,9 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
+// blockBytes is small because a small change to a large index reads a block for each row.
+const blockBytes = 4 << 10
+
 // Options configures a Store. The zero value is usable.
 type Options struct {
 	FS           vfs.FS // nil for the disk
@@ -67,7 +70,7 @@ func Open(dir string, o Options) (*Store, error) {
 		EventListener:         s.listener(),
 	}
 	for level := range options.Levels {
-		options.Levels[level].BlockSize = 4 << 10 // a small change to a large index reads one for each row
+		options.Levels[level].BlockSize = blockBytes
 		options.Levels[level].IndexBlockSize = 64 << 10
 		options.Levels[level].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 		options.TargetFileSizes[level] = sstableBytes

@@ -158,6 +158,9 @@ func (d *differ) run(index *state.Index, events *changelog.Sorter, overwrite boo
 }
 
 func (d *differ) consume(entries *changelog.Entries) error {
+	if d.old == nil {
+		d.editor.ReadAhead(entries)
+	}
 	positioned := d.resolver.positioned()
 	for i, weight := range entries.Weights {
 		entry := entries.Key(i)

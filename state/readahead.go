@@ -1,0 +1,49 @@
+package state
+
+import "freshet/changelog"
+
+const (
+	// readers is how many goroutines share the seeks, the editor's own included.
+	readers = 4
+	// leastReadAhead is the fewest keys that repay starting them.
+	leastReadAhead = 8 * readers
+)
+
+// ReadAhead says which keys the editor will visit next. They must not change until it is closed.
+//
+// When keys are scattered over an index that outgrows the cache, each waits for a block
+// of its own to be read. So other goroutines load the blocks of the later keys while the
+// editor works on the first. It is only a hint: the editor meets any failure for itself.
+func (e *Editor) ReadAhead(keys *changelog.Entries) {
+	n := keys.Len()
+	if e.pages.it == nil || n < leastReadAhead || !e.index.scatters(n) {
+		return
+	}
+	for reader := 1; reader < readers; reader++ {
+		e.ahead.Go(func() {
+			_ = changelog.Contain(func() error {
+				var p pages
+				p.open(e.index, nil)
+				defer p.close()
+				for i := n * reader / readers; i < n*(reader+1)/readers && p.err == nil; i++ {
+					if !p.covers(keys.Key(i)) {
+						p.seek(keys.Key(i))
+					}
+				}
+				return nil
+			})
+		})
+	}
+}
+
+// scatters reports whether the index is too large to stay in the cache, while the
+// blocks of so many keys would.
+func (x *Index) scatters(keys int) bool {
+	store := x.space.store
+	room := store.options.CacheSize / 4
+	if int64(keys)*blockBytes > room/4 {
+		return false
+	}
+	size, err := store.db.EstimateDiskUsage(x.prefix, prefixEnd(x.prefix))
+	return err == nil && int64(size) > room
+}
