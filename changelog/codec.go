@@ -33,6 +33,10 @@ const (
 	encodingDictionary = 4
 )
 
+// leastSection is the size of an encoding, an empty bitmap and a checksum. A checksum alone
+// must not pass: that of no bytes is its seed, a small number that is easily met.
+const leastSection = 1 + 4 + 4
+
 var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 	little     = binary.LittleEndian
@@ -69,7 +73,7 @@ func Unmarshal(r io.ReaderAt, schema []types.Type, columns []int) (*Batch, error
 	var buffer []byte
 	read := func(section int, t types.Type) (*Vector, error) {
 		start, end := int(little.Uint32(header[4+4*section:])), int(little.Uint32(header[8+4*section:]))
-		if end < start+4 {
+		if end < start+leastSection {
 			return nil, ErrDamaged
 		}
 		if end-start > 4*BatchBytes { // a damaged end must not cost its size in memory
@@ -116,7 +120,7 @@ func Verify(stored []byte) error {
 	start := 8 + 4*sections
 	for i := 0; i < sections && start <= len(stored); i++ {
 		end := int(little.Uint32(stored[8+4*i:]))
-		if end < start+4 || end > len(stored) || crc32.Update(rows, castagnoli, stored[start:end-4]) != little.Uint32(stored[end-4:]) {
+		if end < start+leastSection || end > len(stored) || crc32.Update(rows, castagnoli, stored[start:end-4]) != little.Uint32(stored[end-4:]) {
 			return ErrDamaged
 		}
 		start = end

@@ -16,6 +16,7 @@ func FuzzStoredBatch(f *testing.F) {
 	f.Add(uint64(1), uint8(0), uint16(0), []byte{})
 	f.Add(uint64(2), uint8(200), uint16(0), []byte{0xFF, 0xFF, 0xFF, 0x7F})
 	f.Add(uint64(3), uint8(9), uint16(8), []byte{0, 0, 0, 0x80})
+	f.Add(uint64(82), uint8(1), uint16(8), []byte{32}) // leaves a section of no bytes
 	f.Fuzz(func(t *testing.T, seed uint64, rows uint8, at uint16, damage []byte) {
 		b := randomBatch(rand.New(rand.NewPCG(seed, 0)), int(rows), 1<<(seed%31))
 		stored := Marshal(nil, b)
