@@ -44,6 +44,7 @@ type pages struct {
 	it      *pebble.Iterator // nil if there are no pages
 	overlay *pebble.Batch
 	target  []byte
+	leapEnd []byte // the index's upper bound, if seeks are known to land blocks apart
 	key     []byte // of the current page; nil before the first seek
 	rest    []byte // its entries that have not been passed
 	err     error
@@ -78,6 +79,10 @@ func (p *pages) onLast() bool { return p.key[len(p.prefix)] == 1 }
 // seek moves to the page in which key belongs.
 func (p *pages) seek(key []byte) {
 	p.target = append(append(append(append(p.target[:0], p.prefix...), 0), key...), 0)
+	if p.leapEnd != nil {
+		// Unless its bounds have moved, Pebble steps before it seeks, and so reads the next block in vain.
+		p.it.SetBounds(p.target, p.leapEnd)
+	}
 	p.load(p.it != nil && p.it.SeekGE(p.target))
 }
 

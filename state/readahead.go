@@ -16,13 +16,23 @@ const (
 // editor works on the first. It is only a hint: the editor meets any failure for itself.
 func (e *Editor) ReadAhead(keys *changelog.Entries) {
 	n := keys.Len()
-	if e.pages.it == nil || n < leastReadAhead || !e.index.scatters(n) {
+	if e.pages.it == nil || n < leastReadAhead {
 		return
+	}
+	store, end := e.index.space.store, prefixEnd(e.index.prefix)
+	size, err := store.db.EstimateDiskUsage(e.index.prefix, end)
+	blocks := int64(n) * blockBytes
+	if err != nil || int64(size) < 4*blocks {
+		return // the keys lie close together
+	}
+	e.pages.leapEnd = end
+	if room := store.options.CacheSize / 4; int64(size) <= room || blocks > room/4 {
+		return // the whole index stays in the cache, or the keys' blocks would not
 	}
 	for reader := 1; reader < readers; reader++ {
 		e.ahead.Go(func() {
 			_ = changelog.Contain(func() error {
-				var p pages
+				p := pages{leapEnd: end}
 				p.open(e.index, nil)
 				defer p.close()
 				for i := n * reader / readers; i < n*(reader+1)/readers && p.err == nil; i++ {
@@ -34,16 +44,4 @@ func (e *Editor) ReadAhead(keys *changelog.Entries) {
 			})
 		})
 	}
-}
-
-// scatters reports whether the index is too large to stay in the cache, while the
-// blocks of so many keys would.
-func (x *Index) scatters(keys int) bool {
-	store := x.space.store
-	room := store.options.CacheSize / 4
-	if int64(keys)*blockBytes > room/4 {
-		return false
-	}
-	size, err := store.db.EstimateDiskUsage(x.prefix, prefixEnd(x.prefix))
-	return err == nil && int64(size) > room
 }

@@ -22,26 +22,23 @@ func TestReadAheadSparesTheEditorItsReads(t *testing.T) {
 	check(t, editor.Close())
 	commit(t, sp)
 
-	misses := func(first int, hint bool) int64 {
-		var scattered changelog.Entries
-		for i := first; i < keys; i += stride {
-			scattered.Append(key(i), nil, 1)
-		}
-		editor := must(s.OpenSpace(7, "f")).Index(0).Editor()
-		if hint {
-			editor.ReadAhead(&scattered)
-			editor.ahead.Wait()
-		}
-		before := s.db.Metrics().BlockCache.Misses
-		for i := range scattered.Len() {
-			if value, _ := editor.Get(scattered.Key(i)); !bytes.Equal(value, bytes.Repeat(scattered.Key(i), 5)) {
-				t.Errorf("%s has the value %q", scattered.Key(i), value)
-			}
-		}
-		check(t, editor.Close())
-		return s.db.Metrics().BlockCache.Misses - before
+	var scattered changelog.Entries
+	for i := 0; i < keys; i += stride {
+		scattered.Append(key(i), nil, 1)
 	}
-	if alone, helped := misses(0, false), misses(stride/2, true); helped > alone/2 {
-		t.Errorf("the editor missed the cache %d times after the hint, and %d times without", helped, alone)
+	editor = must(s.OpenSpace(7, "f")).Index(0).Editor()
+	editor.ReadAhead(&scattered)
+	editor.ahead.Wait()
+	for i := range scattered.Len() {
+		if value, _ := editor.Get(scattered.Key(i)); !bytes.Equal(value, bytes.Repeat(scattered.Key(i), 5)) {
+			t.Errorf("%s has the value %q", scattered.Key(i), value)
+		}
+	}
+	// The editor visits a block for each key, and reads only its own share of them.
+	stats := editor.pages.it.Stats().InternalStats
+	check(t, editor.Close())
+	visited, read := int(stats.BlockBytes)/blockBytes, int(stats.BlockBytes-stats.BlockBytesInCache)/blockBytes
+	if n := scattered.Len(); visited > n*3/2 || read > n/2 {
+		t.Errorf("for %d keys the editor visited %d blocks, and read %d of them from files", n, visited, read)
 	}
 }
