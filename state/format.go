@@ -45,8 +45,8 @@ func CheckFormat(fs vfs.FS, dir string) (stamped bool, err error) {
 		return false, fmt.Errorf("%s is damaged or is not Freshet's: it starts with %.40q, not a line like %q; restore it from a backup, or choose another directory",
 			name, line, formatPrefix+strconv.Itoa(FormatVersion))
 	case version > FormatVersion:
-		return false, fmt.Errorf("the data directory %s has format %d, and this build reads up to format %d; nothing was changed: run a newer Freshet, or restore a backup from before the upgrade",
-			dir, version, FormatVersion)
+		return false, fmt.Errorf("%s says that the data directory has format %d, and this build reads up to format %d; nothing was changed: run a newer Freshet, or restore a backup from before the upgrade",
+			name, version, FormatVersion)
 	}
 	return true, nil
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
@@ -26,14 +27,17 @@ type BrokerOptions struct {
 }
 
 // Broker is a single Kafka broker inside this process, for trying things out
-// and for tests. With a directory, what it has acknowledged survives kill -9, and a
-// transaction that was open then is aborted. Commit markers are written partition by
-// partition, so a transactional producer must allow for a commit that tears.
+// and for tests. With a directory, what it has acknowledged survives kill -9, unless that
+// falls in the hourly rewrite of a compacted topic, and a transaction that was open then is
+// aborted. Commit markers are written partition by partition, so a transactional producer
+// must allow for a commit that tears.
 type Broker struct {
 	fake   *kfake.Cluster
 	addr   string
 	dir    string
 	logger *slog.Logger
+
+	closing sync.Once
 }
 
 // StartBroker loads the broker's topics and starts to serve them.
@@ -45,11 +49,8 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	if o.Dir != "" {
-		if err := verifyLogs(o.Dir); err != nil {
+		if err := prepare(o.Dir); err != nil {
 			return nil, err
-		}
-		if err := repairLogs(o.Dir); err != nil {
-			return nil, fmt.Errorf("repair the embedded broker's logs: %w", err)
 		}
 	}
 	listener, err := listen(o.Listen)
@@ -81,6 +82,23 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 	return b, nil
 }
 
+// prepare checks and mends a directory for kfake to load.
+func prepare(dir string) error {
+	if err := os.MkdirAll(dir, 0o750); err != nil {
+		return err
+	}
+	if err := verifyLogs(dir); err != nil {
+		return err
+	}
+	if err := writeChecksums(dir, writtenOnlyAtStop); err != nil {
+		return fmt.Errorf("store the embedded broker's checksums: %w", err)
+	}
+	if err := repairLogs(dir); err != nil {
+		return fmt.Errorf("repair the embedded broker's logs: %w", err)
+	}
+	return nil
+}
+
 // Addr returns the host:port at which this machine reaches the broker.
 func (b *Broker) Addr() string { return b.addr }
 
@@ -88,7 +106,19 @@ func (b *Broker) Addr() string { return b.addr }
 func (b *Broker) Cluster() Cluster { return Cluster{Brokers: []string{b.addr}, Embedded: true} }
 
 // Close saves the broker's state and stops it. Close its clients first.
-func (b *Broker) Close() { b.fake.Close() }
+func (b *Broker) Close() {
+	b.closing.Do(func() {
+		if b.dir == "" {
+			b.fake.Close()
+			return
+		}
+		err := removeChecksums(b.dir)
+		b.fake.Close()
+		if err = errors.Join(err, writeChecksums(b.dir, func(string) bool { return true })); err != nil {
+			b.logger.Warn("cannot store the embedded broker's checksums", "error", err)
+		}
+	})
+}
 
 // createRequestedTopics stands in for kfake's automatic topic creation, which
 // does not store the topic: a crash would lose it with its records.

@@ -22,13 +22,16 @@ import (
 //
 //	format (1) | low byte of the rest's CRC (1) | leader epoch (4) | time (8) | in a transaction (1)
 //
-// Producers are in pids.log, as JSON entries: length (4) | CRC (4) | format (2) | text.
+// Producers are in pids.log and groups in groups.log, as JSON entries:
+//
+//	length (4) | CRC (4) | format (2) | text
 const (
 	storedFormat     = 1
 	indexEntryBytes  = 15
 	batchLengthEnd   = 12 // a batch starts with its first offset, then the length of the rest
 	batchCRCEnd      = 21
 	batchHeaderBytes = 61
+	entryFrameBytes  = 8
 
 	transactionalBit = 0x10
 	controlBit       = 0x20
@@ -49,6 +52,9 @@ type storedLog struct {
 // kfake writes no marker, so consumers would take the producer's later transactions for
 // part of the aborted one, and after the next crash the aborted one for part of those.
 func repairLogs(dir string) error {
+	if err := errors.Join(cutTornEntry(filepath.Join(dir, "pids.log")), cutTornEntry(filepath.Join(dir, "groups.log"))); err != nil {
+		return err
+	}
 	partitions, err := os.ReadDir(filepath.Join(dir, "partitions"))
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
@@ -179,15 +185,6 @@ func fenceProducers(path string, epochs map[int64]int16) error {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	const frameBytes = 8
-	whole := 0
-	for whole+frameBytes < len(log) {
-		end := whole + frameBytes + int(binary.LittleEndian.Uint32(log[whole:]))
-		if end > len(log) || end == whole+frameBytes || checksum(log[whole+frameBytes:end]) != binary.LittleEndian.Uint32(log[whole+4:]) {
-			break
-		}
-		whole = end
-	}
 	var entries []byte
 	for producer, epoch := range epochs {
 		text, err := json.Marshal(map[string]any{"type": "endtx", "pid": producer, "epoch": epoch + 1, "commit": false})
@@ -198,10 +195,45 @@ func fenceProducers(path string, epochs map[int64]int16) error {
 		entries = binary.LittleEndian.AppendUint32(entries, uint32(len(body)))
 		entries = append(binary.LittleEndian.AppendUint32(entries, checksum(body)), body...)
 	}
-	return replaceTail(path, int64(whole), entries)
+	return replaceTail(path, int64(len(log)), entries)
 }
 
-func checksum(data []byte) uint32 { return crc32.Checksum(data, crc32.MakeTable(crc32.Castagnoli)) }
+// cutTornEntry removes what follows a log's last sound entry. kfake would append after
+// that, where it never reads.
+func cutTornEntry(path string) error {
+	log, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if sound := soundEntries(log); err == nil && sound < len(log) {
+		return replaceTail(path, int64(sound), nil)
+	}
+	return err
+}
+
+// soundEntries returns how many bytes at the start of a log are sound entries.
+func soundEntries(log []byte) (at int) {
+	for size := entrySize(log); size > 0; size = entrySize(log[at:]) {
+		at += size
+	}
+	return at
+}
+
+// entrySize returns 0 unless log starts with a sound entry.
+func entrySize(log []byte) int {
+	if len(log) <= entryFrameBytes {
+		return 0
+	}
+	size := entryFrameBytes + int(binary.LittleEndian.Uint32(log))
+	if size == entryFrameBytes || size > len(log) || checksum(log[entryFrameBytes:size]) != binary.LittleEndian.Uint32(log[4:]) {
+		return 0
+	}
+	return size
+}
+
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func checksum(data []byte) uint32 { return crc32.Checksum(data, castagnoli) }
 
 // replaceTail durably makes a file its first bytes and then tail.
 func replaceTail(path string, keep int64, tail []byte) error {

@@ -3,104 +3,178 @@ package kafka
 import (
 	"bufio"
 	"encoding/binary"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
-	"os"
+	"net/url"
+	"path"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 )
 
-// verifyLogs checks each acknowledged batch in the broker's directory. kfake would
-// silently cut a log off at a damaged one, and then give its offsets to other records.
+// verifyLogs checks the files in the broker's directory.
 func verifyLogs(dir string) error {
-	return filepath.WalkDir(filepath.Join(dir, "partitions"), func(path string, _ fs.DirEntry, err error) error {
-		if segment, isIndex := strings.CutSuffix(path, ".idx"); isIndex && err == nil {
-			err = verifySegment(segment)
-		}
-		if errors.Is(err, fs.ErrNotExist) { // it was just being created, or removed
-			return nil
-		}
+	files, err := openAll(dir)
+	if err != nil {
 		return err
-	})
+	}
+	defer files.Close()
+	return files.Verify()
 }
 
-// Verify fails if a broker would refuse to start on a copy of the files.
+// Verify fails if a broker would refuse to start on a copy of the files. kfake would
+// silently cut a log off where it is damaged, and then give its offsets to other records.
 func (files Frozen) Verify() error {
 	byName := map[string]FrozenFile{}
 	for _, f := range files {
-		byName[f.file.Name()] = f
+		byName[f.Name] = f
 	}
-	for name, f := range byName {
-		segment, isIndex := strings.CutSuffix(name, ".idx")
-		if data, found := byName[segment+".dat"]; isIndex && found {
-			index, err := io.ReadAll(f.contents())
-			if err == nil {
-				err = verifyBatches(segment, index, data.contents())
-			}
-			if err != nil {
-				return err
-			}
+	if list, found := byName[checksumsFile]; found {
+		if err := verifyChecksums(list, byName); err != nil {
+			return err
+		}
+	}
+	for _, f := range files {
+		var err error
+		switch path.Ext(f.Name) {
+		case ".dat":
+			err = verifySegment(f, byName)
+		case ".log":
+			err = verifyEntries(f)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return verifyTopics(files, byName)
+}
+
+// verifyTopics checks that kfake will load each log. It would append a new topic's
+// records to one that it had not.
+func verifyTopics(files Frozen, byName map[string]FrozenFile) error {
+	var stored struct {
+		Topics []struct {
+			Name       string
+			Partitions int
+		}
+	}
+	if f, found := byName["topics.json"]; found {
+		if err := json.NewDecoder(f.contents()).Decode(&stored); err != nil {
+			return fmt.Errorf("%s is damaged; restore a backup (%w)", f.file.Name(), err)
+		}
+	}
+	counts := map[string]int{}
+	for _, topic := range stored.Topics {
+		counts[url.PathEscape(topic.Name)] = topic.Partitions
+	}
+	for _, f := range files {
+		if path.Ext(f.Name) != ".dat" {
+			continue
+		}
+		partition := filepath.Dir(f.file.Name())
+		dir, name := filepath.Join(partition, "..", ".."), filepath.Base(partition)
+		if _, found := byName["meta.json"]; !found {
+			return fmt.Errorf("%s is missing; restore a backup", filepath.Join(dir, "meta.json"))
+		}
+		dash := max(strings.LastIndexByte(name, '-'), 0)
+		if number, err := strconv.Atoi(name[dash+1:]); err != nil || number >= counts[name[:dash]] {
+			return fmt.Errorf("%s is damaged or missing, for it lacks the partition %s; restore a backup, or move that directory away",
+				filepath.Join(dir, "topics.json"), partition)
 		}
 	}
 	return nil
 }
 
-func verifySegment(segment string) error {
-	index, err := os.ReadFile(segment + ".idx")
+// verifyEntries checks a log of producers or of groups. Only its last entry may be torn.
+func verifyEntries(f FrozenFile) error {
+	log, err := io.ReadAll(f.contents())
 	if err != nil {
 		return err
 	}
-	file, err := os.Open(segment + ".dat")
-	if err != nil {
-		return err
+	for at := soundEntries(log); at < len(log); at++ {
+		if entrySize(log[at:]) > 0 {
+			return fmt.Errorf("%s is damaged; restore a backup, or move it away to start without the groups or producers that it holds", f.file.Name())
+		}
 	}
-	defer file.Close()
-	return verifyBatches(segment, index, file)
+	return nil
 }
 
-// verifyBatches lets the last batch pass if it is cut short or blank, as a power cut may leave it.
-func verifyBatches(segment string, index []byte, data io.Reader) error {
-	log := bufio.NewReader(data)
+func verifySegment(data FrozenFile, byName map[string]FrozenFile) error {
+	segment := strings.TrimSuffix(data.file.Name(), ".dat")
+	f, found := byName[strings.TrimSuffix(data.Name, ".dat")+".idx"]
+	if !found && data.info.Size() == 0 {
+		return nil // it was just being created
+	} else if !found {
+		return damagedLog(segment + ".idx")
+	}
+	index, err := io.ReadAll(f.contents())
+	if err != nil {
+		return err
+	}
+	return verifyBatches(segment, index, bufio.NewReader(data.contents()))
+}
+
+// verifyBatches lets the last batch pass if it is cut short or blank, or has no index
+// entry, as a power cut may leave it.
+func verifyBatches(segment string, index []byte, log *bufio.Reader) error {
 	var batch []byte
 	var next uint64
 	for ; len(index) >= indexEntryBytes; index = index[indexEntryBytes:] {
 		last := len(index) < 2*indexEntryBytes
 		if last && index[0] == 0 {
-			return nil
+			break
 		}
 		if index[1] != byte(checksum(index[2:indexEntryBytes])) {
 			return damagedLog(segment + ".idx")
 		}
-		header, err := log.Peek(batchHeaderBytes)
-		if err == nil {
-			size := batchLengthEnd + int(binary.BigEndian.Uint32(header[8:]))
-			if last && size == batchLengthEnd {
-				return nil
-			}
-			if size < batchHeaderBytes || size > 2*maxBatchBytes {
-				return damagedLog(segment + ".dat")
-			}
-			batch = slices.Grow(batch[:0], size)[:size]
-			_, err = io.ReadFull(log, batch)
-		}
-		if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
+		var whole bool
+		var err error
+		if batch, whole, err = readBatch(log, batch); err != nil {
 			return err
 		}
-		if last && err != nil {
+		// The checksum leaves out the first offset and the length.
+		sound := len(batch) >= batchHeaderBytes && checksum(batch[batchCRCEnd:]) == binary.BigEndian.Uint32(batch[batchCRCEnd-4:])
+		if last && !whole && !sound {
 			return nil
 		}
-		// The checksum leaves out the first offset.
-		if err != nil || checksum(batch[batchCRCEnd:]) != binary.BigEndian.Uint32(batch[batchCRCEnd-4:]) || binary.BigEndian.Uint64(batch) < next {
+		if !whole || !sound || binary.BigEndian.Uint64(batch) < next {
 			return damagedLog(segment + ".dat")
 		}
-		next = binary.BigEndian.Uint64(batch) + 1
+		next = binary.BigEndian.Uint64(batch) + 1 + uint64(binary.BigEndian.Uint32(batch[batchCRCEnd+2:]))
 	}
-	return nil
+	_, whole, err := readBatch(log, batch)
+	if whole && err == nil {
+		if _, end := log.Peek(1); end == nil {
+			return damagedLog(segment + ".idx")
+		}
+	}
+	return err
+}
+
+// readBatch returns the next batch or, if there is no whole one, what there is instead.
+func readBatch(log *bufio.Reader, buffer []byte) (batch []byte, whole bool, err error) {
+	header, err := log.Peek(batchHeaderBytes)
+	if errors.Is(err, io.EOF) {
+		return nil, false, nil
+	} else if err != nil {
+		return nil, false, err
+	}
+	size := batchLengthEnd + int(binary.BigEndian.Uint32(header[8:]))
+	if size < batchHeaderBytes || size > 2*maxBatchBytes {
+		batch, err = io.ReadAll(io.LimitReader(log, 2*maxBatchBytes))
+		return batch, false, err
+	}
+	batch = slices.Grow(buffer[:0], size)[:size]
+	n, err := io.ReadFull(log, batch)
+	if errors.Is(err, io.ErrUnexpectedEOF) {
+		err = nil
+	}
+	return batch[:n], n == size, err
 }
 
 func damagedLog(name string) error {
-	return fmt.Errorf("%s is damaged; restore a backup, or move the directory %s away to start without that partition's records", name, filepath.Dir(name))
+	return fmt.Errorf("%s is damaged or missing; restore a backup, or move the directory %s away to start without that partition's records", name, filepath.Dir(name))
 }

@@ -1,0 +1,120 @@
+package kafka
+
+import (
+	"errors"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+)
+
+// kfake has no checksum in its JSON files, nor of where its logs end, so checksumsFile
+// keeps them. Its first line is the checksum of the rest, and each other line is a file's
+// checksum, a space and its name. A checksum is a CRC-32C in eight hexadecimal digits.
+//
+// A broker that has stopped lists every file. One that runs lists only those that stay as
+// they are until it stops, and while it stops there is no list.
+const (
+	checksumsFile = "CHECKSUMS"
+	// summaryFile says where a partition ended at a stop. Without it kfake reads the log.
+	summaryFile = "snapshot.json"
+)
+
+func writtenOnlyAtStop(name string) bool {
+	return path.Base(name) == summaryFile || name == "meta.json" || name == "seq_windows.json"
+}
+
+func (f FrozenFile) checksum() (string, error) {
+	hash := crc32.New(castagnoli)
+	err := f.Write(hash)
+	return fmt.Sprintf("%08x", hash.Sum32()), err
+}
+
+func checksumOf(text string) string { return fmt.Sprintf("%08x", checksum([]byte(text))) }
+
+// writeChecksums durably lists some of the files in the directory of a broker that is not running.
+func writeChecksums(dir string, listed func(name string) bool) error {
+	files, err := openAll(dir)
+	if err != nil {
+		return err
+	}
+	defer files.Close()
+	var lines strings.Builder
+	parents := map[string]bool{}
+	for _, f := range files {
+		if strings.HasPrefix(f.Name, checksumsFile) || !listed(f.Name) {
+			continue
+		}
+		sum, err := f.checksum()
+		if err != nil {
+			return err
+		}
+		fmt.Fprintf(&lines, "%s %s\n", sum, f.Name)
+		for parent := path.Dir(f.Name); !parents[parent]; parent = path.Dir(parent) {
+			parents[parent] = true
+		}
+	}
+	for parent := range parents { // kfake syncs its files, but not their names
+		if err := syncDir(filepath.Join(dir, parent)); err != nil {
+			return err
+		}
+	}
+	name := filepath.Join(dir, checksumsFile)
+	if err := replaceTail(name+".new", 0, []byte(checksumOf(lines.String())+"\n"+lines.String())); err != nil {
+		return err
+	}
+	if err := os.Rename(name+".new", name); err != nil {
+		return err
+	}
+	return syncDir(dir)
+}
+
+func removeChecksums(dir string) error {
+	if err := os.Remove(filepath.Join(dir, checksumsFile)); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return syncDir(dir)
+}
+
+// verifyChecksums checks the files that list names.
+func verifyChecksums(list FrozenFile, files map[string]FrozenFile) error {
+	text, err := io.ReadAll(list.contents())
+	if err != nil {
+		return err
+	}
+	refuse := func(name, state string) error {
+		return fmt.Errorf("%s is %s; restore a backup, or delete %s to start with the files as they are",
+			filepath.Join(filepath.Dir(list.file.Name()), name), state, list.file.Name())
+	}
+	own, lines, _ := strings.Cut(string(text), "\n")
+	if own != checksumOf(lines) {
+		return refuse(checksumsFile, "damaged")
+	}
+	for line := range strings.Lines(lines) {
+		want, name, _ := strings.Cut(strings.TrimSuffix(line, "\n"), " ")
+		f, found := files[name]
+		if !found && path.Base(name) == summaryFile {
+			continue // it goes with a topic that is deleted
+		} else if !found {
+			return refuse(name, "missing")
+		}
+		if got, err := f.checksum(); err != nil {
+			return err
+		} else if got != want {
+			return refuse(name, "damaged")
+		}
+	}
+	return nil
+}
+
+func syncDir(name string) error {
+	dir, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	return errors.Join(dir.Sync(), dir.Close())
+}

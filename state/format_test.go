@@ -1,0 +1,35 @@
+package state
+
+import (
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+func TestAnyChangedByteOfTheFormatIsRefused(t *testing.T) {
+	dir := t.TempDir()
+	name := filepath.Join(dir, FormatFile)
+	if err := StampFormat(vfs.Default, dir); err != nil {
+		t.Fatal(err)
+	}
+	sound, err := os.ReadFile(name)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for at := range sound {
+		for change := 1; change < 256; change++ {
+			text := slices.Clone(sound)
+			text[at] ^= byte(change)
+			if err := os.WriteFile(name, text, 0o600); err != nil {
+				t.Fatal(err)
+			}
+			if _, err := CheckFormat(vfs.Default, dir); err == nil || !strings.Contains(err.Error(), name) {
+				t.Errorf("%q: got %v", text, err)
+			}
+		}
+	}
+}
