@@ -39,6 +39,9 @@ func TestRowsExpireWithNoInputAndQuietTicksStoreNothing(t *testing.T) {
 	w.restart()
 	now.Store(1100)
 	w.awaitContents("BELOW", "0")
+	// Each tick shows in the history while it runs.
+	w.must(w.SetSuspended(w.id("D"), true))
+	w.eventually("the last tick's end", func() bool { return w.queued("D") == 0 })
 	w.wantHistory("D", "REINITIALIZE(2,0) INCREMENTAL(0,1) INCREMENTAL(0,1)")
 }
 
