@@ -3,7 +3,9 @@ package sink
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -282,11 +284,29 @@ func (r *rig) verifyOrder(record, next *kgo.Record) {
 	}
 }
 
-// copyOf returns a directory's files as kill -9 would leave them.
+// copyOf returns a directory's files as kill -9 would leave them. Pebble flushes, compacts
+// and deletes in the background, so it keeps only a copy during which nothing changed.
 func copyOf(t testing.TB, dir string) string {
-	image := t.TempDir()
-	if err := os.CopyFS(image, os.DirFS(dir)); err != nil {
-		t.Error(err)
+	for {
+		image, before := t.TempDir(), fileSizes(dir)
+		err := os.CopyFS(image, os.DirFS(dir))
+		if _, missing := os.Stat(dir); errors.Is(err, fs.ErrNotExist) && missing == nil || !maps.Equal(before, fileSizes(dir)) {
+			continue
+		}
+		if err != nil {
+			t.Error(err)
+		}
+		return image
 	}
-	return image
+}
+
+func fileSizes(dir string) map[string]int64 {
+	sizes := map[string]int64{}
+	_ = filepath.Walk(dir, func(name string, info fs.FileInfo, err error) error {
+		if sizes[name] = -1; err == nil { // or else it was deleted just now
+			sizes[name] = info.Size()
+		}
+		return nil
+	})
+	return sizes
 }
