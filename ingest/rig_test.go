@@ -19,6 +19,7 @@ import (
 	"freshet/internal/registry"
 	"freshet/internal/table"
 	"freshet/state"
+	"freshet/testenv/port"
 )
 
 // rig is one table, fed from topic "t" of an embedded broker.
@@ -43,7 +44,7 @@ func newRig(t testing.TB, columns string, options ...string) *rig {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	r := &rig{TB: t, ctx: ctx, dir: t.TempDir(), budget: 256 << 20, definition: define(t, columns, options...)}
-	r.startBroker("")
+	r.startBroker(port.Reserve(t))
 	r.producer = r.client()
 	t.Cleanup(func() {
 		r.stop()

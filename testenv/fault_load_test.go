@@ -3,6 +3,7 @@ package testenv_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -10,6 +11,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -46,8 +48,10 @@ type upstream struct {
 	stop      func()
 	committed map[int]bool // by transaction; absent if the outcome is unknown
 	begun     int
+	flowing   atomic.Bool
 }
 
+// startUpstream returns once a transaction has committed, so that even a slow machine has a load.
 func startUpstream(t *testing.T, brokers ...string) *upstream {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
@@ -68,6 +72,12 @@ func startUpstream(t *testing.T, brokers ...string) *upstream {
 			client.Close()
 			time.Sleep(10 * time.Millisecond)
 		}
+	})
+	eventually(t, func() error {
+		if !u.flowing.Load() {
+			return errors.New("the load has committed nothing")
+		}
+		return nil
 	})
 	return u
 }
@@ -102,6 +112,7 @@ func (u *upstream) transact(client *kgo.Client, random *rand.Rand) error {
 	err := client.EndTransaction(ctx, kgo.TryCommit)
 	if err == nil {
 		u.committed[number] = true
+		u.flowing.Store(true)
 	}
 	return err
 }

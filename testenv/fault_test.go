@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io/fs"
 	"math/rand/v2"
-	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -14,30 +13,17 @@ import (
 	"time"
 
 	"freshet/testenv"
+	"freshet/testenv/port"
 )
 
 var faultRounds = flag.Int("faults", 5, "how many kills, or rounds of broker faults, each test of them makes")
-
-// steadyAddress returns a free loopback address that stays free while its server
-// restarts, since its port is below those that the system hands out.
-func steadyAddress(t *testing.T) string {
-	t.Helper()
-	for range 100 {
-		if listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 20000+rand.IntN(10000))); err == nil {
-			defer listener.Close()
-			return listener.Addr().String()
-		}
-	}
-	t.Fatal("no free port")
-	return ""
-}
 
 func TestKillsUnderLoad(t *testing.T) {
 	needProgram(t, "kcat")
 	for _, victim := range []string{"server with its broker", "server alone", "broker alone"} {
 		t.Run(victim, func(t *testing.T) {
 			t.Parallel()
-			broker := testenv.Start(t, testenv.Options{Binary: realBinary(t), KafkaListen: steadyAddress(t)})
+			broker := testenv.Start(t, testenv.Options{Binary: realBinary(t), KafkaListen: port.Reserve(t)})
 			server, target := broker, broker
 			if victim != "server with its broker" {
 				server = testenv.Start(t, testenv.Options{Binary: realBinary(t), Brokers: []string{broker.KafkaAddr}})

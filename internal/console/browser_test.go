@@ -17,6 +17,7 @@ import (
 
 	"freshet/internal/auth"
 	"freshet/internal/service"
+	"freshet/testenv/port"
 )
 
 const patience = 90 * time.Second
@@ -68,7 +69,7 @@ const watch = `(() => {
 func newVisit(browser context.Context, t *testing.T, role auth.Role) *visit {
 	users, err := auth.NewUsers([]auth.User{{Name: "tester", Role: auth.Admin, Password: "one"}, {Name: "visitor", Role: role, Password: "two"}})
 	check(t, err)
-	v := &visit{t: t, options: service.Options{DataDir: t.TempDir(), Access: auth.Policy{Users: users}}}
+	v := &visit{t: t, options: service.Options{DataDir: t.TempDir(), HTTPListen: port.Reserve(t), Access: auth.Policy{Users: users}}}
 	v.serve()
 	tab, closeTab := chromedp.NewContext(browser)
 	t.Cleanup(closeTab)
@@ -83,12 +84,12 @@ func newVisit(browser context.Context, t *testing.T, role auth.Role) *visit {
 	return v
 }
 
-// serve starts the service, at the address that it last had.
+// serve starts the service, at the same address each time.
 func (v *visit) serve() {
 	s, err := service.Start(v.options)
 	check(v.t, err)
 	v.t.Cleanup(func() { check(v.t, s.Close()) })
-	v.service, v.options.HTTPListen = s, s.HTTPAddr()
+	v.service = s
 }
 
 func (v *visit) sql(script string) {

@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/testenv/port"
 )
 
 func TestCrashBetweenABatchAndItsIndexEntry(t *testing.T) {
@@ -26,8 +28,10 @@ func TestCrashBetweenABatchAndItsIndexEntry(t *testing.T) {
 
 func TestTransactionOpenAtACrashIsAbortedForGood(t *testing.T) {
 	dir, left := t.TempDir(), t.TempDir()
-	b := start(t, dir)
-	_, err := EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
+	b, err := StartBroker(BrokerOptions{Dir: dir, Listen: port.Reserve(t)})
+	check(t, err)
+	t.Cleanup(b.Close)
+	_, err = EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
 	check(t, err)
 	survivor := connect(t, b, kgo.TransactionalID("survivor"), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
 	check(t, survivor.BeginTransaction())

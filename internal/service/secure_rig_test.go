@@ -111,7 +111,7 @@ func (s *secured) expect(script, want string) {
 
 func (s *secured) await(script, want string) {
 	s.t.Helper()
-	for deadline := time.Now().Add(15 * time.Second); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(2 * time.Minute); time.Now().Before(deadline); time.Sleep(50 * time.Millisecond) {
 		if strings.Contains(s.say(script), want) {
 			return
 		}

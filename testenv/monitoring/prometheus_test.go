@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,15 +17,8 @@ import (
 	"testing"
 
 	"freshet/internal/demo"
+	"freshet/testenv/port"
 )
-
-func freeAddress(t *testing.T) string {
-	t.Helper()
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
-	check(t, err)
-	check(t, listener.Close())
-	return listener.Addr().String()
-}
 
 // prometheus is the address of a running Prometheus.
 type prometheus string
@@ -39,7 +31,7 @@ func startPrometheus(t *testing.T, target string) prometheus {
 	config := strings.NewReplacer("15s", "1s", "127.0.0.1:8454", target).Replace(read(t, configsDir+"prometheus.yml"))
 	check(t, os.WriteFile(filepath.Join(dir, "prometheus.yml"), []byte(config), 0o600))
 	check(t, os.WriteFile(filepath.Join(dir, "alerts.yml"), []byte(read(t, configsDir+"alerts.yml")), 0o600))
-	address := freeAddress(t)
+	address := port.Reserve(t)
 	cmd := exec.CommandContext(t.Context(), "prometheus",
 		"--config.file=prometheus.yml", "--storage.tsdb.path=data", "--web.listen-address="+address, "--log.level=warn")
 	cmd.Dir, cmd.Stderr = dir, t.Output()
@@ -124,7 +116,7 @@ func readDashboard(t *testing.T) (panels []string, variables map[string]string) 
 
 func TestDashboardAndAlertsOnTheLiveDemo(t *testing.T) {
 	t.Parallel()
-	target := freeAddress(t)
+	target := port.Reserve(t)
 	p := startPrometheus(t, target)
 	var running sync.WaitGroup
 	t.Cleanup(running.Wait)
