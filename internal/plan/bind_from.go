@@ -10,7 +10,7 @@ import (
 // commonTables is a list of the WITH queries in sight, innermost first. Each
 // sees only those after it.
 type commonTables struct {
-	sql.CommonTable
+	*sql.CommonTable
 	outer     *commonTables
 	enclosing *block // whose rows it may read
 }
@@ -66,6 +66,13 @@ func (b *binder) table(s *sql.TableName, with *commonTables) (Node, []string, er
 		b.enclosing = enclosing
 		if err != nil {
 			return nil, nil, err
+		}
+		if with.Shared {
+			if anyExpr(node, isRandom) {
+				return nil, nil, sql.Errorf(s.Pos, "the WITH query %s is random, so it can be read in only one place", s.Name).
+					WithHint("store its rows in a temporary table first")
+			}
+			node = b.pin(node)
 		}
 		columns, err := newScope(node, nil, with.Alias)
 		renamed := project(node, references(node))

@@ -259,6 +259,10 @@ func (b *binder) inheritOrder(n Node) (Node, []changelog.Field) {
 		return n, slices.Clone(order)
 	}
 	switch n := n.(type) {
+	case *pinned:
+		if input, order := b.inheritOrder(n.Input); order != nil {
+			return &pinned{Output{input.Columns()}, input}, order
+		}
 	case *Filter:
 		if input, order := b.inheritOrder(n.Input); order != nil {
 			return &Filter{Output: Output{input.Columns()}, Input: input, Condition: n.Condition}, order

@@ -53,14 +53,20 @@ func narrowest(n Node, values []expr.Expr) Node {
 
 // share prepares n to be read in one more place, where it must yield the same rows.
 func (b *binder) share(n Node) Node {
+	Walk(n, func(Node) { b.sources++ })
+	return b.pin(n)
+}
+
+// pin makes all copies of n choose the same rows, wherever its query leaves a choice.
+func (b *binder) pin(n Node) Node {
 	chooses := false
 	Walk(n, func(n Node) {
-		b.sources++
 		switch n := n.(type) {
 		case *Dedup, *TopN, *Window:
 			chooses = true
 		case *Sort:
-			if chooses = true; len(n.OrderBy) == 0 {
+			chooses = true
+			if _, inherited := b.inheritOrder(n.Input); len(n.OrderBy) == 0 && inherited == nil {
 				n.OrderBy = changelog.Ascending(sequence(width(n))...)
 			}
 		}

@@ -3,7 +3,7 @@ package sql
 // Query is a body with the clauses that apply to its whole result.
 type Query struct {
 	Pos
-	With          []CommonTable
+	With          []*CommonTable
 	Body          Body
 	OrderBy       []OrderItem
 	Limit, Offset Expr // may be nil
@@ -13,6 +13,9 @@ type Query struct {
 type CommonTable struct {
 	Alias Alias
 	Query *Query
+	// Shared says that more than one place reads it.
+	Shared bool
+	read   bool
 }
 
 // Body is *SelectBody, *SetOperation, *Values or a parenthesized *Query.

@@ -98,6 +98,7 @@ func (p *parser) source() Source {
 		p.refuseTableFunction(name)
 		p.fail(Errorf(pos, "a table function must be inside TABLE(...)").WithHint("write TABLE(" + name.String() + "(...))"))
 	}
+	p.noteReader(name)
 	return p.storedTable(name)
 }
 

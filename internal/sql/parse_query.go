@@ -10,21 +10,42 @@ func (p *parser) query() *Query {
 			p.refuse("WITH RECURSIVE", "RECURSIVE")
 		}
 		q.With = commaList(p, p.commonTable)
+		defer p.forgetCommonTables(q.With)
 	}
 	q.Body = p.body()
 	p.finishQuery(q)
 	return q
 }
 
-func (p *parser) commonTable() CommonTable {
-	table := CommonTable{Alias: Alias{Ident: p.ident("a name for the WITH query")}}
+func (p *parser) commonTable() *CommonTable {
+	table := &CommonTable{Alias: Alias{Ident: p.ident("a name for the WITH query")}}
 	if p.at("(") {
 		table.Alias.Columns = parenList(p, p.columnName)
 	}
 	p.expect("AS")
 	_ = p.accept("MATERIALIZED") || p.accept("NOT", "MATERIALIZED")
 	table.Query = p.subquery()
+	if p.common == nil {
+		p.common = map[string][]*CommonTable{}
+	}
+	p.common[table.Alias.Name] = append(p.common[table.Alias.Name], table)
 	return table
+}
+
+func (p *parser) forgetCommonTables(tables []*CommonTable) {
+	for _, table := range tables {
+		named := p.common[table.Alias.Name]
+		p.common[table.Alias.Name] = named[:len(named)-1]
+	}
+}
+
+// noteReader records that FROM has a name, which may be that of a WITH query.
+func (p *parser) noteReader(name Name) {
+	if len(name.Parts) == 1 && len(p.common[name.Last()]) > 0 {
+		named := p.common[name.Last()]
+		table := named[len(named)-1]
+		table.Shared, table.read = table.read, true
+	}
 }
 
 // finishQuery parses what follows the first branch of q's body.

@@ -70,6 +70,8 @@ type parser struct {
 
 	windowUses []windowUse // those whose WINDOW clause is yet to come
 
+	common map[string][]*CommonTable // the WITH queries in sight, by name, innermost last
+
 	binding
 }
 
