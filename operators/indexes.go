@@ -10,8 +10,10 @@ import (
 )
 
 // In a table's space, index 0 holds the failures. Each node's indexes follow, in
-// the order of plan.Walk. An index's number is stored in two bytes.
+// the order of plan.Walk, and the last holds the nodes' sizes. An index's number is
+// stored in two bytes.
 const (
+	sizesIndex     = math.MaxUint16 - 1
 	indexesPerNode = 4
 	mostNodes      = math.MaxUint16 / indexesPerNode
 )

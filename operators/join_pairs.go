@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"errors"
 
 	"freshet/changelog"
 	"freshet/internal/expr"
@@ -133,7 +132,7 @@ func (j *join) meet(m meeting) (meeting, error) {
 // a few can stand for any number; the bound keeps later sums of weights within an int64.
 const mostPairs = 1_000_000_000_000_000
 
-var errTooManyPairs = errors.New("a join gives more than 10^15 rows; check its condition")
+var errTooManyPairs = &ExpressionError{Cause: "a join gives more than 10^15 rows; check its condition"}
 
 // weigh gives each pair the product of its rows' weights.
 func (j *join) weigh(m *meeting) error {

@@ -74,6 +74,9 @@ func Run(ctx context.Context, p *plan.Plan, o Options, emit changelog.Emit) (Res
 	for _, c := range r.counts {
 		result.Rows, result.Net = append(result.Rows, c.rows.Load()), append(result.Net, cmp.Or(c.whole, c.net.Load()))
 	}
+	if err == nil && o.State != nil {
+		err = r.keepSizes()
+	}
 	if err == nil && o.Incremental {
 		result.Failure, err = r.settleFailures()
 	}
@@ -188,9 +191,13 @@ func (c *count) observe(in changelog.Stream) changelog.Stream {
 			}
 			var rows, net int64
 			for _, weight := range b.Weights {
-				rows, net = rows+max(weight, -weight), net+weight
+				if rows, net = rows+max(weight, -weight), net+weight; rows > mostRows {
+					return errTooManyRows
+				}
 			}
-			c.rows.Add(rows)
+			if c.rows.Add(rows) > mostRows {
+				return errTooManyRows
+			}
 			c.net.Add(net)
 			return emit(b)
 		})
