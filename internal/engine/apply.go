@@ -64,8 +64,8 @@ func (s *Session) Apply(ctx context.Context, request transfer.Apply) transfer.Ap
 	if err := s.CheckWriter(); err != nil {
 		return transfer.Applied{Failure: err.Error()}
 	}
-	if s.modes.Access == sql.ReadOnly && !request.DryRun {
-		return transfer.Applied{Failure: plainly(readOnly(sql.Pos{}))}
+	if err := s.checkAccess(sql.Pos{}); err != nil && !request.DryRun {
+		return transfer.Applied{Failure: plainly(err)}
 	}
 	result, err := s.engine.Apply(ctx, request)
 	if err != nil {

@@ -139,11 +139,11 @@ func (c *call) truncate(s *sql.Truncate) error {
 // modify makes an edit and returns how many rows it affected. It reads only once it
 // is the table's one writer, so edits of a table are serializable.
 func (c *call) modify(name sql.Name, e edit) (count int64, err error) {
+	if err := c.session.checkAccess(name.Pos); err != nil {
+		return 0, err
+	}
 	if t := c.session.transaction; t != nil {
 		return c.stage(t, name, e)
-	}
-	if c.session.modes.Access == sql.ReadOnly {
-		return 0, readOnly(name.Pos)
 	}
 	target, release, err := c.claimWrite(name)
 	if err != nil {

@@ -49,8 +49,8 @@ func (s *Session) Load(ctx context.Context, request transfer.Load, rows changelo
 }
 
 func (c *call) findLoadable(text string) (*catalog.Object, error) {
-	if c.session.modes.Access == sql.ReadOnly {
-		return nil, readOnly(sql.Pos{})
+	if err := c.session.checkAccess(sql.Pos{}); err != nil {
+		return nil, err
 	}
 	name, err := sql.ParseName(text)
 	if err != nil {

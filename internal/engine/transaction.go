@@ -130,11 +130,11 @@ func (c *call) admit(t *transaction, statement sql.Statement) error {
 		}
 		return nil
 	}
-	switch {
-	case t == nil && c.session.modes.Access != sql.ReadOnly, !sql.Defines(statement):
+	if !sql.Defines(statement) {
 		return nil
-	case t == nil, t.modes.Access == sql.ReadOnly:
-		return readOnly(statement.Source().Pos)
+	}
+	if err := c.session.checkAccess(statement.Source().Pos); err != nil || t == nil {
+		return err
 	}
 	changed := len(t.changed()) > 0
 	err := c.commitDrafts(t)
@@ -154,7 +154,11 @@ func (t *transaction) refusal() error {
 	return errorAt(sql.Pos{}, codeInFailed, "the transaction was rolled back after the error %s", Code(t.failure)).WithHint("end it with ROLLBACK")
 }
 
-func readOnly(pos sql.Pos) error {
+// checkAccess comes before any change, and fails if the transaction, open or implied, is READ ONLY.
+func (s *Session) checkAccess(pos sql.Pos) error {
+	if s.transactionModes().Access != sql.ReadOnly {
+		return nil
+	}
 	return errorAt(pos, codeReadOnly, "nothing can be changed in a READ ONLY transaction")
 }
 
@@ -259,9 +263,6 @@ func (c *call) commitDrafts(t *transaction) error {
 
 // stage makes an edit in a transaction, and returns how many rows it affected.
 func (c *call) stage(t *transaction, name sql.Name, e edit) (count int64, err error) {
-	if t.modes.Access == sql.ReadOnly {
-		return 0, readOnly(name.Pos)
-	}
 	target, err := c.findWritable(name)
 	if err != nil {
 		return 0, err
