@@ -12,27 +12,38 @@ import (
 )
 
 // Explain prints a plan with one line for each node, in Walk's order, and then
-// its columns and its key. In a node's line, #n is column n of its input. Two
-// plans print alike only if they compute the same in the same way.
+// its columns and its key. Two plans print alike only if they compute the same in
+// the same way.
 func Explain(p *Plan) string {
-	var out strings.Builder
-	explain(&out, p.Root, "")
+	var lines []string
+	labels := explain(&lines, p.Root, "")
 	columns := p.Root.Columns()
-	fmt.Fprintf(&out, "Columns: %s\n", list(columns, typedName))
+	lines = append(lines, "Columns: "+list(sequence(len(columns)), func(i int) string {
+		return when(labels[i] != sql.Quote(columns[i].Name), labels[i]+" AS ") + typedName(columns[i])
+	}))
 	if p.HasKey {
-		fmt.Fprintf(&out, "Key: (%s)\n", list(p.Key, func(column int) string { return sql.Quote(columns[column].Name) }))
+		lines = append(lines, "Key: ("+list(p.Key, func(column int) string { return sql.Quote(columns[column].Name) })+")")
 	}
-	return out.String()
+	return strings.Join(lines, "\n") + "\n"
 }
 
-func explain(out *strings.Builder, n Node, indent string) {
-	out.WriteString(indent + describe(n) + "\n")
+// explain adds the lines of n and its inputs, and returns the labels of n's columns.
+func explain(lines *[]string, n Node, indent string) []string {
+	own := len(*lines)
+	*lines = append(*lines, "")
+	var inputs [][]string
 	for _, input := range n.Inputs() {
-		explain(out, input, indent+"  ")
+		inputs = append(inputs, explain(lines, input, indent+"  "))
 	}
+	l := labelsOf(n, inputs)
+	(*lines)[own] = indent + l.describe(n)
+	return l.output
 }
 
-func describe(n Node) string {
+// describe prints a node without its names: #n is column n of its input.
+func describe(n Node) string { return (*labels)(nil).describe(n) }
+
+func (l *labels) describe(n Node) string {
 	switch n := n.(type) {
 	case *Scan:
 		which := fmt.Sprint("id ", n.Table)
@@ -47,34 +58,38 @@ func describe(n Node) string {
 	case *Generator:
 		return fmt.Sprintf("Generator %d rows", n.Count)
 	case *Filter:
-		return "Filter " + n.Condition.String()
+		return "Filter " + l.expr(n.Condition)
 	case *Clock:
 		return "Clock"
 	case *Project:
-		return "Project " + describeRow(n.Exprs)
+		return "Project " + l.row(n.Exprs)
 	case *Expand:
-		return "Expand " + list(n.Rows, describeRow)
+		return "Expand " + list(n.Rows, l.row)
 	case *Flatten:
-		return fmt.Sprintf("Flatten #%d path %q mode %s%s%s keep [%s]", n.Column, n.Path, n.Mode,
-			when(n.Outer, " outer"), when(n.Recursive, " recursive"), list(n.Select, number))
+		return fmt.Sprintf("Flatten %s path %q mode %s%s%s keep [%s]", l.column(n.Column), n.Path, n.Mode,
+			when(n.Outer, " outer"), when(n.Recursive, " recursive"), l.kept(n.Select))
 	case *Join:
-		return describeJoin(n)
+		return l.join(n)
 	case *Threshold:
-		return fmt.Sprintf("Threshold %s#%d %s%s%s bound", when(n.Marked, "mark "), n.Column,
+		return fmt.Sprintf("Threshold %s%s %s%s%s bound", when(n.Marked, "mark "), l.column(n.Column),
 			when(n.Above, ">"), when(!n.Above, "<"), when(n.OrEqual, "="))
 	case *TopN:
-		return fmt.Sprintf("TopN by [%s] order [%s] %s limit %d%s%s", list(n.PartitionBy, number), list(n.OrderBy, describeField),
+		return fmt.Sprintf("TopN by [%s] order [%s] %s limit %d%s%s", list(n.PartitionBy, l.column), list(n.OrderBy, l.field),
 			n.Rank, n.Limit, when(n.Offset > 0, fmt.Sprint(" offset ", n.Offset)), when(n.Numbered, " numbered"))
 	case *Window:
-		return fmt.Sprintf("Window by [%s] order [%s] compute [%s]", list(n.PartitionBy, number), list(n.OrderBy, describeField),
-			list(sequence(len(n.Calls)), func(i int) string { return describeWindowCall(n.Calls[i], n.Schema[width(n.Input)+i].Type) }))
+		return fmt.Sprintf("Window by [%s] order [%s] compute [%s]", list(n.PartitionBy, l.column), list(n.OrderBy, l.field),
+			list(sequence(len(n.Calls)), func(i int) string {
+				return l.named(l.windowCall(n.Calls[i], n.Schema[width(n.Input)+i].Type), width(n.Input)+i)
+			}))
 	case *Aggregate:
-		return fmt.Sprintf("Aggregate by [%s] compute [%s]", list(n.GroupBy, number),
-			list(sequence(len(n.Calls)), func(i int) string { return describeCall(n.Calls[i], n.Schema[len(n.GroupBy)+i].Type) }))
+		return fmt.Sprintf("Aggregate by [%s] compute [%s]", list(n.GroupBy, l.column),
+			list(sequence(len(n.Calls)), func(i int) string {
+				return l.named(l.call(n.Calls[i], n.Schema[len(n.GroupBy)+i].Type), len(n.GroupBy)+i)
+			}))
 	case *Dedup:
-		return fmt.Sprintf("Dedup by [%s] order [%s]", list(n.PartitionBy, number), list(n.OrderBy, describeField))
+		return fmt.Sprintf("Dedup by [%s] order [%s]", list(n.PartitionBy, l.column), list(n.OrderBy, l.field))
 	case *Sort:
-		text := fmt.Sprintf("Sort order [%s]", list(n.OrderBy, describeField))
+		text := fmt.Sprintf("Sort order [%s]", list(n.OrderBy, l.field))
 		if n.Limit >= 0 {
 			text += fmt.Sprint(" limit ", n.Limit)
 		}
@@ -90,8 +105,6 @@ func list[T any](items []T, show func(T) string) string {
 	return strings.Join(mapAll(items, show), ", ")
 }
 
-func number(column int) string { return fmt.Sprint("#", column) }
-
 func typedName(column types.Column) string {
 	return sql.Quote(column.Name) + " " + column.Type.String()
 }
@@ -103,52 +116,59 @@ func when(condition bool, text string) string {
 	return ""
 }
 
-func describeRow(exprs []expr.Expr) string { return "[" + list(exprs, expr.Expr.String) + "]" }
+func (l *labels) row(exprs []expr.Expr) string {
+	return "[" + list(sequence(len(exprs)), func(i int) string { return l.named(l.expr(exprs[i]), i) }) + "]"
+}
 
-func describeJoin(n *Join) string {
+func (l *labels) join(n *Join) string {
 	text := "Join " + when(n.Kind != InnerJoin, n.Kind.String()+": ")
 	if len(n.LeftKeys) == 0 {
 		text += "cross"
 	} else {
-		text += fmt.Sprintf("left [%s] = right [%s]", list(n.LeftKeys, number), list(sequence(len(n.RightKeys)), func(i int) string {
-			return number(n.RightKeys[i]) + when(n.NullSafe != nil && n.NullSafe[i], " null-safe")
+		text += fmt.Sprintf("left [%s] = right [%s]", list(n.LeftKeys, l.column), list(sequence(len(n.RightKeys)), func(i int) string {
+			return l.rightColumn(n, n.RightKeys[i]) + when(n.NullSafe != nil && n.NullSafe[i], " null-safe")
 		}))
 	}
 	if n.Condition != nil {
-		text += " if " + n.Condition.String()
+		text += " if " + l.expr(n.Condition)
 	}
-	return text + " keep [" + list(n.Select, number) + "]"
+	return text + " keep [" + l.kept(n.Select) + "]"
 }
 
-// describeCall gives the result's type only where the call rounds to it.
-func describeCall(call Call, result types.Type) string {
+// l.call gives the result's type only where the call rounds to it.
+func (l *labels) call(call Call, result types.Type) string {
 	if call.Func == CountRows {
 		return string(call.Func)
 	}
-	return string(call.Func) + "(" + when(call.Distinct, "DISTINCT ") + number(call.Arg) +
+	return string(call.Func) + "(" + when(call.Distinct, "DISTINCT ") + l.column(call.Arg) +
 		when(call.Func == ListAgg, fmt.Sprintf(", %q", call.Separator)) + when(call.Fraction != "", ", "+call.Fraction) +
-		when(len(call.OrderBy) > 0, " order ["+list(call.OrderBy, describeField)+"]") + ")" +
+		when(len(call.OrderBy) > 0, " order ["+list(call.OrderBy, l.field)+"]") + ")" +
 		when(call.Func == VarSamp || call.Func == VarPop || call.Func == PercentileCont, "::"+result.String())
 }
 
-func describeWindowCall(call WindowCall, result types.Type) string {
+func (l *labels) windowCall(call WindowCall, result types.Type) string {
 	nulls := when(call.IgnoreNulls, " IGNORE NULLS")
-	frame := fmt.Sprintf(" %s%s %s to %s", when(call.Frame.Range, "RANGE"), when(!call.Frame.Range, "ROWS"),
-		describeBound(call.Frame, call.Frame.Start), describeBound(call.Frame, call.Frame.End))
 	switch call.Func {
 	case NTile:
 		return fmt.Sprintf("NTILE(%d)", call.N)
 	case Lag:
-		return fmt.Sprintf("LAG(#%d, %d%s)%s", call.Arg, call.N, when(call.Default >= 0, ", "+number(call.Default)), nulls)
+		if call.Default < 0 {
+			return fmt.Sprintf("LAG(%s, %d)%s", l.column(call.Arg), call.N, nulls)
+		}
+		return fmt.Sprintf("LAG(%s, %d, %s)%s", l.column(call.Arg), call.N, l.column(call.Default), nulls)
 	case NthValue:
-		return fmt.Sprintf("NTH_VALUE(#%d, %d)%s%s", call.Arg, call.N, nulls, frame)
+		return fmt.Sprintf("NTH_VALUE(%s, %d)%s%s", l.column(call.Arg), call.N, nulls, l.frame(call.Frame))
 	case OverFrame:
-		return describeCall(call.Call, result) + frame
+		return l.call(call.Call, result) + l.frame(call.Frame)
 	}
 	return string(call.Func)
 }
 
-func describeBound(frame Frame, bound FrameBound) string {
+func (l *labels) frame(f Frame) string {
+	return fmt.Sprintf(" %s%s %s to %s", when(f.Range, "RANGE"), when(!f.Range, "ROWS"), l.bound(f, f.Start), l.bound(f, f.End))
+}
+
+func (l *labels) bound(frame Frame, bound FrameBound) string {
 	switch {
 	case bound.Unbounded:
 		return "unbounded"
@@ -157,11 +177,11 @@ func describeBound(frame Frame, bound FrameBound) string {
 	case bound.Column < 0:
 		return "peers"
 	}
-	return number(bound.Column)
+	return l.column(bound.Column)
 }
 
-func describeField(field changelog.Field) string {
-	text := number(field.Column)
+func (l *labels) field(field changelog.Field) string {
+	text := l.column(field.Column)
 	if field.Descending {
 		text += " DESC"
 	}
