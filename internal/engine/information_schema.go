@@ -87,7 +87,11 @@ func (r *resolver) columnsView(database catalog.Path) (*listing, error) {
 	l := newListing(`TABLE_CATALOG TABLE_SCHEMA TABLE_NAME COLUMN_NAME ORDINAL_POSITION:int COLUMN_DEFAULT IS_NULLABLE DATA_TYPE
 		CHARACTER_MAXIMUM_LENGTH:int NUMERIC_PRECISION:int NUMERIC_SCALE:int COMMENT`)
 	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable, sql.View) {
-		for i, column := range o.Columns {
+		columns := o.Columns
+		if r.postgres != nil {
+			columns = r.postgres.Columns(o)
+		}
+		for i, column := range columns {
 			t := column.Type
 			name, _, _ := strings.Cut(t.String(), "(")
 			l.add(o.Path[0], o.Path[1], o.Path.Name(), column.Name, i+1, orNull(column.Default), choose(column.NotNull, "NO", "YES"),
@@ -163,9 +167,10 @@ func (r *resolver) snapshotsView(database catalog.Path) (*listing, error) {
 func (r *resolver) tableConstraintsView(database catalog.Path) (*listing, error) {
 	l := newListing(`CONSTRAINT_CATALOG CONSTRAINT_SCHEMA CONSTRAINT_NAME TABLE_CATALOG TABLE_SCHEMA TABLE_NAME CONSTRAINT_TYPE
 		IS_DEFERRABLE INITIALLY_DEFERRED ENFORCED`)
+	keys := pgcatalog.KeyNames(r.view, database)
 	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable) {
 		if len(o.Key) > 0 {
-			l.add(o.Path[0], o.Path[1], pgcatalog.KeyName(o), o.Path[0], o.Path[1], o.Path.Name(), pgcatalog.KeyKind(o), "NO", "NO", "YES")
+			l.add(o.Path[0], o.Path[1], keys[o.ID], o.Path[0], o.Path[1], o.Path.Name(), pgcatalog.KeyKind(o), "NO", "NO", "YES")
 		}
 	}
 	return l, nil
@@ -173,9 +178,10 @@ func (r *resolver) tableConstraintsView(database catalog.Path) (*listing, error)
 
 func (r *resolver) keyColumnsView(database catalog.Path) (*listing, error) {
 	l := newListing("CONSTRAINT_CATALOG CONSTRAINT_SCHEMA CONSTRAINT_NAME TABLE_CATALOG TABLE_SCHEMA TABLE_NAME COLUMN_NAME ORDINAL_POSITION:int")
+	keys := pgcatalog.KeyNames(r.view, database)
 	for _, o := range r.view.Within(database, sql.Table, sql.DynamicTable) {
 		for i, column := range o.Key {
-			l.add(o.Path[0], o.Path[1], pgcatalog.KeyName(o), o.Path[0], o.Path[1], o.Path.Name(), o.Columns[column].Name, i+1)
+			l.add(o.Path[0], o.Path[1], keys[o.ID], o.Path[0], o.Path[1], o.Path.Name(), o.Columns[column].Name, i+1)
 		}
 	}
 	return l, nil

@@ -21,10 +21,6 @@ func (s *Session) Translate(script string) string {
 	})
 }
 
-func (s *Session) postgresCatalog(view *catalog.View) *pgcatalog.Catalog {
-	return &pgcatalog.Catalog{View: view, Scope: s.scope, User: s.user, Settings: s.allSettings, Size: s.engine.size}
-}
-
 // inPostgresCatalog reports whether a name is to be looked up in pg_catalog, as a bare one
 // is if it finds nothing else.
 func (r *resolver) inPostgresCatalog(name sql.Name, path catalog.Path) bool {

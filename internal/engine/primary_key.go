@@ -10,6 +10,7 @@ import (
 	"freshet/changelog"
 	"freshet/ingest"
 	"freshet/internal/catalog"
+	"freshet/internal/pgcatalog"
 	"freshet/internal/plan"
 	"freshet/internal/sql"
 )
@@ -85,7 +86,7 @@ func checkKeyMeant(s *sql.AlterKey, object *catalog.Object, key []int) error {
 	switch named := s.Constraint; {
 	case !object.HasKey:
 		return errorAt(s.Name.Pos, codeNoObject, "%s has no primary key", object)
-	case named.Name != "" && named.Name != keyName(object):
+	case named.Name != "" && named.Name != keyName(object) && named.Name != pgcatalog.DefaultKeyName(object):
 		return errorAt(named.Pos, codeNoObject, "%s has no constraint %s", object, sql.Quote(named.Name)).
 			WithHint("its primary key is called " + sql.Quote(keyName(object)))
 	case key != nil && !slices.Equal(slices.Sorted(slices.Values(key)), slices.Sorted(slices.Values(object.Key))):

@@ -8,6 +8,7 @@ import (
 	"freshet/changelog"
 	"freshet/internal/catalog"
 	"freshet/internal/expr"
+	"freshet/internal/pgcatalog"
 	"freshet/internal/plan"
 	"freshet/internal/scan"
 	"freshet/internal/sql"
@@ -28,8 +29,18 @@ type reading struct {
 
 // options returns what binding needs, for a statement of this session.
 func (c *call) options(view *catalog.View) plan.Options {
+	return c.optionsListing(view, func(object *catalog.Object) []catalog.Column {
+		if read, err := c.asRead(view, object); err == nil {
+			return read.Columns
+		}
+		return object.Columns // a view that cannot be read must not stop the others from being listed
+	})
+}
+
+// optionsListing is options, given the columns that system views are to list for an object.
+func (c *call) optionsListing(view *catalog.View, columns func(*catalog.Object) []catalog.Column) plan.Options {
 	s := c.session
-	postgres := s.postgresCatalog(view)
+	postgres := &pgcatalog.Catalog{View: view, Scope: s.scope, User: s.user, Settings: s.allSettings, Size: c.size, Columns: columns}
 	return plan.Options{
 		Functions:  postgres.Call,
 		Resolver:   &resolver{engine: c.Engine, view: view, scope: s.scope, postgres: postgres},

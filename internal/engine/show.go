@@ -204,10 +204,7 @@ func (c *call) describe(s *sql.Describe) (*listing, error) {
 	}
 	object := &catalog.Object{Columns: plannedColumns(relation.Columns, nil)} // a system view
 	if len(names.read) > 0 {
-		object = names.read[0]
-	}
-	if object.View != nil && object.Temporary() {
-		if object, err = c.viewAsRead(names.view, object); err != nil {
+		if object, err = c.asRead(names.view, names.read[0]); err != nil {
 			return nil, err
 		}
 	}

@@ -39,14 +39,18 @@ func (n *creation) checkHiding() error {
 	return nil
 }
 
-// viewAsRead returns a temporary view with the columns that a query of it gets. They differ
-// from the stored ones while a later temporary object hides one of its inputs.
-func (c *call) viewAsRead(view *catalog.View, object *catalog.Object) (*catalog.Object, error) {
+// asRead returns an object with the columns that a query of it gets. Those of a temporary
+// view differ from the stored ones while a later temporary object hides one of its inputs.
+func (c *call) asRead(view *catalog.View, object *catalog.Object) (*catalog.Object, error) {
+	if object.View == nil || !object.Temporary() {
+		return object, nil
+	}
 	query, err := sql.ParseQuery("SELECT * FROM " + object.Path.String())
 	if err != nil {
 		return nil, err
 	}
-	p, err := plan.Bind(query, c.options(view))
+	// The view may itself read a list of columns, which would lead back here.
+	p, err := plan.Bind(query, c.optionsListing(view, func(o *catalog.Object) []catalog.Column { return o.Columns }))
 	if err != nil { // whose position is not in the statement
 		return nil, &Error{Code: Code(err), Err: errors.New(plainly(err))}
 	}

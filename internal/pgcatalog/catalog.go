@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"freshet/internal/catalog"
 	"freshet/internal/sql"
@@ -25,6 +26,11 @@ type Catalog struct {
 	User     string       // who is said to own everything
 	Settings func() []Setting
 	Size     func(*catalog.Object) (rows, bytes int64)
+	// Columns returns those that a query of an object gets, which need not be the stored ones.
+	Columns func(*catalog.Object) []catalog.Column
+
+	naming   sync.Once
+	keyNames map[uint64]string
 }
 
 // Setting is a row of pg_settings.
@@ -94,8 +100,33 @@ func (c *Catalog) visible(o *catalog.Object) bool {
 // isPrimary tells a declared key from a dynamic table's derived one, which may hold NULL.
 func isPrimary(o *catalog.Object) bool { return o.Dynamic == nil }
 
-// KeyName returns the name of a table's key, as a constraint and as an index.
-func KeyName(o *catalog.Object) string {
+// KeyNames returns, by id, the name of each key in a database, as a constraint and as an index.
+// Tools join on these names, so a declared one is used only if nothing else in its schema has it.
+func KeyNames(view *catalog.View, database catalog.Path) map[uint64]string {
+	type inSchema struct{ schema, name string }
+	objects, uses := view.Within(database, sql.Table, sql.DynamicTable, sql.View), map[inSchema]int{}
+	for _, o := range objects {
+		for _, name := range []string{o.Path.Name(), DefaultKeyName(o), o.KeyTraits.Name} {
+			uses[inSchema{o.Path[1], name}]++
+		}
+	}
+	names := map[uint64]string{}
+	for _, o := range objects {
+		names[o.ID] = DefaultKeyName(o)
+		if declared := o.KeyTraits.Name; declared != "" && uses[inSchema{o.Path[1], declared}] == 1 {
+			names[o.ID] = declared
+		}
+	}
+	return names
+}
+
+func (c *Catalog) keyName(o *catalog.Object) string {
+	c.naming.Do(func() { c.keyNames = KeyNames(c.View, nil) })
+	return c.keyNames[o.ID]
+}
+
+// DefaultKeyName returns the name that a table's key has for want of a declared one.
+func DefaultKeyName(o *catalog.Object) string {
 	if isPrimary(o) {
 		return o.Path.Name() + "_PKEY"
 	}

@@ -165,7 +165,7 @@ func (c *Catalog) className(args []string) (string, error) {
 	case o == nil:
 		return args[0], nil
 	case p != itself:
-		return sql.Quote(KeyName(o)), nil
+		return sql.Quote(c.keyName(o)), nil
 	case c.visible(o):
 		return sql.Quote(o.Path.Name()), nil
 	default:
@@ -229,9 +229,9 @@ func prettySize(bytes string) string {
 	return fmt.Sprint(size, " ", units[0])
 }
 
-func columnComment(_ *Catalog, o *catalog.Object, rest []string) any {
-	if n := number(rest[0]); 1 <= n && n <= len(o.Columns) {
-		return o.Columns[n-1].Comment
+func columnComment(c *Catalog, o *catalog.Object, rest []string) any {
+	if n, columns := number(rest[0]), c.Columns(o); 1 <= n && n <= len(columns) {
+		return columns[n-1].Comment
 	}
 	return ""
 }
@@ -244,9 +244,9 @@ func viewDefinition(_ *Catalog, o *catalog.Object, _ []string) any {
 }
 
 // indexDefinition spells a key's index or, given a number, one of its columns.
-func indexDefinition(_ *Catalog, o *catalog.Object, rest []string) any {
+func indexDefinition(c *Catalog, o *catalog.Object, rest []string) any {
 	if len(rest) == 0 || rest[0] == "0" {
-		return fmt.Sprintf("CREATE UNIQUE INDEX %s ON %s USING btree %s", sql.Quote(KeyName(o)), sql.Quote(o.Path[1], o.Path.Name()), keyColumns(o))
+		return fmt.Sprintf("CREATE UNIQUE INDEX %s ON %s USING btree %s", sql.Quote(c.keyName(o)), sql.Quote(o.Path[1], o.Path.Name()), keyColumns(o))
 	}
 	if n := number(rest[0]); 1 <= n && n <= len(o.Key) {
 		return sql.Quote(o.Columns[o.Key[n-1]].Name)

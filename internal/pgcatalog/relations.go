@@ -158,16 +158,16 @@ func (c *Catalog) classes(add func(...any)) {
 			persistence = "t"
 		}
 		rows, _ := c.Size(o)
-		add(oidOf(o, itself), o.Path.Name(), c.schemaOID(o), kind, method, persistence, len(o.Key) > 0, len(o.Columns), rows)
+		add(oidOf(o, itself), o.Path.Name(), c.schemaOID(o), kind, method, persistence, len(o.Key) > 0, len(c.Columns(o)), rows)
 		if len(o.Key) > 0 {
-			add(oidOf(o, keyIndex), KeyName(o), c.schemaOID(o), "i", btreeOID, persistence, false, len(o.Key), rows)
+			add(oidOf(o, keyIndex), c.keyName(o), c.schemaOID(o), "i", btreeOID, persistence, false, len(o.Key), rows)
 		}
 	}
 }
 
 func (c *Catalog) attributes(add func(...any)) {
 	for _, o := range c.tables() {
-		for i, column := range o.Columns {
+		for i, column := range c.Columns(o) {
 			oid, size, modifier := columnType(column.Type)
 			add(oidOf(o, itself), column.Name, oid, size, modifier, i+1, column.NotNull, column.Default != "")
 			if at := slices.Index(o.Key, i); at >= 0 {
@@ -196,7 +196,7 @@ func (c *Catalog) indexes(add func(...any)) {
 func (c *Catalog) constraints(add func(...any)) {
 	for _, o := range c.keyedTables() {
 		kind := fold(KeyKind(o)[:1])
-		add(oidOf(o, keyConstraint), KeyName(o), c.schemaOID(o), kind, oidOf(o, itself), oidOf(o, keyIndex), keyNumbers(o), nil)
+		add(oidOf(o, keyConstraint), c.keyName(o), c.schemaOID(o), kind, oidOf(o, itself), oidOf(o, keyIndex), keyNumbers(o), nil)
 	}
 }
 
@@ -219,7 +219,7 @@ func (c *Catalog) descriptions(add func(...any)) {
 		if o.Comment != "" {
 			add(oidOf(o, itself), class, 0, o.Comment)
 		}
-		for i, column := range o.Columns {
+		for i, column := range c.Columns(o) {
 			if column.Comment != "" {
 				add(oidOf(o, itself), class, i+1, column.Comment)
 			}
