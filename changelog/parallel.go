@@ -7,10 +7,10 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// Parallel calls work for 0 to n-1 on every core, until a call fails.
+// Parallel calls work for 0 to n-1 on every core, until a call fails or panics.
 func Parallel(n int, work func(i int) error) error {
 	if n == 1 {
-		return work(0)
+		return Contain(func() error { return work(0) })
 	}
 	var group errgroup.Group
 	var next atomic.Int64

@@ -72,13 +72,14 @@ func (s *Sorter) addRun(parts []*Entries) error {
 
 // Drain gives visit everything that was added, consolidated, in order and one
 // part at a time. Visit may keep the parts. Drain is called once, after every
-// Add has returned.
+// Add has returned. A panic in visit is returned as by Contain, so the caller goes
+// on to close the cursors and editors that it walks beside the parts.
 func (s *Sorter) Drain(visit func(*Entries) error) error {
 	visitAny := func(e *Entries) error {
 		if e.Len() == 0 {
 			return nil
 		}
-		return visit(e)
+		return Contain(func() error { return visit(e) })
 	}
 	if len(s.blocks) == 0 {
 		return visitAny(consolidate(concatEntries(s.pending)))

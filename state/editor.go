@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/binary"
 	"sync"
+
+	"freshet/changelog"
 )
 
 // A page that outgrows pageLimit is cut after pageBytes.
@@ -82,10 +84,12 @@ func (e *Editor) Add(key []byte, weight int64) (before, after int64) {
 // Close ends the pass, and returns its first error. It may be called twice.
 func (e *Editor) Close() error {
 	e.ahead.Wait()
-	e.finishPage()
-	if e.index != nil {
-		e.pages.note(e.index.written.finish())
-	}
+	e.pages.note(changelog.Contain(func() error {
+		if e.finishPage(); e.index == nil {
+			return nil
+		}
+		return e.index.written.finish()
+	}))
 	return e.pages.close()
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -24,6 +25,7 @@ func stop(log *slog.Logger, cause error) {
 // panic were contained like others, every later write would wait for ever.
 func (s *Store) stopOnPanic() {
 	if cause := recover(); cause != nil {
+		s.log.Error("a write to the store panicked", "panic", cause, "stack", string(debug.Stack()))
 		stop(s.log, fmt.Errorf("%v", cause))
 	}
 }

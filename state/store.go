@@ -12,6 +12,8 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/sstable"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"freshet/changelog"
 )
 
 // blockBytes is small because a small change to a large index reads a block for each row.
@@ -107,7 +109,7 @@ func exactSeparators() *pebble.Comparer {
 // Close closes the store. Nothing may be using it.
 func (s *Store) Close() error {
 	defer s.logs.close()
-	return s.db.Close()
+	return changelog.Contain(s.db.Close) // it panics over an iterator that an earlier panic left open
 }
 
 // FS returns the file system that the store is on.

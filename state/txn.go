@@ -31,7 +31,8 @@ func (t *Txn) DeleteRange(from, to []byte) { t.note(t.batch.DeleteRange(from, to
 // DeletePrefix removes every key that starts with prefix.
 func (t *Txn) DeletePrefix(prefix []byte) { t.DeleteRange(prefix, prefixEnd(prefix)) }
 
-// OnCommit has Commit call f once the writes are durable.
+// OnCommit has Commit call f once the writes are durable. A panic in f stops the process,
+// whose memory would no longer agree with its disk.
 func (t *Txn) OnCommit(f func()) { t.committed = append(t.committed, f) }
 
 // Commit applies the writes atomically, and returns once they are synced.
@@ -40,8 +41,9 @@ func (t *Txn) Commit() error {
 		return errors.New("commit: the transaction has ended")
 	}
 	defer t.Abort()
+	defer t.store.stopOnPanic()
 	if t.err == nil {
-		t.err = t.write()
+		t.err = t.batch.Commit(pebble.Sync)
 	}
 	if t.err != nil {
 		return fmt.Errorf("commit: %w", t.err)
@@ -50,11 +52,6 @@ func (t *Txn) Commit() error {
 		f()
 	}
 	return nil
-}
-
-func (t *Txn) write() error {
-	defer t.store.stopOnPanic()
-	return t.batch.Commit(pebble.Sync)
 }
 
 // Abort drops the writes. After Commit it does nothing.

@@ -66,14 +66,15 @@ func (a *appender) writeOne(b *changelog.Batch) (*partition, error) {
 
 // drain appends a whole stream, and makes the files durable.
 func (a *appender) drain(rows changelog.Stream) error {
-	err := changelog.Contain(func() error { return rows(a.add) }) // so that the syncs are waited for
-	if err == nil {
-		err = a.inserts.Flush()
-	}
-	if err == nil {
-		err = a.retractions.Flush()
-	}
-	return a.finish(err)
+	return a.complete(func() error {
+		if err := rows(a.add); err != nil {
+			return err
+		}
+		if err := a.inserts.Flush(); err != nil {
+			return err
+		}
+		return a.retractions.Flush()
+	})
 }
 
 // drainSorted is drain for what ClusterKey.sorted returns. It keeps the order, and
@@ -88,18 +89,21 @@ func (a *appender) drainSorted(rows changelog.Stream) (map[uint64]span, error) {
 		return err
 	}}
 	retractions := inserts
-	err := rows(func(b *changelog.Batch) error {
-		plus, minus := b.Split()
-		return errors.Join(inserts.add(plus), retractions.add(minus))
+	return spans, a.complete(func() error {
+		err := rows(func(b *changelog.Batch) error {
+			plus, minus := b.Split()
+			return errors.Join(inserts.add(plus), retractions.add(minus))
+		})
+		if err != nil {
+			return err
+		}
+		return errors.Join(inserts.cut(true), retractions.cut(true))
 	})
-	if err == nil {
-		err = errors.Join(inserts.cut(true), retractions.cut(true))
-	}
-	return spans, a.finish(err)
 }
 
-// finish waits for the files and, unless given an error, makes their names durable.
-func (a *appender) finish(err error) error {
+// complete calls write and waits for its files. Unless it fails or panics, their names are then made durable.
+func (a *appender) complete(write func() error) error {
+	err := changelog.Contain(write)
 	if syncErr := a.syncs.Wait(); err == nil {
 		err = syncErr
 	}

@@ -198,14 +198,16 @@ func (t *Table) compact(ctx context.Context, c compaction) error {
 			return err
 		}
 	}
+	txn.OnCommit(func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		*list = replace(*list, c.inputs, out.take())
+		t.sortLocked()
+		t.clustering.remember(key, spans)
+	})
 	if err := txn.Commit(); err != nil {
 		return err
 	}
-	t.mu.Lock()
-	*list = replace(*list, c.inputs, out.take())
-	t.sortLocked()
-	t.clustering.remember(key, spans)
-	t.mu.Unlock()
 	t.store.release(c.inputs)
 	return nil
 }

@@ -142,13 +142,15 @@ func (d *differ) run(index *state.Index, events *changelog.Sorter, overwrite boo
 		d.oldMore = d.old.Seek(nil)
 	}
 	d.editor = index.Editor()
-	err := events.Drain(d.consume)
-	if err == nil {
-		err = d.finishKey()
-	}
-	if err == nil {
-		err = d.deleteOld(nil)
-	}
+	err := changelog.Contain(func() error {
+		if err := events.Drain(d.consume); err != nil {
+			return err
+		}
+		if err := d.finishKey(); err != nil {
+			return err
+		}
+		return d.deleteOld(nil)
+	})
 	// A failed read can cause any of the other errors, so it comes first.
 	indexErr := d.editor.Close()
 	if overwrite {

@@ -215,15 +215,17 @@ func (t *Table) replaceCommit(at int, old holding, change []*partition) error {
 	txn := t.store.state.Begin()
 	txn.Delete(t.commitKey(tagHolding, old.stamp))
 	t.saveCommit(txn, thinned, change)
+	txn.OnCommit(func() {
+		t.store.holdFiles(thinned.files...)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		if p.holdings[at], p.copies = thinned, p.copies-old.copies; thinned.empty() {
+			p.holdings = slices.Delete(p.holdings, at, at+1)
+		}
+	})
 	if err := txn.Commit(); err != nil {
 		return err
 	}
-	t.store.holdFiles(thinned.files...)
-	t.mu.Lock()
-	if p.holdings[at], p.copies = thinned, p.copies-old.copies; thinned.empty() {
-		p.holdings = slices.Delete(p.holdings, at, at+1)
-	}
-	t.mu.Unlock()
 	t.store.releaseFiles(old.files...)
 	return nil
 }

@@ -111,7 +111,10 @@ func (t *Table) writePartition(b *changelog.Batch) (*partition, error) {
 	if err != nil {
 		return nil, fmt.Errorf("write a micro-partition: %w", err)
 	}
-	_, err = file.Write(*buffer)
+	err = changelog.Contain(func() error {
+		_, err := file.Write(*buffer)
+		return err
+	})
 	if err = errors.Join(err, file.Close()); err != nil {
 		s.removeFile(id)
 		return nil, fmt.Errorf("write a micro-partition: %w", err)

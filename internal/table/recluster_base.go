@@ -93,14 +93,13 @@ func (t *Table) advanceBase() error {
 		added[i] = p.shared()
 		txn.Set(t.basePartitionKey(p), p.marshal())
 	}
-	if err := txn.Commit(); err != nil {
-		return err
-	}
-	t.store.holdFiles(fileIDs(added)...)
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.base = base{version, append(t.base.partitions, added...)}
-	return nil
+	txn.OnCommit(func() {
+		t.store.holdFiles(fileIDs(added)...)
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.base = base{version, append(t.base.partitions, added...)}
+	})
+	return txn.Commit()
 }
 
 // endBase moves the base into the log or, if a rebuild has hidden it, deletes it.
@@ -122,13 +121,15 @@ func (t *Table) endBase() error {
 	for _, p := range moved {
 		txn.Set(t.partitionKey(p), p.marshal())
 	}
+	txn.OnCommit(func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.base, t.partitions = base{}, replace(t.partitions, gone, moved)
+		t.sortLocked()
+	})
 	if err := txn.Commit(); err != nil {
 		return err
 	}
-	t.mu.Lock()
-	t.base, t.partitions = base{}, replace(t.partitions, gone, moved)
-	t.sortLocked()
-	t.mu.Unlock()
 	t.store.release(unused)
 	return nil
 }

@@ -175,17 +175,17 @@ func (s *Store) commit(txn *state.Txn, writes []*Write) (published []*Table, err
 			return nil, err
 		}
 	}
-	if err := txn.Commit(); err != nil {
-		return nil, err
-	}
-	s.installing.Lock()
-	defer s.installing.Unlock()
-	for _, w := range writes {
-		if w.install() {
-			published = append(published, w.table)
+	txn.OnCommit(func() {
+		s.installing.Lock()
+		defer s.installing.Unlock()
+		for _, w := range writes {
+			if w.install() {
+				published = append(published, w.table)
+			}
 		}
-	}
-	return published, nil
+	})
+	err = txn.Commit()
+	return published, err
 }
 
 // record adds the write's partitions and the table's new header to txn.

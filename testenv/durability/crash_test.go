@@ -219,11 +219,11 @@ func (s *simulation) send(records []*kgo.Record) {
 }
 
 // flush allows for a sink that fails once: a request of the last engine's producer may
-// still have been on its way.
+// still have been on its way. It also allows for a bug that the test has planted.
 func (s *simulation) flush() bool {
 	s.eventually(func() error {
 		_, err := s.try("FLUSH")
-		if err != nil && s.power.on() && !strings.Contains(err.Error(), "sink") {
+		if err != nil && s.power.on() && !strings.Contains(err.Error(), "sink") && !strings.Contains(err.Error(), planted) {
 			s.fail("FLUSH: %v", err)
 		}
 		return err
