@@ -63,7 +63,8 @@ type cursor struct {
 	Offset  int64 `json:"offset"`
 	Sent    int64 `json:"sent,omitempty"`
 	Sending int64 `json:"sending,omitempty"`
-	Began   int64 `json:"began,omitempty"` // the Offset when Sent was last zero, unless it still is
+	Records int64 `json:"records,omitempty"` // that hold the Sending changes; in Arrow, one holds many
+	Began   int64 `json:"began,omitempty"`   // the Offset when Sent was last zero, unless it still is
 }
 
 // advance notes that what was being sent is committed, before an offset.

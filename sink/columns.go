@@ -117,16 +117,21 @@ func (c *contents) scan(columns []types.Column) changelog.Stream {
 			for i, place := range places {
 				if place >= 0 {
 					out.Columns[i] = table.Widen(b.Columns[place], columns[i].Type)
-					continue
-				}
-				out.Columns[i] = changelog.NewVector(columns[i].Type, b.Len())
-				for range b.Len() {
-					out.Columns[i].AppendNull()
+				} else {
+					out.Columns[i] = nulls(columns[i].Type, b.Len())
 				}
 			}
 			return emit(out)
 		})
 	}
+}
+
+func nulls(t types.Type, n int) *changelog.Vector {
+	v := changelog.NewVector(t, n)
+	for range n {
+		v.AppendNull()
+	}
+	return v
 }
 
 // difference returns the change to some columns. A nil from is the empty table.

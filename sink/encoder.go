@@ -16,9 +16,10 @@ import (
 
 // The headers of a sink's records.
 const (
-	versionHeader = "freshet-version"     // the table's version, in decimal
-	endHeader     = "freshet-version-end" // the same, on a version's last record in each partition
-	writerHeader  = "freshet-sink"        // identity/session
+	versionHeader = "freshet-version"       // the table's version, in decimal
+	endHeader     = "freshet-version-end"   // the same, on a version's last record in each partition
+	wholeHeader   = "freshet-version-whole" // the same, on the Arrow records of a version that is the whole table
+	writerHeader  = "freshet-sink"          // identity/session
 )
 
 // chunkBytes is the most room for records that is allocated ahead of need.
@@ -106,6 +107,9 @@ func (e *encoder) stamp(point *checkpoint) *stamp {
 	}
 	if e.arrow != nil {
 		headers = append(headers, kgo.RecordHeader{Key: "content-type", Value: []byte(arrowio.ContentType)})
+		if point.Snapshot {
+			headers = append(headers, kgo.RecordHeader{Key: wholeHeader, Value: version})
+		}
 	}
 	headers = slices.Clip(headers)
 	s := &stamp{headers: headers, lastHeaders: append(headers, kgo.RecordHeader{Key: endHeader, Value: version}), time: time.Now(), partitions: len(point.Cursors), insertOp: 'c'}

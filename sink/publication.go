@@ -43,6 +43,8 @@ func (c change) current() row {
 // always a prefix, so a count says where to go on after a failure.
 type publication struct {
 	*worker
+	point *checkpoint  // whose change this is: the worker's, unless it is reconciling
+	save  func() error // makes point durable
 	stamp *stamp
 
 	changes []change   // yet to be encoded; the last may still get its other half
@@ -57,9 +59,9 @@ type outgoing struct {
 	changes int64
 }
 
-func newPublication(w *worker) *publication {
-	p := &publication{worker: w, stamp: w.encoder.stamp(&w.point), held: make([]outgoing, len(w.point.Cursors))}
-	for _, at := range w.point.Cursors {
+func newPublication(w *worker, point *checkpoint, save func() error) *publication {
+	p := &publication{worker: w, point: point, save: save, stamp: w.encoder.stamp(point), held: make([]outgoing, len(point.Cursors))}
+	for _, at := range point.Cursors {
 		p.skip = append(p.skip, at.Sent)
 	}
 	return p
@@ -203,7 +205,8 @@ func (p *publication) encode(changes []change) ([]kgo.Record, error) {
 }
 
 func (p *publication) produce(record outgoing) error {
-	p.point.Cursors[record.Partition].Sending += record.changes
+	at := &p.point.Cursors[record.Partition]
+	at.Sending, at.Records = at.Sending+record.changes, at.Records+1
 	p.bytes += len(record.Key) + len(record.Value)
 	return p.producer.produce(record.Record)
 }

@@ -17,7 +17,7 @@ import (
 // table again, by one version above any in the topic that holds only what differs.
 //
 // The topic of a sink of upserts is read whole, since compaction may have taken any
-// record. That of a Debezium sink comes to the checkpoint's From and the events since.
+// record. That of any other comes to the checkpoint's From and the changes since.
 //
 // State: none. The checkpoint changes only at the end, so after a failure the next
 // attempt finds what this one committed among the other records.
@@ -37,9 +37,6 @@ type reconciliation struct {
 
 // reconcile takes the place of account where that has met a surprise.
 func (w *worker) reconcile(ctx context.Context, client *kgo.Client, topic kafka.Topic, session string, cause error) error {
-	if w.Options.Format == Arrow {
-		return halt("%v; an arrow sink cannot reconcile, because its records do not tell a change from a republished table", cause)
-	}
 	w.logger.Warn("sink is reconciling with its topic", "cause", cause)
 	// A table that is still behind would take consumers back in time.
 	if catchUp := w.manager.config.CatchUp; catchUp != nil {
@@ -78,9 +75,13 @@ func (r *reconciliation) run(ctx context.Context, session string) error {
 	}
 	r.next = r.point
 	r.next.Label, r.next.To, r.next.Session, r.next.Snapshot = r.point.highestLabel(), to.at, session, false
-	r.held = make([]*kgo.Record, len(r.logs))
-	said := changelog.Chain(r.topicMentions(ctx), r.tableMentions(ctx, from, atCheckpoint), r.tableMentions(ctx, to, atPresent))
-	if err := r.send(changelog.Sort(r.manager.config.Memory, mentionSchema(), changelog.Ascending(0, 1, 2), said).Until(ctx)); err != nil {
+	if r.Options.Format == Arrow {
+		err = r.sendWeighted(ctx, from, to)
+	} else {
+		said := changelog.Chain(r.topicMentions(ctx), r.tableMentions(ctx, from, atCheckpoint), r.tableMentions(ctx, to, atPresent))
+		err = r.send(changelog.Sort(r.manager.config.Memory, mentionSchema(), changelog.Ascending(0, 1, 2), said).Until(ctx))
+	}
+	if err != nil {
 		return err
 	}
 	r.next.Cursors = make([]cursor, len(r.logs))
@@ -93,34 +94,41 @@ func (r *reconciliation) run(ctx context.Context, session string) error {
 	return nil
 }
 
-// topicMentions reads the sink's records, and raises the next label above theirs.
 func (r *reconciliation) topicMentions(ctx context.Context) changelog.Stream {
 	return func(emit changelog.Emit) error {
 		out := mentions{emit: emit}
-		for i, log := range r.logs {
-			var since int64
-			events := !r.Options.Format.upserts()
-			if events {
-				if since = r.point.Cursors[i].since(); expired(log, since) {
-					return halt("%s has expired up to offset %d, and the changes since offset %d are needed", log, log.Start, since)
-				}
-			}
-			var first table.Version
-			err := r.readOwn(ctx, log, since, func(record *kgo.Record, version table.Version) error {
-				if r.next.Label = max(r.next.Label, version); first == 0 {
-					first = version
-				}
-				if events && parseEvent(record.Value).op == 'r' && (!r.point.Snapshot || version != first) {
-					return halt("the whole table was published again at %s@%d", log, record.Offset)
-				}
-				return out.add(r.recordMention(record))
-			})
-			if err != nil {
-				return err
-			}
+		if err := r.readChanges(ctx, func(record *kgo.Record) error { return out.add(r.recordMention(record)) }); err != nil {
+			return err
 		}
 		return out.flush()
 	}
+}
+
+// readChanges visits the records that the topic is judged by, and raises the next label above theirs.
+func (r *reconciliation) readChanges(ctx context.Context, visit func(*kgo.Record) error) error {
+	for i, log := range r.logs {
+		var since int64
+		if !r.Options.Format.upserts() {
+			if since = r.point.Cursors[i].since(); expired(log, since) {
+				return halt("%s has expired up to offset %d, and the changes since offset %d are needed", log, log.Start, since)
+			}
+		}
+		var first table.Version
+		err := r.readOwn(ctx, log, since, func(record *kgo.Record, version table.Version) error {
+			if r.next.Label = max(r.next.Label, version); first == 0 {
+				first = version
+			}
+			whole := header(record, wholeHeader) != nil || r.Options.Format == Debezium && parseEvent(record.Value).op == 'r'
+			if whole && (!r.point.Snapshot || version != first) {
+				return halt("the whole table was published again at %s@%d", log, record.Offset)
+			}
+			return visit(record)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // readOwn visits the sink's records in a partition.
@@ -145,6 +153,7 @@ type verdict struct {
 
 // send commits the records that sorted mentions call for.
 func (r *reconciliation) send(sorted changelog.Stream) error {
+	r.held = make([]*kgo.Record, len(r.logs))
 	var v verdict
 	err := sorted(func(b *changelog.Batch) error {
 		for i := range b.Len() {

@@ -149,7 +149,7 @@ func TestSinkThatCannotReconcileSaysWhy(t *testing.T) {
 		since   string
 		want    string
 	}{
-		{keyed(Arrow, 1), "", "an arrow sink cannot reconcile"},
+		{keyed(Arrow, 1), "republished", "the whole table was published again"},
 		{keyless(1), "expired", "has expired up to offset"},
 		{keyless(1), "republished", "the whole table was published again"},
 	} {

@@ -142,7 +142,7 @@ func (w *worker) accountFor(ctx context.Context, p kafka.Log, at *cursor) error 
 		if !mine {
 			return nil
 		}
-		if found++; found > at.Sending || string(session) != w.point.Session || string(header(record, versionHeader)) != version {
+		if found++; found > at.Records || string(session) != w.point.Session || string(header(record, versionHeader)) != version {
 			return surprise{fmt.Errorf("%s@%d is a record of this sink (version %s) that this data directory did not send, so the "+
 				"directory was restored from an older copy, or another copy has run", p, record.Offset, header(record, versionHeader))}
 		}
@@ -161,7 +161,7 @@ func (w *worker) accountFor(ctx context.Context, p kafka.Log, at *cursor) error 
 	case !w.accounted && !w.Options.KeepExisting:
 		return surprise{fmt.Errorf("%s had records from offset %d on that this data directory does not know of", p, at.Offset)}
 	}
-	at.Offset, at.Sending = p.End, 0
+	at.Offset, at.Sending, at.Records = p.End, 0, 0
 	return nil
 }
 

@@ -252,7 +252,7 @@ func (w *worker) publish(ctx context.Context) error {
 	}
 	rows := difference(w.manager.config.Memory, from, to, w.columns)
 	sorted := changelog.Sort(w.manager.config.Memory, w.schema, changelog.Ascending(w.key...), rows.Until(ctx))
-	if err := newPublication(w).run(ctx, sorted); err != nil {
+	if err := newPublication(w, &w.point, w.save).run(ctx, sorted); err != nil {
 		w.giveUp(ctx)
 		return err
 	}
