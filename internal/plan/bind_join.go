@@ -169,33 +169,35 @@ func (j *joinSides) outer() (Node, scope, error) {
 
 // bindSubqueries computes each subquery in an outer join's ON on the side that
 // it reads, and returns their values over the columns of both.
-func (j *joinSides) bindSubqueries() (map[sql.Expr]expr.Expr, error) {
+func (j *joinSides) bindSubqueries() ([]joinedSubquery, error) {
 	left, right := j.left.scope, j.right.scope
 	defer func() { j.left.scope, j.right.scope = left, right }()
 	outOfReach := func(s scope) scope { return s.shifted(-1 - width(j.left.node) - width(j.right.node)) }
 	j.left.scope, j.right.scope = slices.Concat(left, outOfReach(right)), slices.Concat(outOfReach(left), right)
 	j.left.clause, j.right.clause = "ON", "ON"
 
-	values, onRight := map[sql.Expr]expr.Expr{}, []sql.Expr(nil)
+	var onLeft, onRight []joinedSubquery
 	for pending := []sql.Expr{j.On}; len(pending) > 0; {
 		e := pending[0]
 		if pending = pending[1:]; !isSubquery(e) {
 			pending = append(pending, sql.Operands(e)...)
 			continue
 		}
-		var err error
-		if values[e], err = j.left.bind(e); errors.Is(err, errOtherSide) {
-			values[e], err = j.right.bind(e)
-			onRight = append(onRight, e)
+		side := &onLeft
+		value, err := j.left.bind(e)
+		if errors.Is(err, errOtherSide) {
+			side = &onRight
+			value, err = j.right.bind(e)
 		}
 		if err != nil {
 			return nil, err
 		}
+		*side = append(*side, joinedSubquery{written: e, value: value})
 	}
-	for _, e := range onRight {
-		values[e] = shift(values[e], width(j.left.node))
+	for i, s := range onRight {
+		onRight[i].value = shift(s.value, width(j.left.node))
 	}
-	return values, nil
+	return append(onLeft, onRight...), nil
 }
 
 // using equates columns of the same name. One column stands for each pair, and

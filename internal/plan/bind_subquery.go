@@ -41,14 +41,20 @@ func isSubquery(e sql.Expr) bool {
 	return false
 }
 
+// joinedSubquery is a subquery that a block has bound.
+type joinedSubquery struct {
+	written sql.Expr
+	value   expr.Expr
+	guards  []expr.Expr // if any, it has its value only where they hold
+	copies  bool        // a later copy of it has the same value
+}
+
 // bindSubquery binds a subquery once, however many aliases lead to it. A copy of it
 // has the same value, so that a grouping key or a sort key can be recognised.
 func (k *block) bindSubquery(e sql.Expr) (value expr.Expr, err error) {
-	if value, ok := k.subqueries[e]; ok {
-		return value, nil
-	}
-	if at := slices.IndexFunc(k.reusable, func(earlier sql.Expr) bool { return sql.Same(e, earlier) }); at >= 0 && k.clause != selectList {
-		return k.subqueries[k.reusable[at]], nil
+	if earlier := k.findJoined(e); earlier != nil {
+		k.guardedJoins += len(earlier.guards)
+		return earlier.value, nil
 	}
 	if k.closed {
 		return nil, sql.Unsupported(e.Position(), "a subquery in "+k.clause)
@@ -63,21 +69,29 @@ func (k *block) bindSubquery(e sql.Expr) (value expr.Expr, err error) {
 	case *sql.Quantified:
 		value, err = k.bindQuantified(e)
 	}
-	if err == nil && k.guardedJoins == guarded {
-		k.remember(e, value)
-		// Until the select list is known, FROM may yet change what a name means.
-		if k.items != nil && !isRandom(value) && !anyExpr(k.node, isRandom) {
-			k.reusable = append(k.reusable, e)
-		}
+	if err != nil {
+		return nil, err
 	}
-	return value, err
+	// Until the select list is known, FROM may yet change what a name means.
+	joined := joinedSubquery{written: e, value: value, copies: k.items != nil && !isRandom(value) && !anyExpr(k.node, isRandom)}
+	if k.guardedJoins != guarded {
+		joined.guards = slices.Clone(k.guards)
+	}
+	k.subqueries = append(k.subqueries, joined)
+	return value, nil
 }
 
-func (k *block) remember(subquery sql.Expr, value expr.Expr) {
-	if k.subqueries == nil {
-		k.subqueries = map[sql.Expr]expr.Expr{}
+// findJoined returns the subquery that can stand for e under the present guards, or nil.
+func (k *block) findJoined(e sql.Expr) *joinedSubquery {
+	mayNotHold := func(guard expr.Expr) bool {
+		return !slices.ContainsFunc(k.guards, func(held expr.Expr) bool { return sameValue(guard, held) })
 	}
-	k.subqueries[subquery] = value
+	for i, s := range k.subqueries {
+		if (s.written == e || s.copies && k.clause != selectList && sql.Same(e, s.written)) && !slices.ContainsFunc(s.guards, mayNotHold) {
+			return &k.subqueries[i]
+		}
+	}
+	return nil
 }
 
 // nested binds a query that may read k's rows. It must have the given number of

@@ -28,12 +28,11 @@ type block struct {
 	groups  *grouping               // nil before grouping
 	windows map[*sql.Call]expr.Expr // the value of each call with OVER, once computed
 
-	with         *commonTables          // what its subqueries see
-	subqueries   map[sql.Expr]expr.Expr // the value of each, once joined
-	reusable     []sql.Expr             // those of them that a later copy may stand for
-	closed       bool                   // no more subqueries can be joined
-	guards       []expr.Expr            // true wherever the expression being bound is evaluated
-	guardedJoins int                    // of subqueries that have a value only where their guards hold
+	with         *commonTables // what its subqueries see
+	subqueries   []joinedSubquery
+	closed       bool        // no more subqueries can be joined
+	guards       []expr.Expr // true wherever the expression being bound is evaluated
+	guardedJoins int         // of subqueries that have a value only where their guards hold
 }
 
 // selectList is the clause in which a column is never taken for an alias.
