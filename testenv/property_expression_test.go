@@ -42,13 +42,15 @@ func (g *queryGenerator) leaf(kind valueKind) string {
 var forms = [valueKinds][]string{
 	integerKind: {
 		"({x} + {x})", "({x} - {x})", "({x} % 7 * ({x} % 5))", "ABS({x})", "LENGTH({t})", "YEAR({d})",
+		"CASE {t} WHEN {t} THEN {x} END", "(-{x})", "SIGN({x})::INT", "MONTH({d})", "DATEDIFF('day', {d}, {d})", dialects("NVL2({t}, 1, 0)", "({=} IS NOT NULL)::INT"),
 		"(" + dialects("{v}:a[0]::INT", "elements({=})[1]") + ")",
 	},
 	textKind:      {"({x} || {x})", "UPPER({x})", "LEFT({x}, 2)", "({i})::VARCHAR"},
 	decimalKind:   {"({x} + {x})", "({x} * 3)", "ROUND({x}, 1)" + twoDecimals},
 	wideKind:      {"({x} + {x})", "({x} - {i})"},
 	floatKind:     {"({x} + {x})", "({x} * 2)"},
-	booleanKind:   {"({c})"},
+	booleanKind:   {"({c})", "({c} IS NOT TRUE)", "({c} IS FALSE)", "(NOT {c})", "({c} = {c})"},
+	dateKind:      {"DATE_TRUNC('month', {x})::DATE", "LAST_DAY({x})", "({x} + 40)"},
 	timestampKind: {"({d})::TIMESTAMP"},
 }
 
@@ -92,6 +94,8 @@ func (g *queryGenerator) condition(depth int) string {
 		return fmt.Sprintf("(%s %s (%s, %s))", g.leaf(kind), g.oneOf("IN", "NOT IN"), kind.literal(g.value(kind)), g.leaf(kind))
 	case choice == 2 && kind == textKind:
 		return "(" + g.leaf(kind) + g.oneOf(" LIKE '_%')", " ILIKE 'a%')", " NOT LIKE '%1')")
+	case choice == 4 && g.oneIn(2):
+		return fmt.Sprintf("(%s %s %s AND %s)", g.leaf(kind), g.oneOf("BETWEEN", "NOT BETWEEN"), g.leaf(kind), g.expression(kind, 0))
 	case choice == 3:
 		return fmt.Sprintf("(%s IS DISTINCT FROM %s)", g.leaf(kind), g.leaf(kind))
 	}

@@ -125,6 +125,8 @@ func (g *queryGenerator) source() relation {
 		}
 		r, text = g.query(nil, nil)
 		r.name = "(" + text + ")"
+	case choice == 25 || choice == 26:
+		return g.nestedJoin()
 	case choice == 27:
 		r = relation{size: 3, columns: []typedColumn{{"c0", integerKind}, {"c1", textKind}}}
 		r.name = fmt.Sprintf("(SELECT * FROM (VALUES (%s, 'a'), (NULL, ''), (1, NULL)) v (c0, c1))", g.value(integerKind))
@@ -132,6 +134,19 @@ func (g *queryGenerator) source() relation {
 		return g.aliased(g.using(r, pick(g.dice, g.inputs)))
 	}
 	return g.aliased(r)
+}
+
+// nestedJoin returns two sources joined in parentheses.
+func (g *queryGenerator) nestedJoin() relation {
+	defer g.enter("nested join")()
+	left, right := g.aliased(pick(g.dice, g.inputs)), g.aliased(pick(g.dice, g.inputs))
+	condition, keyed := g.link(left.columns, right.columns)
+	r := relation{size: left.size * right.size, columns: slices.Concat(left.columns, right.columns)}
+	if keyed {
+		r.size = 3 * max(left.size, right.size)
+	}
+	r.name = "(" + strings.Join([]string{left.name, g.oneOf("JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"), right.name, "ON", condition}, " ") + ")"
+	return r
 }
 
 // view defines a view, which can read no outer column and no WITH query.

@@ -127,8 +127,12 @@ func (g *queryGenerator) query(kinds []valueKind, tie []typedColumn) (result rel
 		result.size += other.size
 		text = fmt.Sprintf("(%s) %s (%s)", text, operator, second)
 	}
-	if g.oneIn(9) && !slices.Contains(kindsOf(result.columns), variantKind) {
+	switch choice := g.IntN(9); {
+	case !canOrder(result):
+	case choice == 7:
 		text += fmt.Sprintf(" ORDER BY %s LIMIT %d%s", g.order(result.columns), 1+g.IntN(6), g.oneOf("", "", " OFFSET 1"))
+	case choice == 8:
+		text = "SELECT * FROM (" + g.firstRows(result, text) + ") " + g.name("t")
 	}
 	return result, with + text
 }
