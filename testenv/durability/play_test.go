@@ -34,10 +34,11 @@ type player struct {
 	client  *kgo.Client
 }
 
-func play(t *testing.T, dir, fixture, script string) {
+func play(t *testing.T, dir, schemas, fixture, script string) {
 	text, err := os.ReadFile(filepath.Join(fixture, script))
 	check(t, err)
 	p := &player{t: t, options: service.Options{DataDir: dir, Pipeline: filepath.Join(fixture, "pipeline.sql")}}
+	p.options.Registry.URLs = []string{schemas}
 	p.start()
 	defer p.stop()
 	for command := range strings.SplitSeq(strings.ReplaceAll(string(text), "\n  ", "\x00"), "\n") {

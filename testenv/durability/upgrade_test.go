@@ -33,7 +33,7 @@ func TestStoredDirectoriesOpenAndContinue(t *testing.T) {
 	for _, entry := range fixtures {
 		t.Run(entry.Name(), func(t *testing.T) {
 			fixture := filepath.Join("testdata", entry.Name())
-			play(t, unpack(t, filepath.Join(fixture, archiveName)), fixture, "continue.txt")
+			play(t, unpack(t, filepath.Join(fixture, archiveName)), loadSchemas(t, fixture), fixture, "continue.txt")
 		})
 	}
 }
@@ -41,7 +41,9 @@ func TestStoredDirectoriesOpenAndContinue(t *testing.T) {
 func writeFixture(t *testing.T, fixture string) {
 	dir := t.TempDir()
 	retainForACentury(t, dir)
-	play(t, dir, fixture, "write.txt")
+	schemas := newRegistry(t).URL()
+	play(t, dir, schemas, fixture, "write.txt")
+	saveSchemas(t, schemas, fixture)
 	host, err := os.Hostname()
 	check(t, err)
 	here, err := os.Getwd()

@@ -8,6 +8,11 @@ CREATE TABLE stock (product INT PRIMARY KEY, units INT) WITH (TOPIC = 'stock', P
 CREATE TABLE clicks (page VARCHAR, tags VARIANT) WITH (TOPIC = 'clicks', ON_SCHEMA_CHANGE = 'append_new_columns');
 CREATE TABLE tallies (n INT) WITH (TOPIC = 'tallies', FORMAT = 'debezium');
 CREATE TABLE paused (n INT) WITH (TOPIC = 'paused');
+CREATE TABLE notes (id INT, body VARCHAR, fee NUMBER(5,2), seen TIMESTAMP_NTZ, CONSTRAINT by_id PRIMARY KEY (id) NORELY)
+  WITH (TOPIC = 'notes', FORMAT = 'debezium', SOURCE_TABLE = 'shop.notes', UNAVAILABLE_VALUE_PLACEHOLDER = 'unchanged', TIMESTAMP_UNIT = 's',
+    DECIMAL_ENCODING = 'base64', DEAD_LETTER_TOPIC = 'notes.dead', MAX_DELETE_PERCENT = 50);
+CREATE TABLE visits (id INT PRIMARY KEY, first INT, last INT)
+  WITH (TOPIC = 'visits', ON_ERROR = 'stop', ON_SCHEMA_CHANGE = 'sync_all_columns', MERGE_EXCLUDE_COLUMNS = (first));
 
 CREATE VIEW priced AS
   SELECT o.id, p.name, o.day, o.quantity * p.price AS amount FROM orders o JOIN products p ON o.product = p.id;
@@ -44,3 +49,5 @@ CREATE SINK revenue_out FROM revenue WITH (TOPIC = 'revenue.out', FORMAT = 'json
 CREATE SINK pages_out FROM pages WITH (TOPIC = 'pages.out', FORMAT = 'debezium');
 CREATE SINK latest_out FROM latest WITH (TOPIC = 'latest.out', FORMAT = 'debezium', KEY = (id));
 CREATE SINK stock_out FROM stock WITH (TOPIC = 'stock.out', FORMAT = 'arrow');
+CREATE SINK products_out FROM products WITH (TOPIC = 'products.out', FORMAT = 'avro', PARTITIONS = 2);
+CREATE SINK visits_out FROM visits WITH (TOPIC = 'visits.out', EXISTING_RECORDS = 'keep');
