@@ -102,9 +102,13 @@ func verifyChecksums(list FrozenFile, files map[string]FrozenFile) error {
 		} else if !found {
 			return refuse(name, "missing")
 		}
-		if got, err := f.checksum(); err != nil {
+		switch got, err := f.checksum(); {
+		case err != nil:
 			return err
-		} else if got != want {
+		case got == want:
+		case path.Base(name) == summaryFile:
+			return fmt.Errorf("%s is damaged; delete it, and the broker reads that partition's log instead", f.file.Name())
+		default:
 			return refuse(name, "damaged")
 		}
 	}

@@ -133,3 +133,14 @@ func TestATopicDeletedBeforeACrashIsNoDamage(t *testing.T) {
 	check(t, err)
 	crash(t, dir)
 }
+
+func TestADamagedSummaryCanBeDeleted(t *testing.T) {
+	dir, _ := usedDirectories(t)
+	name := filepath.Join(dir, "partitions", "t-0", summaryFile)
+	check(t, os.WriteFile(name, []byte("{}"), 0o600))
+	if _, err := StartBroker(BrokerOptions{Dir: dir}); err == nil || !strings.Contains(err.Error(), name+" is damaged; delete it") {
+		t.Fatalf("got %v", err)
+	}
+	check(t, os.Remove(name))
+	wantCommitted(t, start(t, dir), "first", "last")
+}

@@ -146,10 +146,11 @@ func TestAPanicAfterACommitIsDurableStopsTheProcess(t *testing.T) {
 		return lines
 	}
 	if dir := os.Getenv(dirVariable); dir != "" {
+		var once sync.Once
 		// The commit that applies a snapshot also drops the table in which it was staged.
 		run(dir, os.Getenv(brokerVariable), errorfs.Wrap(vfs.Default, errorfs.InjectorFunc(func(op errorfs.Op) error {
 			if op.Kind == errorfs.OpRemove && bytes.Contains(debug.Stack(), []byte("state.(*Txn).Commit(")) && strings.HasSuffix(op.Path, ".part") {
-				panic(planted)
+				once.Do(func() { panic(planted) })
 			}
 			return nil
 		})), "FLUSH")
