@@ -154,41 +154,37 @@ func TestUnknownFieldsAreBounded(t *testing.T) {
 }
 
 func TestColumnsArriveAmidOtherStatements(t *testing.T) {
-	const columns = 12
+	// The rounds are counted, since each ALTER restarts a source: on a slow machine, one
+	// that came every few milliseconds would keep FLUSH waiting for good.
+	const columns, roundsPerColumn = 12, 3
 	s := newKafkaScript(t, Options{})
 	s.must("CREATE TABLE t " + appending + `; CREATE DYNAMIC TABLE d TARGET_LAG = '10 milliseconds' AS SELECT * FROM t;
 		CREATE SINK o FROM d WITH (TOPIC = 'out');
 		CREATE TABLE echo (id INT PRIMARY KEY) WITH (TOPIC = 'out', ON_SCHEMA_CHANGE = 'append_new_columns')`)
-	var others sync.WaitGroup
-	done := make(chan struct{})
-	for script, mayFail := range map[string]bool{
+	scripts := map[string]bool{
 		"FLUSH":                                  true, // when a table is dropped or replaced under it
 		"CREATE OR REPLACE TABLE t " + appending: true, // when it would give d other columns
 		"SELECT * FROM d JOIN t USING (id)":      false,
 		"CREATE TABLE brief " + appending + "; DROP TABLE brief":                                       false,
 		"CREATE OR REPLACE DYNAMIC TABLE n TARGET_LAG = '10 milliseconds' AS SELECT COUNT(*) c FROM d": false,
 		"ALTER TABLE echo ADD z INT; ALTER TABLE echo DROP z":                                          false,
-	} {
-		session := s.engine.NewSession("", "")
-		others.Go(func() {
-			for {
-				if _, err := runScript(t.Context(), session, script); err != nil && !mayFail {
-					t.Errorf("%s: %v", script, err)
-				}
-				select {
-				case <-done:
-					return
-				case <-time.After(20 * time.Millisecond):
-				}
-			}
-		})
 	}
 	for i := range columns {
+		var others sync.WaitGroup
+		for script, mayFail := range scripts {
+			session := s.engine.NewSession("", "")
+			others.Go(func() {
+				for range roundsPerColumn {
+					if _, err := runScript(t.Context(), session, script); err != nil && !mayFail {
+						t.Errorf("%s: %v", script, err)
+					}
+				}
+			})
+		}
 		s.produce("in", fmt.Sprintf(`{"id": %d, "c%d": "v"}`, i, i))
 		_, _ = runScript(t.Context(), s.session, "FLUSH") // only to pace the records
+		others.Wait()
 	}
-	close(done)
-	others.Wait()
 	s.expect("FLUSH; FLUSH; VERIFY DYNAMIC TABLE d", "0 | 0")
 	for i := range columns {
 		s.expect(fmt.Sprintf("SELECT id FROM echo WHERE c%d = 'v'", i), fmt.Sprint(i))
