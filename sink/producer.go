@@ -40,6 +40,8 @@ type producer struct {
 	watchdog   *time.Timer
 	promise    func(*kgo.Record, error) // acknowledge, bound once
 	open       bool                     // a transaction
+	topic      string                   // of the latest record
+	partition  int32                    // likewise
 
 	mu   sync.Mutex
 	ends []int64 // by partition: the offset after the last acknowledged record
@@ -103,6 +105,7 @@ func (p *producer) produce(record *kgo.Record) error {
 		}
 		p.open = true
 	}
+	p.topic, p.partition = record.Topic, record.Partition
 	p.client.Produce(p.ctx, record, p.promise)
 	if p.ctx.Err() != nil {
 		return p.explain("send records", nil)
@@ -144,11 +147,31 @@ func (p *producer) flush() error {
 // commit commits a flushed transaction.
 func (p *producer) commit() error {
 	defer p.expectProgress()()
-	if err := p.client.EndTransaction(p.ctx, kgo.TryCommit); err != nil {
+	err := p.awaitPartitions()
+	if err == nil {
+		err = p.client.EndTransaction(p.ctx, kgo.TryCommit)
+	}
+	if err != nil {
 		return p.explain("commit a transaction", err)
 	}
 	p.open = false
 	return nil
+}
+
+// awaitPartitions waits until the client has noted the topic's partitions. franz-go sends
+// a topic's first records just before it does so, and they may be acknowledged first.
+// EndTransaction would then find no partition in the transaction, abort it and return nil.
+func (p *producer) awaitPartitions() error {
+	for {
+		if leader, _, _ := p.client.PartitionLeader(p.topic, p.partition); leader >= 0 {
+			return nil
+		}
+		select {
+		case <-p.ctx.Done():
+			return p.ctx.Err()
+		case <-time.After(time.Millisecond):
+		}
+	}
 }
 
 // end returns the offset after this producer's last acknowledged record in a partition, or 0.
