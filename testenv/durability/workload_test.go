@@ -156,7 +156,8 @@ func (s *simulation) snapshotRecords(n int, end bool) (records []*kgo.Record) {
 
 func (s *simulation) sendSnapshot() { s.send(s.snapshotRecords(s.some(), s.random.IntN(2) == 0)) }
 
-// changeBothSides has one refresh of a join read the pages that it has just written.
+// changeBothSides has one refresh of a join read the pages that it has just written. The
+// two topics may reach separate refreshes, but the join of items to itself is sure to.
 func (s *simulation) changeBothSides() {
 	s.produce(append(s.itemChanges(keys), s.snapshotRecords(keys, true)...))
 	s.flush()
