@@ -69,6 +69,7 @@ func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 		client := r.client(kgo.TransactionalID(id))
 		r.check(client.BeginTransaction())
 		r.produce(client, 0, kgo.RecordHeader{}, value)
+		r.check(kafka.AwaitPartitions(r.ctx, client, "t", 0))
 		return client
 	}
 	r.check(begin("a", kv(1, 0)).EndTransaction(r.ctx, kgo.TryCommit))

@@ -147,7 +147,7 @@ func (p *producer) flush() error {
 // commit commits a flushed transaction.
 func (p *producer) commit() error {
 	defer p.expectProgress()()
-	err := p.awaitPartitions()
+	err := kafka.AwaitPartitions(p.ctx, p.client, p.topic, p.partition)
 	if err == nil {
 		err = p.client.EndTransaction(p.ctx, kgo.TryCommit)
 	}
@@ -156,22 +156,6 @@ func (p *producer) commit() error {
 	}
 	p.open = false
 	return nil
-}
-
-// awaitPartitions waits until the client has noted the topic's partitions. franz-go sends
-// a topic's first records just before it does so, and they may be acknowledged first.
-// EndTransaction would then find no partition in the transaction, abort it and return nil.
-func (p *producer) awaitPartitions() error {
-	for {
-		if leader, _, _ := p.client.PartitionLeader(p.topic, p.partition); leader >= 0 {
-			return nil
-		}
-		select {
-		case <-p.ctx.Done():
-			return p.ctx.Err()
-		case <-time.After(time.Millisecond):
-		}
-	}
 }
 
 // end returns the offset after this producer's last acknowledged record in a partition, or 0.

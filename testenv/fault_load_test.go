@@ -105,6 +105,9 @@ func (u *upstream) transact(client *kgo.Client, random *rand.Rand) error {
 		}
 		time.Sleep(5 * time.Millisecond)
 	}
+	if err := kafka.AwaitPartitions(ctx, client, "in", records[0].Partition); err != nil {
+		return err
+	}
 	if random.IntN(4) == 0 {
 		return client.EndTransaction(ctx, kgo.TryAbort)
 	}

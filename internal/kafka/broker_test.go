@@ -52,6 +52,7 @@ func begin(t *testing.T, b *Broker, id, value string) *kgo.Client {
 	client := connect(t, b, kgo.TransactionalID(id))
 	check(t, client.BeginTransaction())
 	send(t, client, value)
+	check(t, AwaitPartitions(t.Context(), client, "t", 0))
 	return client
 }
 
