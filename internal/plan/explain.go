@@ -135,7 +135,7 @@ func (l *labels) join(n *Join) string {
 	return text + " keep [" + l.kept(n.Select) + "]"
 }
 
-// l.call gives the result's type only where the call rounds to it.
+// call gives the result's type only where the call rounds to it.
 func (l *labels) call(call Call, result types.Type) string {
 	if call.Func == CountRows {
 		return string(call.Func)

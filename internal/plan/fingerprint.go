@@ -7,9 +7,9 @@ import (
 )
 
 // Fingerprint returns a text that two plans share only if they compute the same in
-// the same way. Unlike Explain it knows an input's column by its number, a scanned column by the id that ids gives
-// it, and a table by the order in which Walk first meets it. So it survives changes
-// to a table's other columns, and its renaming or replacement.
+// the same way. Unlike Explain it knows an input's column by its number, a scanned
+// column by the id that ids gives it, and a table by the order in which Walk first meets
+// it. So it survives changes to a table's other columns, and its renaming or replacement.
 func Fingerprint(p *Plan, ids func(*Scan) []int) string {
 	var out strings.Builder
 	var tables []uint64
