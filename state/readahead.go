@@ -1,6 +1,10 @@
 package state
 
-import "freshet/changelog"
+import (
+	"slices"
+
+	"freshet/changelog"
+)
 
 const (
 	// readers is how many goroutines share the seeks, the editor's own included.
@@ -16,18 +20,19 @@ const (
 // editor works on the first. It is only a hint: the editor meets any failure for itself.
 func (e *Editor) ReadAhead(keys *changelog.Entries) {
 	n := keys.Len()
-	if e.pages.it == nil || n < leastReadAhead {
+	if e.pages.leapEnd = nil; e.pages.it == nil || n < leastReadAhead {
 		return
 	}
-	store, end := e.index.space.store, prefixEnd(e.index.prefix)
-	size, err := store.db.EstimateDiskUsage(e.index.prefix, end)
+	store, prefix := e.index.space.store, e.index.prefix
+	span, err := store.db.EstimateDiskUsage(slices.Concat(prefix, []byte{0}, keys.Key(0)), slices.Concat(prefix, []byte{0}, keys.Key(n-1)))
 	blocks := int64(n) * blockBytes
-	if err != nil || int64(size) < 4*blocks {
+	if err != nil || int64(span) < 4*blocks {
 		return // the keys lie close together
 	}
+	end := prefixEnd(prefix)
 	e.pages.leapEnd = end
-	if room := store.options.CacheSize / 4; int64(size) <= room || blocks > room/4 {
-		return // the whole index stays in the cache, or the keys' blocks would not
+	if room := store.options.CacheSize / 4; int64(span) <= room || blocks > room/4 {
+		return // all between the keys stays in the cache, or the keys' blocks would not
 	}
 	for reader := 1; reader < readers; reader++ {
 		e.ahead.Go(func() {

@@ -27,6 +27,13 @@ func TestReadAheadSparesTheEditorItsReads(t *testing.T) {
 		scattered.Append(key(i), nil, 1)
 	}
 	editor = must(s.OpenSpace(7, "f")).Index(0).Editor()
+	var dense changelog.Entries
+	for i := range scattered.Len() {
+		dense.Append(key(i), nil, 1)
+	}
+	if editor.ReadAhead(&dense); editor.pages.leapEnd != nil {
+		t.Error("neighbouring keys were taken for scattered ones")
+	}
 	editor.ReadAhead(&scattered)
 	editor.ahead.Wait()
 	for i := range scattered.Len() {
