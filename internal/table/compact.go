@@ -143,7 +143,7 @@ func (t *Table) nextWorkLocked() (work func(context.Context) error, later bool) 
 
 // backgroundLocked runs f with a flag set, and then maintains the table again.
 func (t *Table) backgroundLocked(flag *bool, f func(context.Context)) {
-	*flag = t.store.background(func(ctx context.Context) {
+	*flag = t.upkeep(func(ctx context.Context) {
 		f(ctx)
 		t.mu.Lock()
 		*flag = false

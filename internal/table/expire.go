@@ -71,7 +71,7 @@ func (t *Table) tendLocked() {
 		p.timer = time.AfterFunc(wait, t.wake)
 		return
 	}
-	p.tending = t.store.background(func(ctx context.Context) {
+	p.tending = t.upkeep(func(ctx context.Context) {
 		err := t.expire()
 		if err == nil {
 			err = changelog.Supervise(t.store.log, func() error { return t.thin(ctx) })

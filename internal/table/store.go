@@ -155,21 +155,6 @@ func (s *Store) background(f func(context.Context)) bool {
 	return true
 }
 
-// Drop deletes a table when txn commits. Open pins stay readable.
-func (s *Store) Drop(txn *state.Txn, t *Table) {
-	txn.DeletePrefix(state.TablePrefix(t.id))
-	txn.OnCommit(func() {
-		s.mu.Lock()
-		delete(s.tables, t.id)
-		s.mu.Unlock()
-		t.mu.Lock()
-		t.dropped = true
-		t.mu.Unlock()
-		t.dropPast()
-		t.maintain()
-	})
-}
-
 // Pin pins each table at its published version, at one instant.
 func (s *Store) Pin(tables ...*Table) []*Pin {
 	if len(tables) > 1 {

@@ -60,6 +60,7 @@ type history struct {
 	compacting  bool
 	waiting     bool // for a quiet spell
 	dropped     bool
+	upkeeps     int // rounds of compaction or expiry that have ended
 	past        past
 	clustering  clustering
 	base        base
