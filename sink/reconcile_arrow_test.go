@@ -8,28 +8,6 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func keylessArrow(partitions int32) rigOptions {
-	return rigOptions{config: Options{Topic: testTopic, Format: Arrow, Partitions: partitions}}
-}
-
-func TestRestoredArrowSinkSendsOnlyWhatDiffers(t *testing.T) {
-	for want, o := range map[int64]rigOptions{3 + 4 + 5: keyed(Arrow, 3), 3 + 2*4 + 5: keylessArrow(3)} {
-		separateCluster(t, &o)
-		r := restore(t, outrun(t, o), o)
-		r.flush()
-		r.verify()
-		if got := r.sinks.Status(sinkID).Records; got != want {
-			t.Errorf("%d changes, want %d", got, want)
-		}
-		r.apply(item{0, "a", -1}, item{99, "later", 1})
-		r.flush()
-		r.close()
-		r = restore(t, r.dir, o)
-		r.flush()
-		r.verify()
-	}
-}
-
 func TestArrowSinkRestoredFromTheMiddleOfAVersion(t *testing.T) {
 	o := keyed(Arrow, 2)
 	fake := separateCluster(t, &o)

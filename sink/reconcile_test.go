@@ -46,7 +46,12 @@ func outrun(t *testing.T, o rigOptions) (backup string) {
 }
 
 func TestRestoredSinkSendsOnlyWhatDiffers(t *testing.T) {
-	for name, o := range map[string]rigOptions{"json": keyed(formatJSON, 3), "avro": keyedAvro(t, 3), "debezium": keyed(Debezium, 3), "keyless": keyless(3)} {
+	keylessArrow := keyless(3)
+	keylessArrow.config.Format = Arrow
+	for name, o := range map[string]rigOptions{
+		"json": keyed(formatJSON, 3), "avro": keyedAvro(t, 3), "debezium": keyed(Debezium, 3), "keyless": keyless(3),
+		"arrow": keyed(Arrow, 3), "keyless arrow": keylessArrow,
+	} {
 		t.Run(name, func(t *testing.T) {
 			separateCluster(t, &o)
 			r := restore(t, outrun(t, o), o)
