@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"net"
 	"os"
 	"strconv"
@@ -79,6 +80,7 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 	}
 	b := &Broker{fake: fake, addr: listener.local, dir: o.Dir, logger: o.Logger}
 	fake.ControlKey(int16(kmsg.Metadata), b.createRequestedTopics)
+	fake.ControlKey(int16(kmsg.Fetch), limitFetchByPartition)
 	return b, nil
 }
 
@@ -135,6 +137,28 @@ func (b *Broker) createRequestedTopics(request kmsg.Request) (kmsg.Response, err
 			b.logger.Warn("cannot create topic", "topic", *topic.Topic, "error", err)
 		}
 	}
+	return nil, nil, false
+}
+
+// limitFetchByPartition replaces the size limit of a read-committed fetch by one for each
+// of its partitions. When kfake reaches the limit of the whole fetch, it leaves out the list
+// of aborted transactions, and the consumer takes their records for committed ones.
+func limitFetchByPartition(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
+	fetch, ok := request.(*kmsg.FetchRequest)
+	if !ok || fetch.IsolationLevel == 0 {
+		return nil, nil, false
+	}
+	var partitions int32
+	for _, topic := range fetch.Topics {
+		partitions += int32(len(topic.Partitions))
+	}
+	for _, topic := range fetch.Topics {
+		for i := range topic.Partitions {
+			p := &topic.Partitions[i]
+			p.PartitionMaxBytes = min(p.PartitionMaxBytes, max(fetch.MaxBytes/partitions, 1))
+		}
+	}
+	fetch.MaxBytes = math.MaxInt32
 	return nil, nil, false
 }
 

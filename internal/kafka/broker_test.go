@@ -111,10 +111,10 @@ func TestTopics(t *testing.T) {
 	for _, spec := range []TopicSpec{{Name: "t", Partitions: 3, Compacted: true}, {Name: "t", Partitions: 5}} {
 		topic, err := EnsureTopic(ctx, client, spec)
 		check(t, err)
-		compacted, err := IsCompacted(ctx, client, "t")
+		settings, err := TopicSettings(ctx, client, "t")
 		check(t, err)
-		if topic.Partitions != 3 || !compacted {
-			t.Errorf("after %+v: %d partitions, compacted: %v", spec, topic.Partitions, compacted)
+		if topic.Partitions != 3 || !settings.Compacted() {
+			t.Errorf("after %+v: %d partitions, compacted: %v", spec, topic.Partitions, settings.Compacted())
 		}
 	}
 	for _, name := range []string{"", "..", "a/b", "a b", "é"} {
@@ -143,5 +143,22 @@ func TestOffsetsAroundTransactions(t *testing.T) {
 		if got, err := SkipGap(ctx, client, topic, 0, int64(from)); err != nil || got != want {
 			t.Errorf("gap from %d: got %d, %v, want %d", from, got, err, want)
 		}
+	}
+}
+
+func TestAbortedRecordsStayUnseenWhenAFetchIsFull(t *testing.T) {
+	b := start(t, "")
+	_, err := EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
+	check(t, err)
+	writer := begin(t, b, "writer", "aborted")
+	for range 20 {
+		send(t, writer, "aborted")
+	}
+	check(t, writer.EndTransaction(t.Context(), kgo.TryAbort))
+	send(t, connect(t, b), "committed")
+
+	reader := connect(t, b, kgo.ConsumeTopics("t"), kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.FetchMaxBytes(300))
+	if first := reader.PollFetches(t.Context()).Records()[0]; string(first.Value) != "committed" {
+		t.Errorf("a read-committed consumer was given %q", first.Value)
 	}
 }
