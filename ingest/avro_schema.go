@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -66,6 +67,10 @@ type avroSchema struct {
 // avroSchemas is the way to the registry. Its zero value has none.
 type avroSchemas struct {
 	fetch func(id int) (registry.Schema, error)
+}
+
+func newAvroSchemas(ctx context.Context, client *registry.Client) avroSchemas {
+	return avroSchemas{fetch: func(id int) (registry.Schema, error) { return client.Schema(ctx, id) }}
 }
 
 // load fails with registry.ErrUnavailable if it may work another time.

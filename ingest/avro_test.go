@@ -43,7 +43,7 @@ func (r *testRegistry) add(id int, text string) {
 
 func (r *testRegistry) decoder(definition Definition) *decoder {
 	d := newDecoder(definition)
-	d.rows.avro.fetch = func(id int) (registry.Schema, error) { return r.client.Schema(context.Background(), id) }
+	d.rows.avro = newAvroSchemas(context.Background(), r.client)
 	return d
 }
 

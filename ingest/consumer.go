@@ -15,7 +15,6 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
-	"freshet/internal/registry"
 )
 
 const (
@@ -75,7 +74,7 @@ func startConsumer(ctx context.Context, s *source, offsets map[int32]int64, part
 		d := newDecoder(s.definition)
 		d.truncates, d.refused = partitions == 1, s.refused.Load()
 		d.rows.fields.outdated = s.outdated.Load()
-		d.rows.avro.fetch = func(id int) (registry.Schema, error) { return s.config.Registry.Schema(ctx, id) }
+		d.rows.avro = newAvroSchemas(ctx, s.config.Registry)
 		c.decoders = append(c.decoders, d)
 	}
 	ctx, c.cancel = context.WithCancel(ctx)

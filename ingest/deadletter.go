@@ -62,7 +62,7 @@ func ensureDeadLetterTopic(ctx context.Context, admin *kgo.Client, name string) 
 		return topic, err
 	}
 	// Without the right to read its settings, the topic is taken on trust.
-	if compacted, _ := kafka.IsCompacted(ctx, admin, name); compacted {
+	if settings, _ := kafka.TopicSettings(ctx, admin, name); settings.Compacted() {
 		return topic, fmt.Errorf("topic %s is compacted, so it would lose records; use one with cleanup.policy=delete", name)
 	}
 	return topic, kafka.CheckACL(ctx, admin, name, kmsg.ACLOperationWrite)

@@ -31,7 +31,7 @@ type Inferred struct {
 // Infer works out tables from sample records of one topic: one table, or one
 // for each source table if the topic mixes them. The registry may be nil.
 func Infer(ctx context.Context, schemas *registry.Client, records []*kgo.Record) ([]Inferred, error) {
-	access := avroSchemas{fetch: func(id int) (registry.Schema, error) { return schemas.Schema(ctx, id) }}
+	access := newAvroSchemas(ctx, schemas)
 	format, err := inferFormat(access, records)
 	if err != nil {
 		return nil, err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"freshet/internal/registry"
 	"freshet/internal/table"
 )
 
@@ -111,7 +110,7 @@ func (s *source) retryDecoder(ctx context.Context, d Definition) *decoder {
 	d.Options.StopOnError = false
 	decoder := newDecoder(d)
 	decoder.rows.fields.outdated = math.MaxInt64
-	decoder.rows.avro.fetch = func(id int) (registry.Schema, error) { return s.config.Registry.Schema(ctx, id) }
+	decoder.rows.avro = newAvroSchemas(ctx, s.config.Registry)
 	return decoder
 }
 

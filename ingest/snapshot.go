@@ -111,9 +111,9 @@ func (q *sequencer) beginSnapshot(ctx context.Context, id string) *openSnapshot 
 	s := &openSnapshot{storedSnapshot: storedSnapshot{Snapshot: Snapshot{ID: id, State: Open, Expected: -1, Started: time.Now()}, Number: set.latest}}
 	set.open = append(set.open, s)
 	// Reading a topic does not need the right to describe its settings.
-	if compacted, err := kafka.IsCompacted(ctx, source.admin, source.topic); err != nil {
+	if settings, err := kafka.TopicSettings(ctx, source.admin, source.topic); err != nil {
 		source.log().Debug("cannot tell whether the topic is compacted", "error", err)
-	} else if compacted {
+	} else if settings.Compacted() {
 		s.Reason = compactedWarning
 		source.log().Warn(compactedWarning, "snapshot", id)
 	}

@@ -49,7 +49,7 @@ func TestJSONPublishesContentsThenTrueDifferences(t *testing.T) {
 		`{"id":1} {"id":1,"name":"A"}`, `{"id":2} `,
 		`{"id":4} {"id":4,"name":"d"}`)
 	r.verify()
-	if !must(kafka.IsCompacted(t.Context(), r.client, testTopic))(t) {
+	if !must(kafka.TopicSettings(t.Context(), r.client, testTopic))(t).Compacted() {
 		t.Error("the topic is not compacted")
 	}
 	if s := r.sinks.Status(sinkID); s.State != stateRunning || s.Records != 6 || s.PublishedAt.IsZero() {
@@ -75,7 +75,7 @@ func TestDebeziumEnvelope(t *testing.T) {
 		`{"id":1} {"before":{"id":1,"name":"a"},"after":{"id":1,"name":"A"},"op":"u"}`,
 		`{"id":2} {"before":{"id":2,"name":"b"},"after":null,"op":"d"}`,
 		`{"id":3} {"before":null,"after":{"id":3,"name":"c"},"op":"c"}`)
-	if must(kafka.IsCompacted(t.Context(), r.client, testTopic))(t) {
+	if must(kafka.TopicSettings(t.Context(), r.client, testTopic))(t).Compacted() {
 		t.Error("the topic is compacted")
 	}
 }

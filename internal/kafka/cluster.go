@@ -8,14 +8,9 @@ import (
 	"fmt"
 	"net"
 	"slices"
-	"strconv"
-	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // adminTimeout bounds a topic's lookup or creation, so that a statement fails
@@ -24,9 +19,6 @@ const adminTimeout = 15 * time.Second
 
 // MaxUnpackedBytes bounds what a client decompresses one batch of records to.
 const MaxUnpackedBytes = 256 << 20
-
-// ErrNoTopic is wrapped by the error for a topic that does not exist.
-var ErrNoTopic = errors.New("does not exist")
 
 // Cluster says how to reach a Kafka cluster.
 type Cluster struct {
@@ -54,134 +46,4 @@ func (c Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) {
 		return nil, fmt.Errorf("configure a Kafka client: %w", err)
 	}
 	return client, nil
-}
-
-// Topic is what the cluster says of a topic.
-type Topic struct {
-	Name       string
-	ID         [16]byte // differs once the topic is recreated; zero before Kafka 2.8
-	Partitions int32
-	leaders    []int32 // by partition
-}
-
-// TopicSpec describes a topic to create.
-type TopicSpec struct {
-	Name       string
-	Partitions int32 // 0 means 1
-	Compacted  bool
-}
-
-// CheckTopicName returns an error if Kafka does not allow the name.
-func CheckTopicName(name string) error {
-	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789._-"
-	if name == "" || name == "." || name == ".." || len(name) > 249 || strings.Trim(name, allowed) != "" {
-		return fmt.Errorf("%q is not a topic name: use 1 to 249 letters, digits, dots, underscores and hyphens", name)
-	}
-	return nil
-}
-
-// LookupTopic asks a broker, never a cache, about a topic. If there is none,
-// the error wraps ErrNoTopic.
-func LookupTopic(ctx context.Context, client *kgo.Client, name string) (Topic, error) {
-	found, err := describeTopic(ctx, client, name, false)
-	if err != nil {
-		return Topic{}, err
-	}
-	topic := Topic{Name: name, ID: found.TopicID, Partitions: int32(len(found.Partitions)), leaders: make([]int32, len(found.Partitions))}
-	for _, p := range found.Partitions {
-		if p.Partition >= 0 && p.Partition < topic.Partitions {
-			topic.leaders[p.Partition] = p.Leader
-		}
-	}
-	return topic, nil
-}
-
-func describeTopic(ctx context.Context, client *kgo.Client, name string, operations bool) (*kmsg.MetadataResponseTopic, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	request := kmsg.NewPtrMetadataRequest()
-	request.Topics, request.IncludeTopicAuthorizedOperations = []kmsg.MetadataRequestTopic{{Topic: &name}}, operations
-	response, err := request.RequestWith(ctx, client)
-	if err == nil {
-		if len(response.Topics) != 1 || response.Topics[0].ErrorCode == kerr.UnknownTopicOrPartition.Code {
-			return nil, fmt.Errorf("topic %s %w", name, ErrNoTopic)
-		}
-		err = kerr.ErrorForCode(response.Topics[0].ErrorCode)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("look up topic %s: %w", name, Explain(err, "DESCRIBE on topic "+name))
-	}
-	return &response.Topics[0], nil
-}
-
-// EnsureTopic returns the topic, which it creates if there is none. An existing
-// topic is left as it is, whatever the spec says.
-func EnsureTopic(ctx context.Context, client *kgo.Client, spec TopicSpec) (Topic, error) {
-	if err := CheckTopicName(spec.Name); err != nil {
-		return Topic{}, err
-	}
-	topic, err := LookupTopic(ctx, client, spec.Name)
-	if !errors.Is(err, ErrNoTopic) {
-		return topic, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	var configs map[string]*string
-	if spec.Compacted {
-		configs = map[string]*string{"cleanup.policy": kadm.StringPtr("compact")}
-	}
-	_, err = kadm.NewClient(client).CreateTopic(ctx, max(spec.Partitions, 1), -1, configs, spec.Name)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return Topic{}, fmt.Errorf("create topic %s: %w", spec.Name, Explain(err, "CREATE on topic "+spec.Name))
-	}
-	// The news takes a moment to reach every broker.
-	for {
-		topic, err = LookupTopic(ctx, client, spec.Name)
-		if !errors.Is(err, ErrNoTopic) && !kerr.IsRetriable(err) {
-			return topic, err
-		}
-		select {
-		case <-ctx.Done():
-			return Topic{}, err
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
-}
-
-// BatchLimit returns the size of the largest batch worth sending to a topic, up to
-// most. A client that may not read the topic's settings assumes Kafka's default.
-func BatchLimit(ctx context.Context, client *kgo.Client, topic string, most int32) int32 {
-	const least, withinDefault = 512, 1_000_000
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	described, _ := kadm.NewClient(client).DescribeTopicConfigs(ctx, topic)
-	for _, resource := range described {
-		for _, config := range resource.Configs {
-			if limit, err := strconv.ParseInt(config.MaybeValue(), 10, 32); err == nil && config.Key == "max.message.bytes" {
-				return min(max(int32(limit), least), most)
-			}
-		}
-	}
-	return withinDefault
-}
-
-// IsCompacted reports whether a topic's cleanup policy includes compaction.
-func IsCompacted(ctx context.Context, client *kgo.Client, name string) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	described, err := kadm.NewClient(client).DescribeTopicConfigs(ctx, name)
-	if err != nil {
-		return false, fmt.Errorf("describe topic %s: %w", name, err)
-	}
-	for _, topic := range described {
-		if topic.Err != nil {
-			return false, fmt.Errorf("describe topic %s: %w", name, topic.Err)
-		}
-		for _, config := range topic.Configs {
-			if config.Key == "cleanup.policy" {
-				return strings.Contains(config.MaybeValue(), "compact"), nil
-			}
-		}
-	}
-	return false, nil
 }
