@@ -16,7 +16,7 @@ import (
 )
 
 func runFreshet(t *testing.T, args ...string) (string, error) {
-	output, err := testenv.Command(realBinary(t), args...).CombinedOutput()
+	output, err := testenv.Command(testenv.Binary(t), args...).CombinedOutput()
 	return string(output), err
 }
 

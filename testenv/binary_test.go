@@ -2,63 +2,15 @@ package testenv_test
 
 import (
 	"errors"
-	"fmt"
-	"os"
 	"os/exec"
-	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"freshet/testenv"
 )
 
-// buildBinary builds the command once, when a test first needs it. Tests that run
-// under the race detector get a command that does too.
-var buildBinary func() (string, error)
-
-func TestMain(m *testing.M) {
-	dir, err := os.MkdirTemp("", "freshet-binary-")
-	if err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
-	defer os.RemoveAll(dir)
-	buildBinary = sync.OnceValues(func() (string, error) {
-		path := filepath.Join(dir, "freshet")
-		race, cgo := "-race=false", "CGO_ENABLED=0"
-		if underRaceDetector() {
-			race, cgo = "-race", "CGO_ENABLED=1"
-			// A race must end the command at once: one that is killed has no exit status to tell by.
-			if err := os.Setenv("GORACE", "halt_on_error=1 atexit_sleep_ms=0"); err != nil {
-				return "", fmt.Errorf("configure the race detector: %w", err)
-			}
-		}
-		build := exec.Command("go", "build", race, "-o", path, "freshet/cmd/freshet")
-		build.Env = append(os.Environ(), cgo)
-		if output, err := build.CombinedOutput(); err != nil {
-			return "", fmt.Errorf("build the binary: %w\n%s", err, output)
-		}
-		return path, nil
-	})
-	m.Run()
-}
-
-func underRaceDetector() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-}
-
-func realBinary(t *testing.T) string {
-	t.Helper()
-	path, err := buildBinary()
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func needProgram(t *testing.T, name string) {
 	t.Helper()

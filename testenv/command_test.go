@@ -17,7 +17,7 @@ import (
 // ready. The function that it returns interrupts it, and expects a clean exit.
 func startUntil(t *testing.T, ready string, variables []string, args ...string) (output string, interrupt func()) {
 	t.Helper()
-	cmd := testenv.Command(realBinary(t), args...)
+	cmd := testenv.Command(testenv.Binary(t), args...)
 	cmd.Env = append(cmd.Env, variables...)
 	pipe, err := cmd.StdoutPipe()
 	if err == nil {
@@ -58,7 +58,7 @@ func TestDemo(t *testing.T) {
 	story, interrupt := startUntil(t, "Metrics", []string{"TMPDIR=" + scratch}, "demo", "--keep")
 	expectText(t, story, "INCREMENTAL", "REINITIALIZE", "500 rows and 0 tombstones", "All checks passed")
 	server := addressAfter(t, "--server ", story)
-	count := runProgram(t, "", realBinary(t), "sql", "--server", server, "--format", "csv", "-c", "SELECT COUNT(*) AS n FROM category_revenue")
+	count := runProgram(t, "", testenv.Binary(t), "sql", "--server", server, "--format", "csv", "-c", "SELECT COUNT(*) AS n FROM category_revenue")
 	expectText(t, count.output(t), "N\n5\n")
 	for _, sign := range []string{ // of the live load
 		"orders WHERE id > 500100",
@@ -66,7 +66,7 @@ func TestDemo(t *testing.T) {
 		"INFORMATION_SCHEMA.SNAPSHOTS WHERE snapshot_id = 'catalogue-1' AND state = 'APPLIED'",
 	} {
 		for deadline := time.Now().Add(time.Minute); ; time.Sleep(200 * time.Millisecond) {
-			if runProgram(t, "", realBinary(t), "sql", "--server", server, "--format", "csv", "-c", "SELECT COUNT(*) AS n FROM "+sign).output(t) != "N\n0\n" {
+			if runProgram(t, "", testenv.Binary(t), "sql", "--server", server, "--format", "csv", "-c", "SELECT COUNT(*) AS n FROM "+sign).output(t) != "N\n0\n" {
 				break
 			} else if time.Now().After(deadline) {
 				t.Fatalf("no rows in %s", sign)
@@ -80,7 +80,7 @@ func TestDemo(t *testing.T) {
 }
 
 func TestSQLCommand(t *testing.T) {
-	binary := realBinary(t)
+	binary := testenv.Binary(t)
 	server := testenv.Start(t, testenv.Options{Binary: binary}).SQLAddr
 	file := filepath.Join(t.TempDir(), "orders.sql")
 	if err := os.WriteFile(file, []byte("INSERT INTO t VALUES (2);\nSELECT totl FROM t;\nINSERT INTO t VALUES (3);"), 0o600); err != nil {
@@ -118,7 +118,7 @@ func TestServeTakesAFileVariablesAndAPipeline(t *testing.T) {
 	for range 2 { // the second start finds the pipeline in place
 		log, interrupt := startUntil(t, "msg=serving", variables, "serve", "--config", file, "--pprof")
 		server = addressAfter(t, "sql=", log)
-		expectText(t, runProgram(t, "", realBinary(t), "sql", "--server", server, "-c", "FLUSH; SHOW SINKS").output(t), "PRODUCT_REVENUE_OUT")
+		expectText(t, runProgram(t, "", testenv.Binary(t), "sql", "--server", server, "-c", "FLUSH; SHOW SINKS").output(t), "PRODUCT_REVENUE_OUT")
 		for path, want := range map[string]string{
 			"/readyz": "ready", "/debug/pprof/": "goroutine", "/metrics": "go_gc_gomemlimit_bytes 2.68435456e+08",
 		} {
@@ -134,7 +134,7 @@ func TestServeTakesAFileVariablesAndAPipeline(t *testing.T) {
 		}
 		interrupt()
 	}
-	if got := runProgram(t, "", realBinary(t), "sql", "--server", server, "-c", "FLUSH"); got.status != 3 {
+	if got := runProgram(t, "", testenv.Binary(t), "sql", "--server", server, "-c", "FLUSH"); got.status != 3 {
 		t.Errorf("with the server gone: %+v", got)
 	} else {
 		expectText(t, got.stderr, "cannot reach Freshet at "+server)

@@ -20,6 +20,7 @@ import (
 	"freshet/internal/client"
 	"freshet/internal/kafka"
 	"freshet/internal/service"
+	"freshet/testenv/rig"
 )
 
 // Options configures an Env. The zero value is a default Freshet in this process.
@@ -52,8 +53,8 @@ type Env struct {
 func Start(t testing.TB, o Options) *Env {
 	t.Helper()
 	e := &Env{t: t, options: o, dir: cmp.Or(o.Dir, t.TempDir())}
-	if brokers := os.Getenv("FRESHET_TEST_BROKERS"); brokers != "" && len(o.Brokers) == 0 && o.KafkaListen == "" {
-		e.options.Brokers, e.topicPrefix = strings.Split(brokers, ","), "freshet-test-"+rand.Text()[:8]+"."
+	if brokers := os.Getenv(rig.BrokersVariable); brokers != "" && len(o.Brokers) == 0 && o.KafkaListen == "" {
+		e.options.Brokers, e.topicPrefix = strings.Split(brokers, ","), rig.SharedTopicPrefix+rand.Text()[:8]+"."
 	}
 	t.Cleanup(func() { e.halt(false) })
 	e.start()
@@ -64,6 +65,16 @@ func Start(t testing.TB, o Options) *Env {
 func (e *Env) Restart() {
 	e.t.Helper()
 	e.halt(false)
+	e.start()
+}
+
+// Crash is Restart by kill -9. It needs Options.Binary.
+func (e *Env) Crash() {
+	e.t.Helper()
+	if e.options.Binary == "" {
+		e.t.Fatal("only a binary can be killed")
+	}
+	e.halt(true)
 	e.start()
 }
 

@@ -28,16 +28,6 @@ func (e *Env) Stop() {
 	e.check(stop(false))
 }
 
-// Crash is Restart by kill -9. It needs Options.Binary.
-func (e *Env) Crash() {
-	e.t.Helper()
-	if e.options.Binary == "" {
-		e.t.Fatal("only a binary can be killed")
-	}
-	e.halt(true)
-	e.start()
-}
-
 // Topic returns the name to use for a topic, in SQL and in the methods here. On
 // shared brokers it has a prefix of this Env's own. Give PARTITIONS when creating
 // a table, since only the embedded broker creates topics without.
@@ -55,27 +45,4 @@ func (e *Env) Snapshot(topic, id string, rows ...Record) {
 		ends = append(ends, Record{Value: fmt.Sprintf(`{"rows": %d}`, len(rows)), Partition: partition})
 	}
 	e.produce(topic, ends, []kgo.RecordHeader{{Key: "freshet-snapshot-end", Value: []byte(id)}})
-}
-
-// Consume returns all of a topic's committed records, partition by partition.
-func (e *Env) Consume(topic string) []*kgo.Record {
-	e.t.Helper()
-	records, err := kafka.ReadTopic(e.t.Context(), e.kafka, topic)
-	e.check(err)
-	return records
-}
-
-// Replay returns what a json sink's topic comes to: each key's last value,
-// unless that is a tombstone.
-func (e *Env) Replay(topic string) map[string]string {
-	e.t.Helper()
-	latest := map[string]string{}
-	for _, record := range e.Consume(topic) {
-		if record.Value == nil {
-			delete(latest, string(record.Key))
-		} else {
-			latest[string(record.Key)] = string(record.Value)
-		}
-	}
-	return latest
 }

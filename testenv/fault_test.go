@@ -23,10 +23,10 @@ func TestKillsUnderLoad(t *testing.T) {
 	for _, victim := range []string{"server with its broker", "server alone", "broker alone"} {
 		t.Run(victim, func(t *testing.T) {
 			t.Parallel()
-			broker := testenv.Start(t, testenv.Options{Binary: realBinary(t), KafkaListen: port.Reserve(t)})
+			broker := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), KafkaListen: port.Reserve(t)})
 			server, target := broker, broker
 			if victim != "server with its broker" {
-				server = testenv.Start(t, testenv.Options{Binary: realBinary(t), Brokers: []string{broker.KafkaAddr}})
+				server = testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), Brokers: []string{broker.KafkaAddr}})
 			}
 			if victim == "server alone" {
 				target = server
@@ -54,7 +54,7 @@ func TestBrokerFaultsUnderLoad(t *testing.T) {
 	needProgram(t, "kcat")
 	t.Parallel()
 	cluster := startFaultyCluster(t)
-	env := testenv.Start(t, testenv.Options{Binary: realBinary(t), Brokers: cluster.ListenAddrs()})
+	env := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), Brokers: cluster.ListenAddrs()})
 	env.Exec(faultPipeline)
 	load := startUpstream(t, cluster.ListenAddrs()...)
 	for round := range *faultRounds {
@@ -83,7 +83,7 @@ func TestRestoredServerCatchesUpAndFencesTheOriginal(t *testing.T) {
 	needProgram(t, "kcat")
 	t.Parallel()
 	cluster := startFaultyCluster(t)
-	options := testenv.Options{Binary: realBinary(t), Brokers: cluster.ListenAddrs()}
+	options := testenv.Options{Binary: testenv.Binary(t), Brokers: cluster.ListenAddrs()}
 	original := testenv.Start(t, options)
 	original.Exec(faultPipeline)
 	load := startUpstream(t, cluster.ListenAddrs()...)

@@ -1,6 +1,10 @@
 package testenv
 
-import "github.com/twmb/franz-go/pkg/kgo"
+import (
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/kafka"
+)
 
 // Record is a Kafka record to send. An empty key or value is sent as null.
 type Record struct {
@@ -28,4 +32,27 @@ func orNull(text string) []byte {
 		return nil
 	}
 	return []byte(text)
+}
+
+// Consume returns all of a topic's committed records, partition by partition.
+func (e *Env) Consume(topic string) []*kgo.Record {
+	e.t.Helper()
+	records, err := kafka.ReadTopic(e.t.Context(), e.kafka, topic)
+	e.check(err)
+	return records
+}
+
+// Replay returns what a json sink's topic comes to: each key's last value,
+// unless that is a tombstone.
+func (e *Env) Replay(topic string) map[string]string {
+	e.t.Helper()
+	latest := map[string]string{}
+	for _, record := range e.Consume(topic) {
+		if record.Value == nil {
+			delete(latest, string(record.Key))
+		} else {
+			latest[string(record.Key)] = string(record.Value)
+		}
+	}
+	return latest
 }

@@ -28,7 +28,7 @@ func TestManualExamples(t *testing.T) {
 		}
 		t.Run(filepath.Base(p.path), func(t *testing.T) {
 			t.Parallel()
-			env := testenv.Start(t, testenv.Options{Binary: realBinary(t), KafkaListen: "127.0.0.1:0"})
+			env := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), KafkaListen: "127.0.0.1:0"})
 			work := newWorkspace(t, env)
 			var printed string
 			for _, b := range p.blocks {
@@ -107,7 +107,7 @@ func newWorkspace(t *testing.T, env *testenv.Env) workspace {
 	_, sqlPort, _ := net.SplitHostPort(env.SQLAddr)
 	return workspace{
 		dir:       dir,
-		variables: []string{"PATH=" + bin, "HOME=" + dir, "binary=" + realBinary(t), "FRESHET_SERVER=" + env.SQLAddr},
+		variables: []string{"PATH=" + bin, "HOME=" + dir, "binary=" + testenv.Binary(t), "FRESHET_SERVER=" + env.SQLAddr},
 		addresses: []string{
 			"127.0.0.1:9092", env.KafkaAddr, "127.0.0.1:5454", env.SQLAddr, "127.0.0.1:8454", env.HTTPAddr,
 			"-h 127.0.0.1 -p 5454", "-h 127.0.0.1 -p " + sqlPort,

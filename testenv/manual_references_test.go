@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"freshet/internal/config"
+	"freshet/testenv"
 )
 
 // captures returns the first group of each match.
@@ -106,7 +107,7 @@ func TestManualHasEveryCommandAndFlag(t *testing.T) {
 		manual += p.text
 	}
 	help := func(command ...string) string {
-		return runProgram(t, "", realBinary(t), append(command, "--help")...).output(t)
+		return runProgram(t, "", testenv.Binary(t), append(command, "--help")...).output(t)
 	}
 	var commands []string
 	for _, list := range captures(`(?im)^.*commands:\n((?:  .*\n)+)`, help()) {

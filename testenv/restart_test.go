@@ -13,7 +13,7 @@ import (
 // outlives it.
 func forEachBroker(t *testing.T, test func(*testing.T, *testenv.Env)) {
 	t.Run("default broker", func(t *testing.T) {
-		test(t, testenv.Start(t, testenv.Options{Binary: realBinary(t)}))
+		test(t, testenv.Start(t, testenv.Options{Binary: testenv.Binary(t)}))
 	})
 	t.Run("separate broker", func(t *testing.T) {
 		broker, err := kafka.StartBroker(kafka.BrokerOptions{})
@@ -21,7 +21,7 @@ func forEachBroker(t *testing.T, test func(*testing.T, *testenv.Env)) {
 			t.Fatal(err)
 		}
 		t.Cleanup(broker.Close)
-		test(t, testenv.Start(t, testenv.Options{Binary: realBinary(t), Brokers: []string{broker.Addr()}}))
+		test(t, testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), Brokers: []string{broker.Addr()}}))
 	})
 }
 

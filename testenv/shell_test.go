@@ -24,7 +24,7 @@ type terminal struct {
 
 func openTerminal(t *testing.T, home string, args ...string) *terminal {
 	t.Helper()
-	cmd := testenv.Command(realBinary(t), append([]string{"sql"}, args...)...)
+	cmd := testenv.Command(testenv.Binary(t), append([]string{"sql"}, args...)...)
 	cmd.Env = append(cmd.Env, "HOME="+home)
 	keys, err := pty.StartWithSize(cmd, &pty.Winsize{Rows: 24, Cols: 100})
 	if err != nil {

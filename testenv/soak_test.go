@@ -35,7 +35,7 @@ func TestSoak(t *testing.T) {
 		t.Fatal(err)
 	}
 	t.Cleanup(broker.Close)
-	env := testenv.Start(t, testenv.Options{Binary: realBinary(t), Brokers: []string{broker.Addr()}, MemoryBytes: 256 << 20})
+	env := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), Brokers: []string{broker.Addr()}, MemoryBytes: 256 << 20})
 	env.Exec(fmt.Sprintf(soakPipeline, soakAccounts, soakEvents))
 	producer, err := broker.Cluster().Client(kgo.RecordPartitioner(kgo.ManualPartitioner()))
 	if err != nil {

@@ -21,7 +21,7 @@ func runTutorial(t *testing.T, name string, oldNew ...string) *testenv.Env {
 	} else if err != nil {
 		t.Fatal(err)
 	}
-	env := testenv.Start(t, testenv.Options{Binary: realBinary(t)})
+	env := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t)})
 	text := strings.NewReplacer(oldNew...).Replace(string(script))
 	runProgram(t, text, "psql", "-X", "-q", "-v", "ON_ERROR_STOP=1", "postgres://"+env.SQLAddr).output(t)
 	return env

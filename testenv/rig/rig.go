@@ -1,0 +1,56 @@
+// Package rig runs the real systems that Freshet works with, on loopback ports and in
+// temporary directories: Apache Kafka, Kafka Connect with Debezium, PostgreSQL and MySQL.
+// Tests and the benchmark use it, and ./run starts it from a shell.
+package rig
+
+import (
+	"errors"
+	"os"
+	"testing"
+
+	"freshet/testenv/port"
+)
+
+// ErrMissing is wrapped by the error for a program that this machine lacks.
+var ErrMissing = errors.New("not installed")
+
+// Check skips the test if err says that a program is missing, and fails it for any other error.
+func Check(t testing.TB, err error) {
+	t.Helper()
+	if errors.Is(err, ErrMissing) {
+		t.Skip(err)
+	} else if err != nil {
+		t.Fatal(err)
+	}
+}
+
+// workspace is what one system occupies: a directory, ports and processes.
+type workspace struct {
+	dir      string
+	cleanups []func()
+}
+
+func newWorkspace(name string) (*workspace, error) {
+	dir, err := os.MkdirTemp("", "freshet-"+name+"-")
+	if err != nil {
+		return nil, err
+	}
+	return &workspace{dir: dir, cleanups: []func(){func() { _ = os.RemoveAll(dir) }}}, nil
+}
+
+// address returns a loopback address that stays reserved while its server restarts.
+func (w *workspace) address() (string, error) {
+	address, release, err := port.Take()
+	if err == nil {
+		w.cleanups = append(w.cleanups, release)
+	}
+	return address, err
+}
+
+// Close kills the system's processes and deletes its files.
+func (w *workspace) Close() {
+	for i := len(w.cleanups) - 1; i >= 0; i-- {
+		w.cleanups[i]()
+	}
+	w.cleanups = nil
+}
