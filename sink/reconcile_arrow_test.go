@@ -10,7 +10,7 @@ import (
 
 func TestArrowSinkRestoredFromTheMiddleOfAVersion(t *testing.T) {
 	o := keyed(Arrow, 2)
-	fake := separateCluster(t, &o)
+	fake := fakeCluster(t, &o)
 	o.transactionBytes = 1
 	rows := items(10, 3*roundChanges, "new", 1)
 	images := crashImages(t, o, items(0, 20, "old", 1), slices.Concat(items(0, 20, "old", -1), rows))

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -118,7 +119,7 @@ func TestRestoreFromTheMiddleOfAVersion(t *testing.T) {
 
 func TestInterruptedReconciliationRepeatsNothing(t *testing.T) {
 	o := keyless(2)
-	fake := separateCluster(t, &o)
+	fake := fakeCluster(t, &o)
 	backup := outrun(t, o)
 	commits := 0
 	fake.ControlKey(int16(kmsg.EndTxn), func(request kmsg.Request) (kmsg.Response, error, bool) {
@@ -140,9 +141,9 @@ func TestInterruptedReconciliationRepeatsNothing(t *testing.T) {
 
 func TestReconcilingAnExpiredTopic(t *testing.T) {
 	o := keyed(formatJSON, 1)
-	fake := separateCluster(t, &o)
+	separateCluster(t, &o)
 	backup := outrun(t, o)
-	check(t, fake.DeleteRecords(testTopic, 0, fake.PartitionInfo(testTopic, 0).HighWatermark))
+	expireTopic(t, o.cluster)
 	r := restore(t, backup, o)
 	r.flush()
 	r.verify()
@@ -160,11 +161,11 @@ func TestSinkThatCannotReconcileSaysWhy(t *testing.T) {
 	} {
 		t.Run(fmt.Sprint(test.options.config.Format, " ", test.since), func(t *testing.T) {
 			o := test.options
-			fake := separateCluster(t, &o)
+			separateCluster(t, &o)
 			backup := outrun(t, o)
 			switch test.since {
 			case "expired":
-				check(t, fake.DeleteRecords(testTopic, 0, fake.PartitionInfo(testTopic, 0).HighWatermark))
+				expireTopic(t, o.cluster)
 			case "republished":
 				other := openRig(t, copyOf(t, backup), o)
 				check(t, other.sinks.Republish(t.Context(), sinkID))
@@ -185,7 +186,12 @@ func TestOlderTwinIsFenced(t *testing.T) {
 	for _, name := range []string{"by its claim", "by its records"} {
 		t.Run(name, func(t *testing.T) {
 			o := keyed(Debezium, 2)
-			fake := separateCluster(t, &o)
+			var fake *kfake.Cluster
+			if name == "by its records" {
+				fake = fakeCluster(t, &o)
+			} else {
+				separateCluster(t, &o)
+			}
 			older := newRig(t, o)
 			older.apply(items(0, 10, "a", 1)...)
 			older.flush()

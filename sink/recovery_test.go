@@ -17,7 +17,6 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -148,6 +147,7 @@ func TestCrashAtEachStep(t *testing.T) {
 		{"several transactions", several, roundChanges + 500, 1, 2},
 	} {
 		t.Run(test.name, func(t *testing.T) {
+			test.options.embedded = true // an image has to hold the topic too
 			change := slices.Concat(items(0, 20, "old", -test.copies), items(10, test.rows, "new", test.copies))
 			commits := 0
 			for i, crash := range crashImages(t, test.options, items(0, 20, "old", test.copies), change) {
@@ -166,14 +166,6 @@ func TestCrashAtEachStep(t *testing.T) {
 			}
 		})
 	}
-}
-
-// separateCluster returns three brokers that outlive a rig, and take faults.
-func separateCluster(t *testing.T, o *rigOptions) *kfake.Cluster {
-	fake := must(kfake.NewCluster(kfake.NumBrokers(3)))(t)
-	t.Cleanup(fake.Close)
-	o.cluster = &kafka.Cluster{Brokers: fake.ListenAddrs()}
-	return fake
 }
 
 // deafConn loses the answer to a commit that the broker carries out.
@@ -200,7 +192,7 @@ func (c *deafConn) Read(p []byte) (int, error) {
 
 func TestCommitOfUnknownOutcome(t *testing.T) {
 	o := keyed(Debezium, 3)
-	fake := separateCluster(t, &o)
+	fake := fakeCluster(t, &o)
 	var losses atomic.Int32
 	o.kafkaOptions = []kgo.Opt{kgo.RequestRetries(0), kgo.Dialer(func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -232,7 +224,7 @@ func TestCommitOfUnknownOutcome(t *testing.T) {
 
 func TestFailingSinkReportsAndCatchesUp(t *testing.T) {
 	o := keyed(Debezium, 2)
-	fake := separateCluster(t, &o)
+	fake := fakeCluster(t, &o)
 	r := newRig(t, o)
 	var refusing atomic.Bool
 	refusing.Store(true)
@@ -284,9 +276,6 @@ func TestExpiredEvidenceHalts(t *testing.T) {
 	o := keyed(Debezium, 1)
 	separateCluster(t, &o)
 	images := crashImages(t, o, items(0, 5, "a", 1), items(5, 10, "a", 1))
-	client := must(o.cluster.Client())(t)
-	defer client.Close()
-	admin := kadm.NewClient(client)
-	must(admin.DeleteRecords(t.Context(), must(admin.ListEndOffsets(t.Context(), testTopic))(t).Offsets()))(t)
+	expireTopic(t, o.cluster)
 	wantError(t, openRig(t, images[len(images)-1].dir, o).sinks.Flush(t.Context()), "no telling whether")
 }

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -29,7 +30,8 @@ const (
 	testTopic = "out"
 )
 
-// rig is one table (ID, NAME) and its sink, on real stores and the embedded broker.
+// rig is one table (ID, NAME) and its sink, on real stores. Its topic is on Apache Kafka
+// if that can be borrowed, and otherwise on the embedded broker.
 type rig struct {
 	t   testing.TB
 	dir string
@@ -54,7 +56,8 @@ type rigOptions struct {
 	columns          []types.Column // nil for ID and NAME
 	memoryBytes      int64
 	transactionBytes int
-	cluster          *kafka.Cluster // nil for a broker in the rig's directory
+	cluster          *kafka.Cluster // nil for the default
+	embedded         bool           // the default is always a broker in the rig's directory
 	kafkaOptions     []kgo.Opt      // for the sink's clients
 	schemas          *registry.Client
 	catchUp          func(context.Context, uint64) error
@@ -79,6 +82,18 @@ func check(t testing.TB, err error) {
 	}
 }
 
+// eventually waits for a change to reach every broker.
+func eventually(t testing.TB, try func() error) {
+	t.Helper()
+	for deadline := time.Now().Add(time.Minute); ; time.Sleep(20 * time.Millisecond) {
+		if err := try(); err == nil {
+			return
+		} else if time.Now().After(deadline) {
+			t.Fatal(err)
+		}
+	}
+}
+
 // openRig starts on a directory, and resumes the sink if it has one.
 func openRig(t testing.TB, dir string, o rigOptions) *rig {
 	t.Helper()
@@ -87,6 +102,9 @@ func openRig(t testing.TB, dir string, o rigOptions) *rig {
 		r.columns = []types.Column{{Name: "ID", Type: types.Integer()}, {Name: "NAME", Type: types.Of(types.Varchar)}}
 	}
 	var cluster kafka.Cluster
+	if o.cluster == nil && !o.embedded {
+		o.cluster = borrowedCluster(t)
+	}
 	if o.cluster != nil {
 		cluster = *o.cluster
 	} else {
