@@ -74,7 +74,7 @@ func TestARecordThatIsTooLargeIsRejectedAndAbridged(t *testing.T) {
 
 func TestABatchThatUnpacksTooFarHaltsTheTable(t *testing.T) {
 	r := newRig(t, "ID int key, V int")
-	r.cluster = new(r.broker.Cluster())
+	r.cluster = new(r.brokers)
 	r.cluster.Options = []kgo.Opt{kgo.MaxDecompressBatchBytes(1 << 16)} // to spare the memory
 	r.create()
 	r.send(0, kv(1, 1))

@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -20,16 +21,18 @@ import (
 	"freshet/internal/table"
 	"freshet/state"
 	"freshet/testenv/port"
+	servers "freshet/testenv/rig"
 )
 
-// rig is one table, fed from topic "t" of an embedded broker.
+// rig is one table, fed from topic "t".
 type rig struct {
 	testing.TB
 	ctx        context.Context
 	dir        string
 	budget     int64
-	broker     *kafka.Broker
-	cluster    *kafka.Cluster // for the table, in place of the broker
+	brokers    kafka.Cluster
+	broker     *kafka.Broker  // nil unless the brokers are an embedded one
+	cluster    *kafka.Cluster // for the table, in place of brokers
 	producer   *kgo.Client
 	definition Definition
 	schemas    *registry.Client
@@ -39,18 +42,52 @@ type rig struct {
 	manager  *Manager // nil while stopped
 }
 
-// newRig starts only the broker. Call create for the table.
+// newRig readies only the topic. Call create for the table. The topic is on Apache Kafka if
+// testenv/rig lends a cluster, and else on an embedded broker. A test's next rig ends this one.
 func newRig(t testing.TB, columns string, options ...string) *rig {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
-	r := &rig{TB: t, ctx: ctx, dir: t.TempDir(), budget: 256 << 20, definition: define(t, columns, options...)}
-	r.startBroker(port.Reserve(t))
-	r.producer = r.client()
-	t.Cleanup(func() {
-		r.stop()
-		r.broker.Close()
-		cancel()
+	if previous, ok := loans.Load(t); ok {
+		previous.(*loan).end()
+	}
+	l := &loan{TB: t}
+	loans.Store(t, l)
+	defer t.Cleanup(func() { // deferred, so that it runs before the rig's directory is removed
+		l.end()
+		loans.Delete(t)
 	})
+	return newRigOn(l, servers.Borrow(l), columns, options...)
+}
+
+// loans holds the latest *loan of each running test.
+var loans sync.Map
+
+// loan is a test whose clean-ups can be run early, since only one rig can borrow the cluster at a time.
+type loan struct {
+	testing.TB
+	cleanups []func()
+}
+
+func (l *loan) Cleanup(cleanup func()) { l.cleanups = append(l.cleanups, cleanup) }
+
+func (l *loan) end() {
+	for _, cleanup := range slices.Backward(l.cleanups) {
+		cleanup()
+	}
+	l.cleanups = nil
+}
+
+// newRigOn is newRig on the given brokers or, if there are none, on an embedded one.
+func newRigOn(t testing.TB, brokers []string, columns string, options ...string) *rig {
+	t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	t.Cleanup(cancel)
+	r := &rig{TB: t, ctx: ctx, dir: t.TempDir(), budget: 256 << 20, definition: define(t, columns, options...)}
+	if r.brokers.Brokers = brokers; brokers == nil {
+		r.startBroker(port.Reserve(t))
+		t.Cleanup(func() { r.broker.Close() })
+	}
+	r.producer = r.client()
+	t.Cleanup(r.stop)
 	r.createTopic(kafka.TopicSpec{Name: "t", Partitions: r.definition.Options.Partitions})
 	return r
 }
@@ -66,10 +103,11 @@ func (r *rig) startBroker(address string) {
 	var err error
 	r.broker, err = kafka.StartBroker(kafka.BrokerOptions{Dir: filepath.Join(r.dir, "broker"), Listen: address})
 	r.check(err)
+	r.brokers = r.broker.Cluster()
 }
 
 func (r *rig) client(options ...kgo.Opt) *kgo.Client {
-	client, err := r.broker.Cluster().Client(append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))...)
+	client, err := r.brokers.Client(append(options, kgo.MetadataMinAge(metadataMinAge), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0))...)
 	r.check(err)
 	r.Cleanup(client.Close)
 	return client
@@ -89,7 +127,7 @@ func (r *rig) open() {
 	tables, err := table.Open(store, filepath.Join(r.dir, "tables"), memory, slog.New(slog.DiscardHandler))
 	r.check(err)
 	r.registry = prometheus.NewRegistry()
-	r.config = Config{State: store, Tables: tables, Memory: memory, Cluster: r.broker.Cluster(), Registry: r.schemas, Registerer: r.registry}
+	r.config = Config{State: store, Tables: tables, Memory: memory, Cluster: r.brokers, Registry: r.schemas, Registerer: r.registry}
 	if r.cluster != nil {
 		r.config.Cluster = *r.cluster
 	}

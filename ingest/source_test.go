@@ -63,23 +63,40 @@ func TestRecordsArriveUnasked(t *testing.T) {
 	r.eventually("the row arrives", func() bool { return r.table().Rows() == 1 })
 }
 
+// beginTransaction sends records to partition 0 in a transaction that stays open.
+func (r *rig) beginTransaction(id string, texts ...string) *kgo.Client {
+	client := r.client(kgo.TransactionalID(id))
+	r.check(client.BeginTransaction())
+	r.produce(client, 0, kgo.RecordHeader{}, texts...)
+	r.check(kafka.AwaitPartitions(r.ctx, client, "t", 0))
+	return client
+}
+
+// endTransaction ends the oldest open transaction. Kafka answers before it writes
+// the marker, so this waits until consumers can see that.
+func (r *rig) endTransaction(client *kgo.Client, how kgo.TransactionEndTry) {
+	topic, err := kafka.LookupTopic(r.ctx, client, "t")
+	r.check(err)
+	lastStable := func() int64 {
+		ends, err := kafka.ListOffsets(r.ctx, client, topic, kafka.LastStable)
+		r.check(err)
+		return ends[0]
+	}
+	before := lastStable()
+	r.check(client.EndTransaction(r.ctx, how))
+	r.eventually("the transaction's marker is written", func() bool { return lastStable() > before })
+}
+
 func TestOnlyCommittedTransactionsAreRead(t *testing.T) {
 	r := newRig(t, keyless).create()
-	begin := func(id, value string) *kgo.Client {
-		client := r.client(kgo.TransactionalID(id))
-		r.check(client.BeginTransaction())
-		r.produce(client, 0, kgo.RecordHeader{}, value)
-		r.check(kafka.AwaitPartitions(r.ctx, client, "t", 0))
-		return client
-	}
-	r.check(begin("a", kv(1, 0)).EndTransaction(r.ctx, kgo.TryCommit))
+	r.endTransaction(r.beginTransaction("a", kv(1, 0)), kgo.TryCommit)
 	r.wantRows("1|0")
 
 	// The last stable offset comes after an aborted record and before its marker.
-	aborted, unfinished := begin("b", kv(2, 0)), begin("c", kv(3, 0))
-	r.check(aborted.EndTransaction(r.ctx, kgo.TryAbort))
+	aborted, unfinished := r.beginTransaction("b", kv(2, 0)), r.beginTransaction("c", kv(3, 0))
+	r.endTransaction(aborted, kgo.TryAbort)
 	r.wantRows("1|0")
-	r.check(unfinished.EndTransaction(r.ctx, kgo.TryCommit))
+	r.endTransaction(unfinished, kgo.TryCommit)
 	r.wantRows("1|0", "3|0")
 	if status := r.status(); status.LagRecords != 0 || status.Records != 2 {
 		t.Errorf("got %+v, want 2 records and no lag", status)
@@ -173,7 +190,7 @@ func TestRecreatedTopicHaltsTheTable(t *testing.T) {
 }
 
 func TestTableOutlivesItsBroker(t *testing.T) {
-	r := newRig(t, keyless).create()
+	r := newRigOn(t, nil, keyless).create()
 	r.send(0, kv(1, 0))
 	r.wantRows("1|0")
 	r.broker.Close()

@@ -134,7 +134,7 @@ func TestDocumentedSnapshotProducers(t *testing.T) {
 			file := filepath.Join(r.dir, "rows.jsonl")
 			for _, c := range []struct{ text, want string }{{kv(1, 1) + "\n\n" + kv(2, 2), "1|1 2|2"}, {"", ""}} {
 				r.check(os.WriteFile(file, []byte(c.text), 0o600))
-				args := append(command[1:], r.broker.Cluster().Brokers[0], "t", file)
+				args := append(command[1:], r.brokers.Brokers[0], "t", file)
 				if out, err := exec.CommandContext(r.ctx, command[0], args...).CombinedOutput(); err != nil {
 					t.Fatalf("%v: %s", err, out)
 				}
