@@ -1,15 +1,10 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"strconv"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
 )
@@ -19,8 +14,7 @@ const (
 	formatDebezium = "debezium"
 )
 
-// feed is a table's records. Freshet reads them from a topic and Flink from files,
-// partitioned alike, so both see each key's changes in order.
+// feed is the records of a table's topic. All changes to one key are in one partition.
 type feed struct {
 	table   string
 	headers []kgo.RecordHeader
@@ -40,13 +34,13 @@ func (s *shop) productFeed(format string) feed {
 	return feed{table: "products", each: func(partition int, emit func(key, value []byte)) {
 		var key, value text
 		for id := partition; id < len(s.cents); id += cores() {
-			switch {
-			case s.cents[id] == 0:
+			if s.cents[id] == 0 {
 				continue
-			case format == formatJSON:
+			}
+			key = key[:0].str(`{"product_id":`).int(id).str("}")
+			if format == formatJSON {
 				value = value[:0].productJSON(id, s.cents[id])
-			default:
-				key = key[:0].str(`{"product_id":`).int(id).str("}")
+			} else {
 				value = value[:0].str(`{"before":null,"after":`).productJSON(id, s.cents[id]).endEvent("products", "c", id)
 			}
 			emit(key, value)
@@ -120,69 +114,4 @@ func produce(ctx context.Context, client *kgo.Client, feeds ...feed) error {
 		}
 	}
 	return nil
-}
-
-// appendFiles adds each feed's records to the files dir/table/partition.
-func appendFiles(dir string, feeds ...feed) error {
-	for _, f := range feeds {
-		if err := os.MkdirAll(filepath.Join(dir, f.table), 0o750); err != nil {
-			return err
-		}
-		var group errgroup.Group
-		for partition := range cores() {
-			group.Go(func() error {
-				file, err := os.OpenFile(filepath.Join(dir, f.table, strconv.Itoa(partition)), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-				if err != nil {
-					return err
-				}
-				w := bufio.NewWriterSize(file, 1<<20)
-				f.each(partition, func(_, value []byte) {
-					_, _ = w.Write(value) // Flush reports any error
-					_ = w.WriteByte('\n')
-				})
-				// Syncing keeps the write-back out of the timed span.
-				return errors.Join(w.Flush(), file.Sync(), file.Close())
-			})
-		}
-		if err := group.Wait(); err != nil {
-			return fmt.Errorf("write the files of %s: %w", f.table, err)
-		}
-	}
-	return nil
-}
-
-// client connects to the server's broker. It compresses with Snappy, franz-go's default.
-func (s *server) client(options ...kgo.Opt) (*kgo.Client, error) {
-	client, err := kgo.NewClient(append([]kgo.Opt{
-		kgo.SeedBrokers(s.addresses.Kafka), kgo.DisableClientMetrics(), kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.MaxBufferedRecords(1 << 16),
-	}, options...)...)
-	if err != nil {
-		return nil, err
-	}
-	// Records in flight to a dead broker would be retried for ever, whatever their context.
-	context.AfterFunc(s.alive, client.Close)
-	return client, nil
-}
-
-func createTopic(ctx context.Context, client *kgo.Client, name string, partitions int) error {
-	if _, err := kadm.NewClient(client).CreateTopic(ctx, int32(partitions), 1, nil, name); err != nil {
-		return fmt.Errorf("create topic %s: %w", name, err)
-	}
-	return nil
-}
-
-// fill creates the feeds' topics and produces their records.
-func (s *server) fill(ctx context.Context, feeds ...feed) error {
-	client, err := s.client()
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	for _, f := range feeds {
-		if err := createTopic(ctx, client, f.table, cores()); err != nil {
-			return err
-		}
-	}
-	return produce(ctx, client, feeds...)
 }

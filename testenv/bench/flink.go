@@ -1,221 +1,224 @@
 package main
 
 import (
-	"bufio"
-	"bytes"
 	"context"
-	_ "embed"
 	"errors"
 	"fmt"
-	"io"
 	"os"
-	"os/exec"
-	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 )
 
-//go:embed FlinkRunner.java
-var flinkRunner []byte
+const (
+	checkpointInterval = 10 * time.Second
+	// backlogMiniBatch is how long a mini-batch may wait to be filled, when there is a backlog.
+	backlogMiniBatch = time.Second
+	// warmUpDivisor sizes the run that comes before each kind of job is first timed.
+	warmUpDivisor = 10
+)
 
 // flinkState is a way to configure Flink's state.
 type flinkState struct {
-	name, label string
-	onDisk      bool
-	settings    []string
+	name, label       string
+	onDisk, miniBatch bool
 }
 
 func flinkStates() []flinkState {
-	const rocksDB = "state.backend.type=rocksdb"
 	return []flinkState{
-		{"rocksdb", "Flink, RocksDB", true, []string{rocksDB}},
-		{"minibatch", "Flink, RocksDB with mini-batch", true, []string{
-			rocksDB, "table.exec.mini-batch.enabled=true", "table.exec.mini-batch.allow-latency=1s", "table.exec.mini-batch.size=50000",
-		}},
-		{"heap", "Flink, heap", false, []string{"state.backend.type=hashmap"}},
+		{name: "rocksdb", label: "Flink, RocksDB", onDisk: true},
+		{name: "minibatch", label: "Flink, RocksDB with mini-batch", onDisk: true, miniBatch: true},
+		{name: "heap", label: "Flink, heap"},
 	}
 }
 
-// flinkJob is a query over the files that appendFiles wrote to dir.
+// flinkJob is a query over the topics products and orders, into the sink of DigestSink.java.
 type flinkJob struct {
-	shape       shape
-	state       flinkState
-	dir, format string
+	shape  shape
+	state  flinkState
+	format string
+	// ends are the offsets in the partitions of orders at which the job ends. With none, it runs until it is stopped.
+	ends []int64
 }
 
-// flink is a JVM that runs FlinkRunner. It takes no checkpoints, reads files and
-// writes nothing, and RocksDB gets as much memory as Freshet has by default.
-type flink struct {
-	cmd     *exec.Cmd
-	jobs    io.Writer
-	answers *bufio.Scanner
-	log     bytes.Buffer
-	warm    map[string]bool // formats that it has read at full size
-}
-
-func (b *bench) startFlink(ctx context.Context) (*flink, error) {
-	config, err := os.ReadFile(filepath.Join(b.flinkHome, "conf", "config.yaml"))
+// withFlinkJob starts a job, calls watch, and stops the job. It fails unless a checkpoint
+// has completed and the result is the one that watch returns. A nil result is not checked.
+func (b *bench) withFlinkJob(ctx context.Context, job flinkJob, watch func() (*digest, error)) (last flinkProgress, err error) {
+	checkpoints, err := os.MkdirTemp(b.dir, "checkpoints-")
 	if err != nil {
-		return nil, fmt.Errorf("-flink is not Flink's directory: %w", err)
+		return last, err
 	}
-	source := filepath.Join(b.dir, "FlinkRunner.java")
-	if err := os.WriteFile(source, flinkRunner, 0o600); err != nil {
-		return nil, err
+	defer os.RemoveAll(checkpoints)
+	if err := b.startFlink(ctx); err != nil {
+		return last, err
 	}
-	// The parallel collector gives the best throughput.
-	args := []string{"-Xms4g", "-Xmx6g", "-XX:+UseParallelGC", "-XX:-UsePerfData", "-Djava.io.tmpdir=" + b.dir, "-cp", filepath.Join(b.flinkHome, "lib", "*")}
-	for setting := range strings.Lines(string(config)) {
-		if options, found := strings.CutPrefix(strings.TrimSpace(setting), "all:"); found {
-			args = append(args, strings.Fields(options)...)
-		}
+	command := []string{"start"}
+	for _, setting := range b.flinkSettings(job, checkpoints) {
+		command = append(command, "SET "+setting)
 	}
-	f := &flink{cmd: exec.CommandContext(ctx, "java", append(args, source)...), warm: map[string]bool{}}
-	f.cmd.Stderr = &f.log
-	if f.jobs, err = f.cmd.StdinPipe(); err != nil {
-		return nil, err
+	if _, err := b.askFlink(ctx, append(command, job.statements(b.brokers)...)...); err != nil {
+		return last, err
 	}
-	answers, err := f.cmd.StdoutPipe()
+	want, err := watch()
 	if err != nil {
-		return nil, err
+		b.stopFlink()
+		return last, err
 	}
-	f.answers = bufio.NewScanner(answers)
-	if err := f.cmd.Start(); err != nil {
-		return nil, fmt.Errorf("start Flink, which needs a JDK: %w", err)
+	if last, err = b.askFlink(ctx, "stop"); err != nil {
+		return last, err
 	}
-	return f, nil
+	if last.Checkpoints == 0 {
+		return last, errors.New("no checkpoint completed")
+	}
+	if want == nil {
+		return last, nil
+	}
+	return last, (&digest{rows: last.Rows, sum: last.Sum}).check(job.state.label, *want)
 }
 
-func (b *bench) stopFlink() {
-	if b.flink != nil {
-		_ = b.flink.cmd.Process.Kill()
-		_ = b.flink.cmd.Wait()
-		b.flink = nil
-	}
-}
-
-// runFlink runs a job that ends in the given statement. It passes on the changes
-// that a SELECT yields, and returns the net runtime of any other statement.
-func (b *bench) runFlink(ctx context.Context, job flinkJob, statement string, change func(added bool, row []byte)) (took time.Duration, err error) {
-	if b.flink == nil {
-		if b.flink, err = b.startFlink(ctx); err != nil {
-			return 0, err
-		}
-	}
-	f := b.flink
-	var parts []string
-	for _, part := range append(job.setUp(), statement) {
-		parts = append(parts, strings.NewReplacer("\n", " ", "\t", " ").Replace(part))
-	}
-	_, err = fmt.Fprintln(f.jobs, strings.Join(parts, "\t"))
-	for err == nil && f.answers.Scan() {
-		switch answer := f.answers.Bytes(); {
-		case bytes.HasPrefix(answer, []byte("+")), bytes.HasPrefix(answer, []byte("-")):
-			change(answer[0] == '+', answer[1:])
-		case bytes.HasPrefix(answer, []byte("done ")):
-			milliseconds, err := strconv.Atoi(string(answer[len("done "):]))
-			return time.Duration(milliseconds) * time.Millisecond, err
-		}
-	}
-	b.stopFlink()
-	return 0, errors.Join(fmt.Errorf("%s failed:\n%s", job.state.label, &f.log), err)
-}
-
-// setUp returns the job's settings and tables.
-func (job flinkJob) setUp() []string {
+// flinkSettings give RocksDB as much memory as Freshet has by default. A checkpoint that fails ends the job.
+func (b *bench) flinkSettings(job flinkJob, checkpoints string) []string {
+	interval := max(time.Duration(float64(checkpointInterval)*b.scale), 100*time.Millisecond)
 	settings := []string{
-		"parallelism.default=" + strconv.Itoa(cores()), "pipeline.object-reuse=true", "restart-strategy.type=none",
-		"taskmanager.memory.managed.size=2g", "rest.bind-port=0",
+		"parallelism.default=" + strconv.Itoa(cores()), "pipeline.object-reuse=true", "taskmanager.memory.managed.size=2g",
+		fmt.Sprintf("execution.checkpointing.interval=%dms", interval.Milliseconds()), "execution.checkpointing.mode=EXACTLY_ONCE",
+		"execution.checkpointing.dir=file://" + checkpoints, "execution.checkpointing.tolerable-failed-checkpoints=0",
+		"restart-strategy.type=none", "rest.bind-port=0",
 	}
 	for _, address := range []string{"rest.address", "rest.bind-address", "jobmanager.rpc.address", "jobmanager.bind-host", "taskmanager.host", "taskmanager.bind-host"} {
 		settings = append(settings, address+"=127.0.0.1")
 	}
-	var parts []string
-	for _, setting := range slices.Concat(settings, job.state.settings) {
-		parts = append(parts, "SET "+setting)
+	if job.state.onDisk {
+		settings = append(settings, "state.backend.type=rocksdb", "execution.checkpointing.incremental=true")
+	} else {
+		settings = append(settings, "state.backend.type=hashmap")
 	}
-	format := map[string]string{formatJSON: "json", formatDebezium: "debezium-json"}[job.format]
-	table := func(name, columns string) string {
-		return fmt.Sprintf("CREATE TABLE %s (%s) WITH ('connector' = 'filesystem', 'path' = '%s', 'format' = '%s')", name, columns, filepath.Join(job.dir, name), format)
+	if job.state.miniBatch {
+		wait := backlogMiniBatch
+		if job.ends == nil {
+			wait = streamDelay
+		}
+		settings = append(settings, "table.exec.mini-batch.enabled=true", "table.exec.mini-batch.size=50000",
+			fmt.Sprintf("table.exec.mini-batch.allow-latency=%dms", wait.Milliseconds()))
 	}
-	return append(parts,
-		table("products", "product_id BIGINT PRIMARY KEY NOT ENFORCED, product_name STRING, category STRING, price DECIMAL(10,2)"),
-		table("orders", "order_id BIGINT PRIMARY KEY NOT ENFORCED, product_id BIGINT, quantity INT, order_date TIMESTAMP(3)"))
+	return settings
 }
 
-// checkFlink returns an error unless the job yields the wanted rows.
-func (b *bench) checkFlink(ctx context.Context, job flinkJob, want digest) error {
-	// Over a source that only appends, Flink sends a product's latest order without
-	// retracting the one before.
-	upserts := job.shape.name == latestShape().name && job.format == formatJSON
-	var got digest
-	byProduct := map[string][]byte{}
-	_, err := b.runFlink(ctx, job, job.shape.query, func(added bool, row []byte) {
-		switch {
-		case upserts && added:
-			byProduct[strings.Split(string(row), "|")[1]] = slices.Clone(row)
-		case upserts:
-		case added:
-			got.add(row)
-		default:
-			got.remove(row)
-		}
-	})
-	for _, row := range byProduct {
-		got.add(row)
+// statements create the job's tables and run its query.
+//
+// Flink joins faster when it knows that products have a key. Its kafka connector takes no key
+// for plain JSON, so upsert-kafka reads those. Orders in plain JSON are only ever inserted, and
+// are given no key, which spares Flink an index of them that Freshet does keep.
+func (job flinkJob) statements(brokers []string) []string {
+	products, orders := "'connector' = 'upsert-kafka', 'key.format' = 'json', 'value.format' = 'json'", kafkaSource("json")
+	orderKey := ""
+	if job.format == formatDebezium {
+		products, orders = kafkaSource("debezium-json"), kafkaSource("debezium-json")
+		orderKey = "PRIMARY KEY NOT ENFORCED"
 	}
-	if err != nil {
+	if job.ends != nil {
+		offsets := make([]string, len(job.ends))
+		for partition, end := range job.ends {
+			offsets[partition] = fmt.Sprintf("partition:%d,offset:%d", partition, end)
+		}
+		products += ", 'scan.bounded.mode' = 'latest-offset'"
+		orders += ", 'scan.bounded.mode' = 'specific-offsets', 'scan.bounded.specific-offsets' = '" + strings.Join(offsets, ";") + "'"
+	}
+	table := func(name, columns, options string) string {
+		return fmt.Sprintf(`CREATE TABLE %s (%s) WITH (%s, 'topic' = '%[1]s', 'properties.bootstrap.servers' = '%[4]s',
+			'properties.isolation.level' = 'read_committed', 'properties.interceptor.classes' = 'Progress$FirstRecord')`,
+			name, columns, options, strings.Join(brokers, ","))
+	}
+	sink := "'connector' = 'digest'"
+	if job.shape.name == latestShape().name && job.format == formatJSON {
+		// Over a source that only appends, Flink may send a product's latest order without retracting the one before.
+		sink += ", 'upsert-key' = 'product_id'"
+	}
+	return []string{
+		table("products", "product_id BIGINT PRIMARY KEY NOT ENFORCED, product_name STRING, category STRING, price DECIMAL(10,2)", products),
+		table("orders", "order_id BIGINT "+orderKey+", product_id BIGINT, quantity INT, order_date TIMESTAMP(3)", orders),
+		"CREATE TABLE digested WITH (" + sink + ") AS " + job.shape.query,
+	}
+}
+
+func kafkaSource(format string) string {
+	return "'connector' = 'kafka', 'scan.startup.mode' = 'earliest-offset', 'format' = '" + format + "'"
+}
+
+// finishFlink runs a job that has ends to its end.
+func (b *bench) finishFlink(ctx context.Context, job flinkJob, want *digest) (flinkProgress, error) {
+	return b.withFlinkJob(ctx, job, func() (*digest, error) {
+		return want, b.awaitFlink(ctx, func(p flinkProgress) bool { return p.Finished })
+	})
+}
+
+// timeFlink returns the best time of a job that has ends, and checks the result of each run. The
+// clock runs from the first record that a source gets until the sink has the last row. So it
+// leaves out planning, starting the job, and the checkpoint that follows the last row.
+func (b *bench) timeFlink(ctx context.Context, job flinkJob, want digest) (time.Duration, error) {
+	if err := b.warmFlink(ctx, job); err != nil {
+		return 0, fmt.Errorf("warm up: %w", err)
+	}
+	return bestOf(b.reps, func() (time.Duration, error) {
+		last, err := b.finishFlink(ctx, job, &want)
+		if err == nil {
+			b.logf("%s took %s; checkpoints completed: %d in that time, %d in all", job.state.label, formatDuration(last.Took), last.TimedCheckpoints, last.Checkpoints)
+		}
+		return last.Took, err
+	})
+}
+
+// warmFlink runs a kind of job that the JVM has not run yet: the JVM's first job
+// in full, and the others over the first tenth of the orders.
+func (b *bench) warmFlink(ctx context.Context, job flinkJob) error {
+	if err := b.startFlink(ctx); err != nil {
 		return err
 	}
-	return got.check(job.state.label, want)
-}
-
-// timeFlink returns the job's best warm net runtime, into a sink that discards
-// its rows. The JVM's first run over each format does not count.
-func (b *bench) timeFlink(ctx context.Context, job flinkJob) (time.Duration, error) {
-	measure := func() (time.Duration, error) {
-		return b.runFlink(ctx, job, "CREATE TABLE discarded WITH ('connector' = 'blackhole') AS "+job.shape.query, nil)
-	}
-	if b.flink == nil || !b.flink.warm[job.format] {
-		if _, err := measure(); err != nil {
-			return 0, err
-		}
-		b.flink.warm[job.format] = true
-	}
-	return bestOf(b.reps, measure)
-}
-
-// besideFlink prints Freshet's time beside that of each chosen configuration. The
-// target applies to the faster of those that keep their state on disk.
-func (b *bench) besideFlink(what string, freshet time.Duration, measure func(flinkState) (time.Duration, error)) error {
-	goal := target{atLeast: 3}
-	if b.flinkHome == "" {
-		b.print(speedup(what, freshet, "Flink", 0, goal))
+	warm, kind := b.flink.warm, job.shape.name+" "+job.state.name+" "+job.format
+	if warm[kind] {
 		return nil
 	}
-	b.logf("Freshet took %s; running Flink", formatDuration(freshet))
-	var lines []line
-	best := -1
+	if len(warm) > 0 {
+		job.ends = slices.Clone(job.ends)
+		for i, end := range job.ends {
+			job.ends[i] = (end + warmUpDivisor - 1) / warmUpDivisor
+		}
+	}
+	_, err := b.finishFlink(ctx, job, nil)
+	warm[kind] = err == nil
+	return err
+}
+
+// besideFlink prints the line that compare returns for each chosen configuration, as soon as it has
+// it. One that fails does not stop the others. The last line repeats the better of those that keep
+// their state on disk, with the target. Without Flink it prints alone, which holds Freshet's figure.
+func (b *bench) besideFlink(ctx context.Context, alone line, compare func(flinkState) (line, error)) error {
+	if b.flinkDir == "" {
+		b.print(alone)
+		return nil
+	}
+	b.logf("Freshet: %s; running Flink", alone.freshet)
+	var best *line
+	var failures error
 	for _, state := range flinkStates() {
-		if !slices.Contains(strings.Split(b.flinkStates, ","), state.name) {
+		if !slices.Contains(strings.Split(b.flinkStates, ","), state.name) || ctx.Err() != nil {
 			continue
 		}
-		took, err := measure(state)
+		l, err := compare(state)
 		if err != nil {
-			return err
-		}
-		l := speedup(what, freshet, state.label, took, target{})
-		if state.onDisk && (best < 0 || l.ratio < lines[best].ratio) {
-			best = len(lines)
-		}
-		lines = append(lines, l)
-	}
-	for i, l := range lines {
-		if i == best {
-			l.target = goal
+			b.print(line{what: alone.what, freshet: alone.freshet, beside: state.label + " **failed**"})
+			failures = errors.Join(failures, fmt.Errorf("%s: %w", state.label, err))
+			continue
 		}
 		b.print(l)
+		if state.onDisk && l.unit != "" && (best == nil || l.ratio < best.ratio) {
+			best = &l
+		}
 	}
-	return nil
+	if best != nil && failures == nil {
+		best.what, best.target = best.what+", against the better RocksDB run", alone.target
+		b.print(*best)
+	}
+	return errors.Join(failures, context.Cause(ctx))
 }

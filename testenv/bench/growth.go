@@ -128,13 +128,13 @@ func (b *bench) withTrickle(ctx context.Context, orders int, work func(*trickle)
 	}
 	defer s.close()
 	t := &trickle{server: s, data: newShop(b.seed, b.scaled(statedProducts), orders), random: newRandom(b.seed + 1)}
-	if err := s.fill(ctx, t.data.feeds(formatJSON)...); err != nil {
+	if err := b.fill(ctx, t.data.feeds(formatJSON)...); err != nil {
 		return err
 	}
 	if err := s.exec(ctx, append(sourcesSQL(formatJSON), "FLUSH", joinShape().create("result", onDemand))...); err != nil {
 		return err
 	}
-	if t.producer, err = s.client(kgo.DefaultProduceTopic("orders")); err != nil {
+	if t.producer, err = b.client(ctx, kgo.DefaultProduceTopic("orders")); err != nil {
 		return err
 	}
 	defer t.producer.Close()

@@ -10,6 +10,8 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"golang.org/x/sync/errgroup"
+
+	"freshet/internal/kafka"
 )
 
 const (
@@ -38,17 +40,17 @@ func (b *bench) latency(ctx context.Context, rebuilding bool) error {
 	if err := s.createLatencyPipeline(ctx, data); err != nil {
 		return err
 	}
+	// Kafka's JVM is slow at transactions until it has run many, which would count against the relay alone.
+	if _, err := s.timeRelay(ctx, data, "warm_up"); err != nil {
+		return err
+	}
 	var relayed, joined []time.Duration
-	measure := func(ctx context.Context) error {
-		err := alongside(ctx, s.relay, func(ctx context.Context) (err error) {
-			relayed, err = s.stream(ctx, data, "relay_in", "relay_out")
-			return err
-		})
-		if err != nil {
+	measure := func(ctx context.Context) (err error) {
+		if relayed, err = s.timeRelay(ctx, data, "relay"); err != nil {
 			return err
 		}
 		_, err = s.time(ctx, "", func() (err error) {
-			joined, err = s.stream(ctx, data, "orders", "result")
+			joined, err = s.timeOrders(ctx, data, "orders", "result")
 			return err
 		})
 		return err
@@ -71,18 +73,11 @@ func (b *bench) latency(ctx context.Context, rebuilding bool) error {
 }
 
 func (s *server) createLatencyPipeline(ctx context.Context, data *shop) error {
-	if err := s.fill(ctx, data.productFeed(formatJSON)); err != nil {
+	if err := s.bench.fill(ctx, data.productFeed(formatJSON)); err != nil {
 		return err
 	}
-	client, err := s.client()
-	if err != nil {
+	if err := s.bench.createTopic(ctx, "orders", 1); err != nil {
 		return err
-	}
-	defer client.Close()
-	for _, topic := range []string{"orders", "relay_in", "relay_out"} {
-		if err := createTopic(ctx, client, topic, 1); err != nil {
-			return err
-		}
 	}
 	return s.exec(ctx, append(sourcesSQL(formatJSON), "FLUSH", joinShape().create("result", "TARGET_LAG = '10 milliseconds'"),
 		"CREATE SINK result_out FROM result WITH (TOPIC = 'result')", "FLUSH")...)
@@ -131,9 +126,22 @@ func (s *server) whileRebuilding(ctx context.Context, work func(context.Context)
 	return s.check(ctx, "rebuilt", joinShape().compute(data))
 }
 
-// relay copies relay_in to relay_out, each fetch in one transaction.
-func (s *server) relay(ctx context.Context) error {
-	client, err := s.client(kgo.ConsumeTopics("relay_in"), kgo.TransactionalID("relay"), kgo.DefaultProduceTopic("relay_out"), kgo.ProducerLinger(0))
+// timeRelay returns how long the orders take through a relay between two new topics.
+func (s *server) timeRelay(ctx context.Context, data *shop, name string) (latencies []time.Duration, err error) {
+	in, out := name+"_in", name+"_out"
+	if err := errors.Join(s.bench.createTopic(ctx, in, 1), s.bench.createTopic(ctx, out, 1)); err != nil {
+		return nil, err
+	}
+	err = alongside(ctx, func(ctx context.Context) error { return s.relay(ctx, in, out) }, func(ctx context.Context) (err error) {
+		latencies, err = s.timeOrders(ctx, data, in, out)
+		return err
+	})
+	return latencies, err
+}
+
+// relay copies one topic to another, each fetch in one transaction.
+func (s *server) relay(ctx context.Context, in, out string) error {
+	client, err := s.bench.client(ctx, kgo.ConsumeTopics(in), kgo.TransactionalID(out), kgo.DefaultProduceTopic(out), kgo.ProducerLinger(0))
 	if err != nil {
 		return err
 	}
@@ -147,17 +155,24 @@ func (s *server) relay(ctx context.Context) error {
 		for record := range fetches.RecordsAll() {
 			copies = append(copies, kgo.SliceRecord(record.Value))
 		}
-		if err := errors.Join(client.ProduceSync(ctx, copies...).FirstErr(), client.EndTransaction(ctx, kgo.TryCommit)); err != nil {
+		err := client.ProduceSync(ctx, copies...).FirstErr()
+		if err == nil {
+			err = kafka.AwaitPartitions(ctx, client, out, 0)
+		}
+		if err == nil {
+			err = client.EndTransaction(ctx, kgo.TryCommit)
+		}
+		if err != nil {
 			return fmt.Errorf("relay: %w", err)
 		}
 	}
 }
 
-// stream produces the orders to one topic at a steady rate, and returns how long
+// timeOrders produces the orders to one topic at a steady rate, and returns how long
 // they took to come out of another. The schedule never slips, so a stall counts
 // against every order that it delays. Each must come out exactly once.
-func (s *server) stream(ctx context.Context, data *shop, in, out string) ([]time.Duration, error) {
-	client, err := s.client(kgo.ConsumeTopics(out), kgo.DefaultProduceTopic(in), kgo.ProducerLinger(0))
+func (s *server) timeOrders(ctx context.Context, data *shop, in, out string) ([]time.Duration, error) {
+	client, err := s.bench.client(ctx, kgo.ConsumeTopics(out), kgo.DefaultProduceTopic(in), kgo.ProducerLinger(0))
 	if err != nil {
 		return nil, err
 	}

@@ -1,14 +1,15 @@
 // Bench measures the freshet binary beside Flink and DuckDB, and prints a Markdown
 // table of each ratio and its target.
 //
-//	go run ./testenv/bench -flink DIR -duckdb FILE     # everything
+//	go run ./testenv/rig/run -install -flink   # once: fetch Apache Kafka and Flink
+//	go run ./testenv/bench -duckdb FILE        # everything
 //	go run ./testenv/bench -peers=false load 'update/join/*'
 //	go run ./testenv/bench -scale 0.1 -profile /tmp/profiles overwrite/join
 //
-// Freshet runs with default settings and full durability. Every row of every result
-// is checked against the same query computed in Go, outside the timed span. A wrong
-// result fails the run; a missed target does not. Each workload's function says what
-// it times.
+// Freshet runs with default settings and full durability, and it and Flink read from
+// one Apache Kafka broker. Every row of every result is checked against the same query
+// computed in Go. A wrong result fails the run, once the other workloads have had their
+// turn; a missed target does not. Each workload's function says what it times.
 package main
 
 import (
@@ -28,17 +29,22 @@ import (
 	"strings"
 	"syscall"
 	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+
+	"freshet/testenv/rig"
 )
 
 // options holds the flags.
 type options struct {
-	binary, profiles    string
-	flinkHome, duckPath string
-	flinkStates         string
-	peers, points, list bool
-	reps                int
-	scale               float64
-	seed                uint64
+	binary, profiles      string
+	duckPath, flinkStates string
+	peers, embedded       bool
+	points, list          bool
+	reps                  int
+	scale                 float64
+	seed                  uint64
+	timeout               time.Duration
 }
 
 // bench is one run of the program.
@@ -48,6 +54,12 @@ type bench struct {
 	out, log io.Writer
 	workload string // the one that is running
 
+	notes []string // for the heading: which broker runs, and which peers do not
+
+	brokers []string
+	admin   *kadm.Client
+
+	flinkDir  string                   // of its jars; empty if Flink does not run
 	flink     *flink                   // nil until needed
 	peerTimes map[string]time.Duration // measurements that several workloads share
 }
@@ -64,10 +76,11 @@ func workloads() []workload {
 			all = append(all, workload{fmt.Sprintf(format, q.name), func(b *bench, ctx context.Context) error { return run(b, ctx, q) }})
 		}
 	}
-	streamed, recomputed := []shape{joinShape(), aggregateShape(), latestShape()}, []shape{joinShape(), aggregateShape()}
-	addShapes("load/%s", streamed, (*bench).load)
-	addShapes("update/%s/random", streamed, func(b *bench, ctx context.Context, q shape) error { return b.update(ctx, q, false) })
-	addShapes("update/%s/skewed", streamed, func(b *bench, ctx context.Context, q shape) error { return b.update(ctx, q, true) })
+	backlogged, recomputed := []shape{joinShape(), aggregateShape(), latestShape()}, []shape{joinShape(), aggregateShape()}
+	addShapes("load/%s", backlogged, (*bench).load)
+	addShapes("update/%s/random", backlogged, func(b *bench, ctx context.Context, q shape) error { return b.update(ctx, q, false) })
+	addShapes("update/%s/skewed", backlogged, func(b *bench, ctx context.Context, q shape) error { return b.update(ctx, q, true) })
+	all = append(all, workload{"stream", (*bench).stream})
 	addShapes("build/%s", recomputed, (*bench).build)
 	addShapes("overwrite/%s", recomputed, (*bench).overwrite)
 	return append(all,
@@ -121,10 +134,11 @@ func parseFlags(args []string, log io.Writer) (o options, patterns []string, err
 	flags := flag.NewFlagSet("bench [flags] [workload or pattern ...]", flag.ContinueOnError)
 	flags.SetOutput(log)
 	flags.StringVar(&o.binary, "binary", "", "the freshet `program`; built from this module if not given")
-	flags.StringVar(&o.flinkHome, "flink", os.Getenv("FLINK_HOME"), "Flink's `directory`, which holds lib and conf (or $FLINK_HOME)")
 	flags.StringVar(&o.flinkStates, "flink-states", "rocksdb,minibatch,heap", "which of Flink's `configurations` to run")
 	flags.StringVar(&o.duckPath, "duckdb", os.Getenv("DUCKDB"), "DuckDB's command-line `program` (or $DUCKDB, or duckdb on the PATH)")
 	flags.BoolVar(&o.peers, "peers", true, "run Flink and DuckDB")
+	flags.BoolVar(&o.embedded, "embedded", false, "use Freshet's embedded broker in place of Apache Kafka, and leave out Flink")
+	flags.DurationVar(&o.timeout, "timeout", 30*time.Minute, "fail a workload that takes longer than this, and go on to the next")
 	flags.IntVar(&o.reps, "reps", 1, "runs of each load, update, build and overwrite, by Freshet and by its peer; the best counts")
 	flags.Float64Var(&o.scale, "scale", 1, "multiply every size and duration by this `factor`")
 	flags.Uint64Var(&o.seed, "seed", 1, "seed of the data and its changes")
@@ -166,16 +180,29 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(b.dir)) }()
-	defer b.stopFlink()
 	if err := b.prepare(ctx); err != nil {
 		return err
 	}
+	stopBroker, err := b.startBroker(ctx)
+	if err != nil {
+		return err
+	}
+	defer stopBroker()
+	if err := b.findPeers(); err != nil {
+		return err
+	}
+	defer b.stopFlink()
 	b.printHeading()
+	return b.runAll(ctx, chosen)
+}
+
+// runAll runs every workload, even after one has failed.
+func (b *bench) runAll(ctx context.Context, chosen []workload) error {
 	var failed []string
 	for _, w := range chosen {
 		b.workload = w.name
 		began := time.Now()
-		if err := w.run(b, ctx); ctx.Err() != nil {
+		if err := b.runOne(ctx, w); ctx.Err() != nil {
 			return context.Cause(ctx)
 		} else if err != nil {
 			b.print(line{what: "**failed**"})
@@ -191,13 +218,44 @@ func run(ctx context.Context, args []string, out, log io.Writer) (err error) {
 	return nil
 }
 
-// prepare finds the programs. It leaves the path of an absent peer empty.
-func (b *bench) prepare(ctx context.Context) error {
-	if !b.peers {
-		b.flinkHome, b.duckPath = "", ""
-	} else if b.duckPath == "" {
-		b.duckPath, _ = exec.LookPath("duckdb")
+// runOne runs a workload on a broker that has no topics.
+func (b *bench) runOne(ctx context.Context, w workload) error {
+	ctx, cancel := context.WithTimeout(ctx, b.timeout)
+	defer cancel()
+	err := b.deleteTopics(ctx)
+	if err == nil {
+		err = w.run(b, ctx)
 	}
+	if err != nil && ctx.Err() != nil {
+		return fmt.Errorf("not done within the -timeout of %v: %w", b.timeout, err)
+	}
+	return err
+}
+
+// findPeers leaves the path of a peer empty if it is not to run, and notes why.
+func (b *bench) findPeers() (err error) {
+	if !b.peers {
+		b.duckPath, b.notes = "", append(b.notes, "Peers were skipped.")
+		return nil
+	}
+	if b.duckPath == "" {
+		if b.duckPath, err = exec.LookPath("duckdb"); err != nil {
+			b.duckPath, b.notes = "", append(b.notes, "DuckDB is absent: give -duckdb or set DUCKDB.")
+		}
+	}
+	if b.embedded {
+		b.notes = append(b.notes, "Flink was skipped: it runs only with Apache Kafka.")
+		return nil
+	}
+	if b.flinkDir, err = findFlink(); errors.Is(err, rig.ErrMissing) {
+		b.notes = append(b.notes, "Flink is absent: "+err.Error()+".")
+		return nil
+	}
+	return err
+}
+
+// prepare creates the directory for profiles, and builds Freshet unless a binary was given.
+func (b *bench) prepare(ctx context.Context) error {
 	if b.profiles != "" {
 		if err := os.MkdirAll(b.profiles, 0o750); err != nil {
 			return err

@@ -29,19 +29,14 @@ type phase struct {
 }
 
 // memory runs each phase on a server with a tight budget, and then on one with an
-// ample budget. Both read one broker, which is a process of its own.
+// ample budget. Both read the same topics.
 //
 // A server runs only for its phase, so that the two never compete, records are in
 // their topics beforehand, and the peak RSS is that phase's own. Ingest resumes as
 // the process starts, so the time includes starting it.
 func (b *bench) memory(ctx context.Context) error {
 	b.stopFlink()
-	broker, err := b.serve(ctx)
-	if err != nil {
-		return err
-	}
-	defer broker.close()
-	producer, err := broker.client()
+	producer, err := b.client(ctx)
 	if err != nil {
 		return err
 	}
@@ -49,7 +44,7 @@ func (b *bench) memory(ctx context.Context) error {
 	var servers [2]*server
 	budgets := [len(servers)]int64{tightBudget, ampleBudget}
 	for i, budget := range budgets {
-		if servers[i], err = b.serve(ctx, "--brokers", broker.addresses.Kafka, "--memory", fmt.Sprintf("%dMiB", budget>>20)); err != nil {
+		if servers[i], err = b.serve(ctx, "--memory", fmt.Sprintf("%dMiB", budget>>20)); err != nil {
 			return err
 		}
 		defer servers[i].close()
@@ -58,7 +53,7 @@ func (b *bench) memory(ctx context.Context) error {
 		}
 	}
 	data := newShop(b.seed, b.scaled(statedProducts), b.scaled(largeOrders))
-	for _, p := range memoryPhases(ctx, data, broker, producer) {
+	for _, p := range b.memoryPhases(ctx, data, producer) {
 		if err := p.prepare(); err != nil {
 			return err
 		}
@@ -81,16 +76,16 @@ func (b *bench) memory(ctx context.Context) error {
 	return nil
 }
 
-func memoryPhases(ctx context.Context, data *shop, broker *server, producer *kgo.Client) []phase {
+func (b *bench) memoryPhases(ctx context.Context, data *shop, producer *kgo.Client) []phase {
 	join, orders, flush := joinShape(), formatCount(data.orderCount()), []string{"FLUSH"}
 	load := func() error {
 		for id := hotOneIn; id < len(data.orders); id += hotOneIn {
 			data.orders[id].product = hotProduct
 		}
-		return broker.fill(ctx, data.feeds(formatJSON)...)
+		return b.fill(ctx, data.feeds(formatJSON)...)
 	}
 	snapshot := func() error {
-		random := newRandom(broker.bench.seed + 1)
+		random := newRandom(b.seed + 1)
 		for id := 1; id < len(data.orders); id++ {
 			if random.IntN(10) == 0 {
 				data.orders[id].quantity = data.orders[id].quantity%10 + 1

@@ -69,12 +69,9 @@ func (s *server) peakRSS() int64 {
 	return kibibytes << 10
 }
 
-// diskBytes returns the size of the data directory, less the embedded broker's topics.
+// diskBytes returns the size of the data directory.
 func (s *server) diskBytes() (total int64, err error) {
-	err = filepath.WalkDir(s.dir, func(path string, entry fs.DirEntry, err error) error {
-		if path == filepath.Join(s.dir, "kafka") {
-			return fs.SkipDir
-		}
+	err = filepath.WalkDir(s.dir, func(_ string, entry fs.DirEntry, err error) error {
 		if err == nil && !entry.IsDir() {
 			var info fs.FileInfo
 			if info, err = entry.Info(); err == nil {

@@ -7,24 +7,23 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // checkTopic returns an error unless the committed records of an idle json sink
 // come to the wanted rows. The topic has one partition.
 func (s *server) checkTopic(ctx context.Context, topic string, want digest) error {
-	client, err := s.client(kgo.ConsumeTopics(topic), kgo.KeepControlRecords())
+	client, err := s.bench.client(ctx, kgo.ConsumeTopics(topic), kgo.KeepControlRecords())
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	ends, err := kadm.NewClient(client).ListCommittedOffsets(ctx, topic)
+	ends, err := s.bench.endOffsets(ctx, topic)
 	if err != nil {
-		return fmt.Errorf("find the end of topic %s: %w", topic, err)
+		return err
 	}
 	latest := map[string][]byte{}
-	for next := int64(0); next < ends[topic][0].Offset; {
+	for next := int64(0); next < ends[0]; {
 		fetches := client.PollFetches(ctx)
 		if err := fetches.Err(); err != nil {
 			return fmt.Errorf("read topic %s: %w", topic, err)

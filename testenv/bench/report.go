@@ -27,14 +27,8 @@ func (b *bench) printHeading() {
 	if b.profiles != "" {
 		fmt.Fprintln(b.out, "Freshet ran under the CPU profiler.")
 	}
-	if !b.peers {
-		fmt.Fprintln(b.out, "Peers were skipped.")
-	}
-	if b.peers && b.flinkHome == "" {
-		fmt.Fprintln(b.out, "Flink is absent: give -flink or set FLINK_HOME.")
-	}
-	if b.peers && b.duckPath == "" {
-		fmt.Fprintln(b.out, "DuckDB is absent: give -duckdb or set DUCKDB.")
+	for _, note := range b.notes {
+		fmt.Fprintln(b.out, note)
 	}
 	fmt.Fprint(b.out, "\n| Workload | Measure | Freshet | Beside | Ratio | Target | Met |\n|---|---|--:|---|--:|---|---|\n")
 }

@@ -24,12 +24,11 @@ type server struct {
 	addresses struct{ SQL, HTTP, Kafka string }
 
 	cmd    *exec.Cmd
-	exited chan error      // nil while stopped
-	alive  context.Context // ends with the process
+	exited chan error // nil while stopped
 	conn   *pgconn.PgConn
 }
 
-// serve starts a server, which the caller closes.
+// serve starts a server, which the caller closes. It uses the run's broker, once there is one.
 func (b *bench) serve(ctx context.Context, flags ...string) (*server, error) {
 	dir, err := os.MkdirTemp(b.dir, "data-")
 	if err != nil {
@@ -47,6 +46,9 @@ func (b *bench) serve(ctx context.Context, flags ...string) (*server, error) {
 func (s *server) start(ctx context.Context) error {
 	const anyPort = "127.0.0.1:0"
 	args := []string{"serve", "--data-dir", s.dir, "--sql-listen", anyPort, "--http-listen", anyPort, "--kafka-listen", anyPort, "--log-format", "json"}
+	if s.bench.brokers != nil {
+		args = append(args, "--brokers", strings.Join(s.bench.brokers, ","))
+	}
 	if s.bench.profiles != "" {
 		args = append(args, "--pprof")
 	}
@@ -60,9 +62,7 @@ func (s *server) start(ctx context.Context) error {
 		return fmt.Errorf("start freshet: %w", err)
 	}
 	serving, exited := make(chan []byte, 1), make(chan error, 1)
-	alive, died := context.WithCancel(ctx)
 	go func() {
-		defer died()
 		lines := bufio.NewScanner(log)
 		for lines.Buffer(nil, 16<<20); lines.Scan(); {
 			var entry struct{ Level, Msg string }
@@ -78,7 +78,7 @@ func (s *server) start(ctx context.Context) error {
 	case err := <-exited:
 		return errors.Join(errors.New("freshet ended before it served"), err)
 	case entry := <-serving:
-		s.cmd, s.exited, s.alive = cmd, exited, alive
+		s.cmd, s.exited = cmd, exited
 		if err := json.Unmarshal(entry, &s.addresses); err != nil {
 			return fmt.Errorf("read freshet's addresses: %w", err)
 		}

@@ -2,18 +2,21 @@ package main
 
 import (
 	"fmt"
-
-	"github.com/zeebo/xxh3"
+	"hash/crc32"
 )
 
 // digest stands for a bag of rows, each written as its values with | between them.
+// DigestSink.java computes the same of Flink's rows, with a checksum that is built into Java.
 type digest struct {
 	rows int
 	sum  uint64
 }
 
-func (d *digest) add(row []byte)    { d.rows, d.sum = d.rows+1, d.sum+xxh3.Hash(row) }
-func (d *digest) remove(row []byte) { d.rows, d.sum = d.rows-1, d.sum-xxh3.Hash(row) }
+var castagnoli = crc32.MakeTable(crc32.Castagnoli)
+
+func (d *digest) add(row []byte) {
+	d.rows, d.sum = d.rows+1, d.sum+uint64(crc32.Checksum(row, castagnoli))
+}
 
 // check returns an error unless d is the wanted result.
 func (d *digest) check(what string, want digest) error {

@@ -2,188 +2,202 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"math/rand/v2"
-	"os"
-	"path/filepath"
-	"slices"
+	"strconv"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
-	streamedOrders = 2_000_000
-	streamingLag   = "TARGET_LAG = '1 second'"
+	// allowedLag is how far behind the table may be, at lagPercentile percent of the looks at it.
+	allowedLag    = time.Second
+	lagPercentile = 95
+	lookInterval  = 50 * time.Millisecond
 
-	// sampleDivisor sizes the data on which Flink's results are checked. Its timed
-	// runs cannot be, since collecting their rows would slow them.
-	sampleDivisor = 20
+	// streamDelay is Freshet's TARGET_LAG, and how long Flink's mini-batch may wait to be filled.
+	streamDelay = 500 * time.Millisecond
+	// rateDuration is how long each rate is held. It is long enough for one of Flink's checkpoints.
+	rateDuration = checkpointInterval
+	// warmUpOrders are in the topic when an engine starts.
+	warmUpOrders = 500_000
 )
 
-// load times Freshet from the first CREATE TABLE until FLUSH returns, with the
-// products and orders already in topics as JSON. Flink reads the same from files.
-func (b *bench) load(ctx context.Context, q shape) error {
-	data := b.streamedShop(1)
-	want := q.compute(data)
-	took, err := bestOf(b.reps, func() (time.Duration, error) {
-		s, err := b.serve(ctx)
-		if err != nil {
-			return 0, err
-		}
-		defer s.close()
-		if err := s.fill(ctx, data.feeds(formatJSON)...); err != nil {
-			return 0, err
-		}
-		took, err := s.timeSQL(ctx, "", append(sourcesSQL(formatJSON), q.create("result", streamingLag), "FLUSH")...)
-		if err != nil {
-			return 0, err
-		}
-		return took, s.check(ctx, "result", want)
-	})
+// streamRates are the orders a second that are tried, in turn.
+var streamRates = []int{25_000, 50_000, 75_000, 100_000, 150_000, 200_000, 300_000, 400_000, 600_000, 800_000}
+
+// rising is a stream of new orders whose rate rises in steps.
+type rising struct {
+	*bench
+	data     *shop // with the orders of every step
+	duration time.Duration
+	sent     int
+}
+
+// stream finds the highest rate of new orders at which each engine keeps the join with GROUP BY
+// within a second. The engines cannot share the cores, so each gets the same records in new topics.
+func (b *bench) stream(ctx context.Context) error {
+	r := &rising{bench: b, duration: max(time.Duration(float64(rateDuration)*b.scale), lookInterval)}
+	total := b.scaled(warmUpOrders)
+	for _, rate := range streamRates {
+		total += r.ordersAt(b.scaled(rate))
+	}
+	r.data = newShop(b.seed, b.scaled(statedProducts), total)
+	ours, err := r.throughFreshet(ctx)
 	if err != nil {
 		return err
 	}
-	what := fmt.Sprintf("%s products, %s orders", formatCount(data.productCount()), formatCount(data.orderCount()))
-	return b.besideFlink(what, took, func(state flinkState) (time.Duration, error) {
-		sample := b.streamedShop(sampleDivisor)
-		job, err := b.flinkJob(q, state, formatJSON, "sample", sample.feeds(formatJSON))
-		if err != nil {
-			return 0, err
+	alone := line{what: "highest rate kept within a second", freshet: r.formatRate(ours), beside: "Flink not run"}
+	return b.besideFlink(ctx, alone, func(state flinkState) (line, error) {
+		theirs, err := r.throughFlink(ctx, state)
+		l := alone
+		if l.beside = state.label + " " + r.formatRate(theirs); theirs > 0 {
+			l.ratio, l.unit = float64(ours)/float64(theirs), "x the rate"
 		}
-		if err := b.checkFlink(ctx, job, q.compute(sample)); err != nil {
-			return 0, err
-		}
-		if job, err = b.flinkJob(q, state, formatJSON, "load", data.feeds(formatJSON)); err != nil {
-			return 0, err
-		}
-		return b.timeFlink(ctx, job)
+		return l, err
 	})
 }
 
-// update times Debezium updates and deletes of orders, against tables that are
-// loaded and up to date.
-//
-// For Freshet the changes wait in an open Kafka transaction, and the clock runs
-// from its commit until FLUSH returns. Flink cannot pause between the two, so its
-// time is a run over the load and the changes, less a run over the load. For the
-// same reason products do not change: Flink would apply their changes before it
-// had read the orders that they match.
-func (b *bench) update(ctx context.Context, q shape, skewed bool) error {
-	data := b.streamedShop(1)
-	changes, final := data.churn(b.seed, skewed)
-	want := q.compute(final)
-	took, err := bestOf(b.reps, func() (time.Duration, error) { return b.updateFreshet(ctx, q, data, changes, want) })
-	if err != nil {
-		return err
+func (r *rising) ordersAt(rate int) int { return max(int(float64(rate)*r.duration.Seconds()), 1) }
+
+func (r *rising) formatRate(rate int) string {
+	switch rate {
+	case 0:
+		return "under " + formatCount(r.scaled(streamRates[0])) + "/s"
+	case r.scaled(streamRates[len(streamRates)-1]):
+		return "at least " + formatCount(rate) + "/s"
 	}
-	name := fmt.Sprintf("changes-skewed-%t", skewed)
-	return b.besideFlink(formatCount(data.orderCount())+" changes", took, func(state flinkState) (time.Duration, error) {
-		sample := b.streamedShop(sampleDivisor)
-		sampleChanges, sampleFinal := sample.churn(b.seed, skewed)
-		job, err := b.flinkJob(q, state, formatDebezium, "sample-"+name, append(sample.feeds(formatDebezium), sampleChanges))
-		if err != nil {
-			return 0, err
-		}
-		if err := b.checkFlink(ctx, job, q.compute(sampleFinal)); err != nil {
-			return 0, err
-		}
-		if job, err = b.flinkJob(q, state, formatDebezium, "load", data.feeds(formatDebezium)); err != nil {
-			return 0, err
-		}
-		load, err := b.shared(state.label+", "+q.name, func() (time.Duration, error) { return b.timeFlink(ctx, job) })
-		if err != nil {
-			return 0, err
-		}
-		if job, err = b.flinkJob(q, state, formatDebezium, name, append(data.feeds(formatDebezium), changes)); err != nil {
-			return 0, err
-		}
-		both, err := b.timeFlink(ctx, job)
-		if err != nil {
-			return 0, err
-		}
-		b.logf("%s: %s with the changes, %s without", state.label, formatDuration(both), formatDuration(load))
-		return max(both-load, time.Millisecond), nil // noise can exceed a scaled run's difference
-	})
+	return formatCount(rate) + "/s"
 }
 
-func (b *bench) updateFreshet(ctx context.Context, q shape, data *shop, changes feed, want digest) (time.Duration, error) {
-	s, err := b.serve(ctx)
+// soFar returns the shop with only the orders that have been sent.
+func (r *rising) soFar() *shop { return &shop{cents: r.data.cents, orders: r.data.orders[:r.sent+1]} }
+
+// restart leaves only the products and the orders of the warm-up in the topics.
+func (r *rising) restart(ctx context.Context) error {
+	r.sent = r.scaled(warmUpOrders)
+	return r.fill(ctx, r.soFar().feeds(formatJSON)...)
+}
+
+func (r *rising) throughFreshet(ctx context.Context) (rate int, err error) {
+	if err := r.restart(ctx); err != nil {
+		return 0, err
+	}
+	s, err := r.serve(ctx)
 	if err != nil {
 		return 0, err
 	}
 	defer s.close()
-	if err := s.fill(ctx, data.feeds(formatDebezium)...); err != nil {
+	table := aggregateShape().create("result", fmt.Sprintf("TARGET_LAG = '%d milliseconds'", streamDelay.Milliseconds()))
+	if err := s.exec(ctx, append(sourcesSQL(formatJSON), "FLUSH", table)...); err != nil {
 		return 0, err
 	}
-	if err := s.exec(ctx, append(sourcesSQL(formatDebezium), "FLUSH", q.create("result", streamingLag))...); err != nil {
-		return 0, err
-	}
-	client, err := s.client(kgo.TransactionalID("changes"), kgo.TransactionTimeout(10*time.Minute))
-	if err != nil {
-		return 0, err
-	}
-	defer client.Close()
-	if err := client.BeginTransaction(); err != nil {
-		return 0, fmt.Errorf("begin the changes: %w", err)
-	}
-	if err := produce(ctx, client, changes); err != nil {
-		return 0, err
-	}
-	took, err := s.time(ctx, "", func() error {
-		if err := client.EndTransaction(ctx, kgo.TryCommit); err != nil {
-			return fmt.Errorf("commit the changes: %w", err)
-		}
-		return s.exec(ctx, "FLUSH")
+	_, err = s.time(ctx, "", func() (err error) {
+		rate, err = r.rise(ctx, "Freshet", func() (int, error) {
+			row, err := s.firstRow(ctx, "SELECT SUM(order_count) AS shown FROM result")
+			if err != nil {
+				return 0, err
+			}
+			return strconv.Atoi(row["shown"])
+		})
+		return err
 	})
 	if err != nil {
 		return 0, err
 	}
-	return took, s.check(ctx, "result", want)
+	return rate, s.check(ctx, "result", aggregateShape().compute(r.soFar()))
 }
 
-func (b *bench) streamedShop(divisor int) *shop {
-	return newShop(b.seed, b.scaled(statedProducts/divisor), b.scaled(streamedOrders/divisor))
-}
-
-// churn returns as many changes as there are orders, and the shop that they
-// leave. One in ten deletes any order. The others update any order or, if skewed,
-// one drawn by Zipf's law, the hottest getting about a tenth of the updates.
-func (s *shop) churn(seed uint64, skewed bool) (feed, *shop) {
-	final := &shop{cents: s.cents, orders: slices.Clone(s.orders)}
-	random := newRandom(seed + 1)
-	live := random.Perm(s.orderCount()) // each id less 1, hottest first
-	zipf := rand.NewZipf(random, 1.1, 1, uint64(len(live)-1))
-	changes := make([]change, len(live))
-	for i := range changes {
-		rank, deleted := random.IntN(len(live)), i%10 == 9
-		if skewed && !deleted {
-			rank = int(zipf.Uint64()) % len(live)
-		}
-		c := change{id: live[rank] + 1, before: final.orders[live[rank]+1]}
-		if deleted {
-			live[rank], live = live[len(live)-1], live[:len(live)-1]
-		} else {
-			c.after = s.revise(c.before, random)
-		}
-		changes[i], final.orders[c.id] = c, c.after
+func (r *rising) throughFlink(ctx context.Context, state flinkState) (rate int, err error) {
+	if err := r.restart(ctx); err != nil {
+		return 0, err
 	}
-	return changeFeed(formatDebezium, len(changes), func(i int) change { return changes[i] }), final
+	last, err := r.withFlinkJob(ctx, flinkJob{shape: aggregateShape(), state: state, format: formatJSON}, func() (_ *digest, err error) {
+		rate, err = r.rise(ctx, state.label, func() (int, error) {
+			progress, err := r.askFlink(ctx, "status")
+			return progress.Orders, err
+		})
+		if err != nil {
+			return nil, err
+		}
+		want := aggregateShape().compute(r.soFar())
+		return &want, r.awaitFlink(ctx, func(p flinkProgress) bool { return p.Checkpoints > 0 })
+	})
+	r.logf("%s: checkpoints completed: %d", state.label, last.Checkpoints)
+	return rate, err
 }
 
-// flinkJob returns a job over the feeds. Their files are written once for each
-// format and name.
-func (b *bench) flinkJob(q shape, state flinkState, format, name string, feeds []feed) (flinkJob, error) {
-	job := flinkJob{shape: q, state: state, format: format, dir: filepath.Join(b.dir, format+"-"+name)}
-	if _, err := os.Stat(job.dir); err == nil {
-		return job, nil
-	}
-	partial, err := os.MkdirTemp(b.dir, "partial-")
+// rise tries each rate, and returns the last one before the first that is not kept, or 0. The
+// function shown says how many orders the table shows. The table catches up before and after each rate.
+func (r *rising) rise(ctx context.Context, engine string, shown func() (int, error)) (kept int, err error) {
+	client, err := r.client(ctx, kgo.DefaultProduceTopic("orders"))
 	if err != nil {
-		return job, err
+		return 0, err
 	}
-	if err := appendFiles(partial, feeds...); err != nil {
-		return job, err
+	defer client.Close()
+	caughtUp := func() (bool, error) {
+		n, err := shown()
+		return n >= r.sent, err
 	}
-	return job, os.Rename(partial, job.dir)
+	if err := await(ctx, lookInterval, caughtUp); err != nil {
+		return 0, err
+	}
+	for _, rate := range streamRates {
+		rate = r.scaled(rate)
+		lags, late, err := r.hold(ctx, client, rate, shown)
+		if err == nil {
+			err = await(ctx, lookInterval, caughtUp)
+		}
+		if err != nil {
+			return 0, err
+		}
+		lag := percentile(lags, lagPercentile)
+		r.logf("%s at %s/s: lag p50 %s, p%d %s, most %s; the producer was at most %s late", engine, formatCount(rate),
+			formatDuration(percentile(lags, 50)), lagPercentile, formatDuration(lag), formatDuration(percentile(lags, 100)), formatDuration(late))
+		if lag > allowedLag {
+			break
+		}
+		kept = rate
+	}
+	return kept, nil
+}
+
+// hold produces orders at one rate, and returns the table's lag at each look, and the most that the
+// producer was late. If the table shows n orders, its lag is the time since order n+1 was due.
+func (r *rising) hold(ctx context.Context, client *kgo.Client, rate int, shown func() (int, error)) (lags []time.Duration, late time.Duration, err error) {
+	began, first := time.Now(), r.sent+1
+	r.sent += r.ordersAt(rate)
+	due := func(id int) time.Time { return began.Add(time.Duration(id-first) * time.Second / time.Duration(rate)) }
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		promise := kgo.AbortingFirstErrPromise(client)
+		var value text
+		for id := first; id <= r.sent && ctx.Err() == nil; id++ {
+			if (id-first)%max(rate/1000, 1) == 0 { // once for each millisecond's orders
+				early := time.Until(due(id))
+				time.Sleep(early)
+				late = max(late, -early)
+			}
+			value = value[:0].orderJSON(id, r.data.orders[id])
+			client.Produce(ctx, &kgo.Record{Partition: int32(id % cores()), Value: append([]byte(nil), value...)}, promise.Promise())
+		}
+		return errors.Join(client.Flush(ctx), promise.Err())
+	})
+	group.Go(func() error {
+		for at := lookInterval; at <= r.duration; at += lookInterval {
+			look := began.Add(at)
+			time.Sleep(time.Until(look))
+			n, err := shown()
+			if err != nil {
+				return err
+			}
+			// The wait for an answer counts too, so a stall shows in every look that it delays.
+			lags = append(lags, max(time.Since(due(n+1)), time.Since(look)))
+		}
+		return nil
+	})
+	err = group.Wait()
+	return lags, late, err
 }
