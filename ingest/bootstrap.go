@@ -51,5 +51,14 @@ func (q *sequencer) adoptBootstrap(s *segment) {
 		if s.kind, s.events = segmentEnd, nil; open != nil {
 			s.announced = open.Received
 		}
+		if d := q.source.definition; d.keyed() && d.merges(s.snapshot) {
+			s.scope = &snapshotScope{} // only the rows with the same keys
+		}
 	}
+}
+
+// merges reports whether a snapshot is a bootstrap that may delete no row. Maxwell says
+// "complete" after a bootstrap that was aborted or had a WHERE clause, too.
+func (d Definition) merges(snapshot string) bool {
+	return !d.Options.ResnapshotReplaces && strings.HasPrefix(snapshot, bootstrapPrefix)
 }

@@ -22,11 +22,12 @@ type maxwellFormat struct {
 	origin    *origin
 	data, old image
 	kind      []byte
+	replaces  bool // a bootstrap is meant to replace the table
 }
 
 func newMaxwellFormat(w *rowWriter, d Definition) *maxwellFormat {
 	value, event := &datum{encodings: w.defaults}, newObject("type", "data", "old")
-	f := &maxwellFormat{rows: w, data: image{value, w.newObject()}, old: image{value, w.newObject()}}
+	f := &maxwellFormat{rows: w, data: image{value, w.newObject()}, old: image{value, w.newObject()}, replaces: d.Options.ResnapshotReplaces}
 	event.children[slotData], event.children[slotOld] = f.data.object, f.old.object
 	f.origin = newOrigin(w, d, image{value, event}, []string{"database", "table"}, map[string]string{"ts": "s"})
 	f.origin.present = true
@@ -82,6 +83,9 @@ func (f *maxwellFormat) decode(r *kgo.Record, inSnapshot bool) error {
 	case "bootstrap-start":
 		return nil
 	case "bootstrap-complete":
+		if !f.replaces {
+			return nil
+		}
 		return errors.New("a bootstrap replaces the table only on a topic of one partition; rows that it lacks were not deleted")
 	case "insert", "update", "delete", "bootstrap-insert":
 	default:

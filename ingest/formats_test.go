@@ -3,6 +3,7 @@ package ingest
 import (
 	"fmt"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -106,10 +107,11 @@ func TestMaxwellAndCanal(t *testing.T) {
 		maxwell("insert", `{"id":1,"at":"0000-00-00 00:00:00"}`), "+1|NULL",
 		maxwell("update", `{"id":2},"old":{"id":1}`), "-1|NULL +2|NULL",
 		maxwell("bootstrap-insert", `{"id":1}`), "+1|NULL",
-		maxwell("bootstrap-complete", `{}`), "!one partition",
+		maxwell("bootstrap-complete", `{}`), "",
 		maxwell("table-alter", `null`), "",
 		`{"id":1}`, "!not from Maxwell",
 	)
+	expect(t, define(t, "ID int key", "FORMAT=maxwell", "ON_RESNAPSHOT=replace"), maxwell("bootstrap-complete", `{}`), "!one partition")
 	canal := func(kind, rest string) string {
 		return `{"database":"d","table":"t","type":"` + kind + `","mysqlType":{"id":"int","v":"blob"},` + rest + `}`
 	}
@@ -131,7 +133,7 @@ func TestMaxwellBootstrapIsASnapshot(t *testing.T) {
 	row := func(id int) string { return maxwell("bootstrap-insert", kv(id, 0)) }
 	start, complete := maxwell("bootstrap-start", "{}"), maxwell("bootstrap-complete", "{}")
 	for _, columns := range []string{"ID int key", "ID int"} {
-		r := newRig(t, columns, "FORMAT=maxwell", "SOURCE_TABLE=d.t").create()
+		r := newRig(t, columns, "FORMAT=maxwell", "SOURCE_TABLE=d.t", "ON_RESNAPSHOT=replace").create()
 		r.send(0, row(1), complete, start, row(7), start, row(2), strings.Replace(complete, `"t"`, `"u"`, 1))
 		r.wantRows("1")
 		r.restart()
@@ -141,6 +143,24 @@ func TestMaxwellBootstrapIsASnapshot(t *testing.T) {
 		r.wantRows()
 		r.wantSnapshots("maxwell-bootstrap-2=ABANDONED another", "maxwell-bootstrap-4=APPLIED", "maxwell-bootstrap-10=APPLIED")
 	}
+}
+
+func TestAbortedMaxwellBootstrapDeletesNothing(t *testing.T) {
+	start, complete := maxwell("bootstrap-start", "{}"), maxwell("bootstrap-complete", "{}")
+	whole := []string{start, maxwell("bootstrap-insert", kv(1, 0)), maxwell("bootstrap-insert", kv(2, 0)), complete}
+	aborted := []string{start, maxwell("bootstrap-insert", kv(1, 5)), complete}
+	t.Run("with a key", func(t *testing.T) {
+		r := newRig(t, keyed, "FORMAT=maxwell").create()
+		r.send(0, append(whole, aborted...)...)
+		r.wantRows("1|5", "2|0")
+		r.wantSnapshots("maxwell-bootstrap-0=APPLIED", "maxwell-bootstrap-4=APPLIED")
+	})
+	t.Run("without", func(t *testing.T) {
+		r := newRig(t, "ID int, V int", "FORMAT=maxwell").create()
+		r.send(0, slices.Concat(whole, whole, aborted)...)
+		r.wantRows("1|0", "2|0")
+		r.wantSnapshots("maxwell-bootstrap-0=APPLIED", "maxwell-bootstrap-4=APPLIED", "maxwell-bootstrap-8=ABANDONED ON_RESNAPSHOT")
+	})
 }
 
 func TestDrift(t *testing.T) {

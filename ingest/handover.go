@@ -5,17 +5,26 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"freshet/internal/kafka"
 )
 
 // TakeOver readies a table to replace another, which need not have a source. It
 // returns once the new table has read all that the old one has or, if that read
 // another topic, all that its own holds. It fails if an unfinished snapshot
-// stands in the way.
+// stands in the way, or if the topic has lost records that the old table read.
 //
 // The old table is stopped, so that it stays behind. Whether or not TakeOver
 // fails, the caller must either Remove the old table or call resume.
 func (m *Manager) TakeOver(ctx context.Context, id, oldID uint64) (resume func(), err error) {
 	s, old, resume := m.source(id), m.source(oldID), func() {}
+	guarded := old != nil && old.topic == s.topic && old.table.Rows() > 0 &&
+		!s.definition.Options.IgnoreLostRecords && s.definition.Options.StartAt != kafka.LastStable
+	if guarded {
+		if err := s.checkNothingExpired(ctx, old); err != nil {
+			return resume, err
+		}
+	}
 	goal, err := s.catchUp(ctx)
 	if err == nil && old != nil && old.sharesTopic(s) {
 		// The old table was left running for the long part of the wait.
@@ -30,7 +39,10 @@ func (m *Manager) TakeOver(ctx context.Context, id, oldID uint64) (resume func()
 	} else if err != nil {
 		return resume, err
 	}
-	return resume, s.checkReached(goal)
+	if err := s.checkReached(goal); err != nil || !guarded {
+		return resume, err
+	}
+	return resume, s.checkNothingCompacted(ctx, old)
 }
 
 func (s *source) sharesTopic(other *source) bool {

@@ -98,6 +98,9 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 	if err != nil {
 		return err
 	}
+	if err := put(txn, sourceKey(d.ID, tagFirstRead), firstRead{TopicID: topic.ID[:], Offsets: offsets}); err != nil {
+		return err
+	}
 	return checkpoint{TopicID: topic.ID[:], Offsets: offsets}.save(txn, d.ID)
 }
 

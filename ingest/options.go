@@ -53,6 +53,8 @@ type Options struct {
 	MergeUpdateColumns  []string `json:"merge_update_columns,omitempty"`
 	MergeExcludeColumns []string `json:"merge_exclude_columns,omitempty"`
 	MaxDeletePercent    *float64 `json:"max_delete_percent,omitempty"` // nil: no limit
+	ResnapshotReplaces  bool     `json:"resnapshot_replaces,omitempty"`
+	IgnoreLostRecords   bool     `json:"ignore_lost_records,omitempty"`
 }
 
 // OptionError says which option ParseOptions refused.
@@ -95,6 +97,8 @@ func (o Options) check() error {
 		return errors.New("give MERGE_UPDATE_COLUMNS or MERGE_EXCLUDE_COLUMNS, not both")
 	case o.isMySQL() && strings.Count(o.SourceTable, ".") > 1:
 		return errors.New("MySQL has no schemas, so SOURCE_TABLE must be 'db.table'")
+	case o.ResnapshotReplaces && o.Format != formatMaxwell:
+		return errors.New("ON_RESNAPSHOT = 'replace' needs FORMAT = 'maxwell'")
 	case o.SourceTable != "" && !o.hasEnvelope():
 		return fmt.Errorf("SOURCE_TABLE needs FORMAT = 'debezium', 'maxwell' or 'canal'; '%s' records do not name their table", o.Format)
 	}
@@ -124,6 +128,12 @@ func (o *Options) set(name, value string) (err error) {
 	case "ON_ERROR":
 		value, err = oneOf(name, value, "reject", "stop")
 		o.StopOnError = value == "stop"
+	case "ON_RESNAPSHOT":
+		value, err = oneOf(name, value, "merge", "replace")
+		o.ResnapshotReplaces = value == "replace"
+	case "LOST_RECORDS":
+		value, err = oneOf(name, value, "refuse", "ignore")
+		o.IgnoreLostRecords = value == "ignore"
 	case "TIMESTAMP_UNIT":
 		o.TimestampUnit, err = oneOf(name, value, "s", "ms", "us", "ns")
 	case "DECIMAL_ENCODING":
@@ -159,7 +169,7 @@ func (o *Options) set(name, value string) (err error) {
 		return noOption("table", name,
 			"TOPIC", "FORMAT", "PARTITIONS", "START_AT", "ON_ERROR", "TIMESTAMP_UNIT", "DECIMAL_ENCODING", "SNAPSHOT_TIMEOUT",
 			"ON_SCHEMA_CHANGE", "SOURCE_TABLE", "UNAVAILABLE_VALUE_PLACEHOLDER", "DEAD_LETTER_TOPIC",
-			"VERSION_COLUMN", "MERGE_UPDATE_COLUMNS", "MERGE_EXCLUDE_COLUMNS", "MAX_DELETE_PERCENT",
+			"VERSION_COLUMN", "MERGE_UPDATE_COLUMNS", "MERGE_EXCLUDE_COLUMNS", "MAX_DELETE_PERCENT", "ON_RESNAPSHOT", "LOST_RECORDS",
 		)
 	}
 	return err

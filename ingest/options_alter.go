@@ -42,6 +42,10 @@ func (o *Options) unset(name string) error {
 		o.Format = defaults.Format
 	case "ON_ERROR":
 		o.StopOnError = false
+	case "ON_RESNAPSHOT":
+		o.ResnapshotReplaces = false
+	case "LOST_RECORDS":
+		o.IgnoreLostRecords = false
 	case "SNAPSHOT_TIMEOUT":
 		o.SnapshotTimeout = defaults.SnapshotTimeout
 	case "ON_SCHEMA_CHANGE":

@@ -52,6 +52,12 @@ func (o Options) Clause() (items []string) {
 	if o.OnSchemaChange != schemaIgnore {
 		text("ON_SCHEMA_CHANGE", o.OnSchemaChange)
 	}
+	if o.ResnapshotReplaces {
+		text("ON_RESNAPSHOT", "replace")
+	}
+	if o.IgnoreLostRecords {
+		text("LOST_RECORDS", "ignore")
+	}
 	if o.StopOnError {
 		text("ON_ERROR", "stop")
 	}

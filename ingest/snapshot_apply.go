@@ -144,7 +144,7 @@ func (s *source) applySnapshot(ctx context.Context, st *step) (*table.Write, err
 	if err != nil {
 		return nil, err
 	}
-	if problem := snapshot.check(counts, s.definition.Options.MaxDeletePercent); problem != "" {
+	if problem := snapshot.check(counts, s.definition); problem != "" {
 		snapshot.abandon(problem)
 		w.Abort()
 		return nil, nil
@@ -169,12 +169,15 @@ func (s *Snapshot) miscount() string {
 }
 
 // check returns the reason not to commit a merged snapshot, if there is one.
-func (s *Snapshot) check(c table.SnapshotCounts, maxDeletePercent *float64) string {
-	switch {
+func (s *Snapshot) check(c table.SnapshotCounts, d Definition) string {
+	switch maxDeletePercent := d.Options.MaxDeletePercent; {
 	case c.Rows != s.Received:
 		return fmt.Sprintf("%d rows arrived, but %d were found staged", s.Received, c.Rows)
 	case s.Expected != c.Rows && s.Expected != c.Distinct:
 		return fmt.Sprintf("%s, %d of them distinct", s.miscount(), c.Distinct)
+	case c.Removed > 0 && d.merges(s.ID):
+		return fmt.Sprintf("it lacks %d of the table's rows, and with no primary key it cannot be merged with them; "+
+			"to let a bootstrap replace the table, set ON_RESNAPSHOT = 'replace' and run it again", c.Removed)
 	case maxDeletePercent != nil && c.Removed > 0 && 100*float64(c.Removed)/float64(c.Before) > *maxDeletePercent:
 		return fmt.Sprintf("it would delete %d of the table's %d rows, and MAX_DELETE_PERCENT is %v", c.Removed, c.Before, *maxDeletePercent)
 	}
