@@ -57,4 +57,3 @@ func Binary(t *testing.T) string {
 	}
 	return path
 }
-

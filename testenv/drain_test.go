@@ -35,7 +35,7 @@ func TestSIGTERMDrains(t *testing.T) {
 		t.Run(test.name, func(t *testing.T) {
 			t.Parallel()
 			cluster := startFaultyCluster(t)
-			env := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), Brokers: cluster.ListenAddrs()})
+			env := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), Brokers: cluster.brokers})
 			env.Exec(`
 				CREATE TABLE fed (id INT) WITH (TOPIC = 'in', PARTITIONS = 2, DEAD_LETTER_TOPIC = 'dead');
 				CREATE TABLE t (id INT PRIMARY KEY, v INT);

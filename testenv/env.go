@@ -29,6 +29,7 @@ type Options struct {
 	Brokers     []string // none: FRESHET_TEST_BROKERS, or else the embedded broker
 	Binary      string   // run this program rather than a service in this process
 	Dir         string   // the data directory; empty for a new one
+	Config      string   // for a Binary: the path of a settings file
 	KafkaListen string   // run the embedded broker here, whatever FRESHET_TEST_BROKERS says
 }
 

@@ -19,6 +19,7 @@ import (
 
 	"freshet/internal/kafka"
 	"freshet/testenv"
+	"freshet/testenv/rig"
 )
 
 // The pipeline that faults are thrown at. Each sink shows a repeat or a gap in its own way:
@@ -34,6 +35,8 @@ const faultPipeline = `
 	CREATE SINK counts_out FROM counts WITH (TOPIC = 'counts', PARTITIONS = 2);
 	CREATE SINK joined_out FROM joined WITH (TOPIC = 'joined', FORMAT = 'debezium', KEY = (k), PARTITIONS = 3)`
 
+var faultTopics = []string{"in", "odd", "counts", "joined"}
+
 const (
 	faultSeed       = 1
 	transactionRows = 60
@@ -45,6 +48,8 @@ type pair struct{ K, N int }
 
 // upstream writes numbered events in transactions, some of which it aborts.
 type upstream struct {
+	brokers   []string
+	follower  *rig.Follower // nil unless the brokers are Apache Kafka
 	stop      func()
 	committed map[int]bool // by transaction; absent if the outcome is unknown
 	begun     int
@@ -55,13 +60,13 @@ type upstream struct {
 func startUpstream(t *testing.T, brokers ...string) *upstream {
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
-	u := &upstream{committed: map[int]bool{}, stop: func() { cancel(); running.Wait() }}
+	u := &upstream{brokers: brokers, committed: map[int]bool{}, stop: func() { cancel(); running.Wait() }}
 	t.Cleanup(u.stop)
 	random := rand.New(rand.NewPCG(faultSeed, 1))
 	running.Go(func() {
 		for ctx.Err() == nil {
 			client, err := kafka.Cluster{Brokers: brokers}.Client(
-				kgo.TransactionalID("upstream"), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
+				kgo.ClientID("upstream"), kgo.TransactionalID("upstream"), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0),
 				kgo.MetadataMinAge(20*time.Millisecond), kgo.RetryBackoffFn(func(int) time.Duration { return 20 * time.Millisecond }))
 			if err != nil {
 				t.Error(err)
@@ -79,6 +84,19 @@ func startUpstream(t *testing.T, brokers ...string) *upstream {
 		}
 		return nil
 	})
+	return u
+}
+
+// startUpstream also has Kafka's Java consumer follow the pipeline's topics, if the cluster is Apache Kafka.
+func (c *faultyCluster) startUpstream(t *testing.T) *upstream {
+	var follower *rig.Follower
+	if c.apache != nil {
+		var err error
+		follower, err = c.apache.Follow(t.Context(), faultTopics...)
+		rig.Check(t, err)
+	}
+	u := startUpstream(t, c.brokers...)
+	u.follower = follower
 	return u
 }
 
@@ -120,13 +138,44 @@ func (u *upstream) transact(client *kgo.Client, random *rand.Rand) error {
 	return err
 }
 
-// consume visits a topic's committed records with a consumer that shares no code with Freshet.
-func consume(t *testing.T, env *testenv.Env, topic string, visit func(value []byte)) {
+// finish stops the load, and ends a transaction that it left open.
+func (u *upstream) finish(t *testing.T) {
 	t.Helper()
-	read := runProgram(t, "", "kcat", "-C", "-b", env.KafkaAddr, "-t", topic, "-e", "-q", "-X", "isolation.level=read_committed",
-		"-X", "fetch.wait.max.ms=20", "-f", `%p|%h|%s\n`)
+	u.stop()
+	eventually(t, func() error {
+		last, err := kafka.Cluster{Brokers: u.brokers}.Client(kgo.TransactionalID("upstream"))
+		noError(t, err)
+		defer last.Close()
+		_, _, err = last.ProducerID(t.Context())
+		return err
+	})
+}
+
+// topics are the committed records of faultTopics, each as PARTITION|HEADERS|VALUE.
+type topics map[string][]string
+
+// read uses a consumer that shares no code with Freshet.
+func (u *upstream) read(t *testing.T) topics {
+	t.Helper()
+	if u.follower != nil {
+		records, err := u.follower.Finish()
+		noError(t, err)
+		return records
+	}
+	records := topics{}
+	for _, topic := range faultTopics {
+		read := runProgram(t, "", "kcat", "-C", "-b", u.brokers[0], "-t", topic, "-e", "-q", "-X", "isolation.level=read_committed",
+			"-X", "fetch.wait.max.ms=20", "-f", `%p|%h|%s\n`)
+		records[topic] = slices.Collect(strings.Lines(read.output(t)))
+	}
+	return records
+}
+
+// consume visits a topic's values, and checks that no partition's version goes back.
+func (records topics) consume(t *testing.T, topic string, visit func(value []byte)) {
+	t.Helper()
 	versions := map[string]int{}
-	for line := range strings.Lines(read.output(t)) {
+	for _, line := range records[topic] {
 		fields := strings.SplitN(line, "|", 3)
 		var version int
 		if _, err := fmt.Sscanf(fields[1], "freshet-version=%d", &version); err == nil && version < versions[fields[0]] {
@@ -145,22 +194,13 @@ func decode[T any](t *testing.T, text []byte) (value T) {
 	return value
 }
 
-// model stops the load, checks the input topic against what the load was told, and
-// returns what each table of faultPipeline must hold.
-func (u *upstream) model(t *testing.T, env *testenv.Env) map[string]map[pair]int {
+// model checks the input topic against what the load was told, and returns what each
+// table of faultPipeline must hold.
+func (u *upstream) model(t *testing.T, records topics) map[string]map[pair]int {
 	t.Helper()
-	u.stop()
-	last, err := kafka.Cluster{Brokers: []string{env.KafkaAddr}}.Client(kgo.TransactionalID("upstream"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer last.Close()
-	if _, _, err := last.ProducerID(t.Context()); err != nil { // ends a transaction that was left open
-		t.Fatal(err)
-	}
 	tables := map[string]map[pair]int{"events": {}, "latest": {}, "odd": {}, "counts": {}, "joined": {}}
 	arrived, counts, latest := map[int]int{}, map[int]int{}, map[int]int{}
-	consume(t, env, "in", func(value []byte) {
+	records.consume(t, "in", func(value []byte) {
 		e := decode[pair](t, value)
 		arrived[e.N/transactionRows]++
 		counts[e.K], latest[e.K] = counts[e.K]+1, e.N
@@ -185,11 +225,13 @@ func (u *upstream) model(t *testing.T, env *testenv.Env) map[string]map[pair]int
 // verify checks that each table equals the model, and that each sink has said each change once.
 func (u *upstream) verify(t *testing.T, env *testenv.Env) {
 	t.Helper()
-	want := u.model(t, env)
+	u.finish(t)
+	flushEventually(t, env)
+	records := u.read(t)
+	want := u.model(t, records)
 	if len(want["joined"]) == 0 {
 		t.Fatal("the load wrote nothing")
 	}
-	flushEventually(t, env)
 	expect := func(what, table string, got map[pair]int) {
 		if maps.DeleteFunc(got, func(_ pair, copies int) bool { return copies == 0 }); !maps.Equal(got, want[table]) {
 			t.Errorf("%s %s has %d distinct rows, which are not the model's %d", what, table, len(got), len(want[table]))
@@ -206,7 +248,7 @@ func (u *upstream) verify(t *testing.T, env *testenv.Env) {
 	}
 	for _, topic := range []string{"odd", "joined"} {
 		got := map[pair]int{}
-		consume(t, env, topic, func(value []byte) {
+		records.consume(t, topic, func(value []byte) {
 			e := decode[struct{ Before, After *pair }](t, value)
 			if e.Before != nil {
 				if got[*e.Before]--; got[*e.Before] < 0 || topic == "odd" || e.After != nil && *e.After == *e.Before {
@@ -220,7 +262,7 @@ func (u *upstream) verify(t *testing.T, env *testenv.Env) {
 		expect("topic", topic, got)
 	}
 	got, counts := map[pair]int{}, map[int]int{}
-	consume(t, env, "counts", func(value []byte) {
+	records.consume(t, "counts", func(value []byte) {
 		row := decode[pair](t, value)
 		if row.N <= counts[row.K] {
 			t.Fatalf("counts: %s follows %d", value, counts[row.K])

@@ -12,6 +12,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kadm"
+
 	"freshet/testenv"
 	"freshet/testenv/port"
 )
@@ -52,19 +54,19 @@ func TestKillsUnderLoad(t *testing.T) {
 
 func TestBrokerFaultsUnderLoad(t *testing.T) {
 	needProgram(t, "kcat")
-	t.Parallel()
-	cluster := startFaultyCluster(t)
-	env := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), Brokers: cluster.ListenAddrs()})
+	onEachCluster(t, 3, testBrokerFaults)
+}
+
+func testBrokerFaults(t *testing.T, cluster *faultyCluster) {
+	env := testenv.Start(t, testenv.Options{Binary: testenv.Binary(t), Brokers: cluster.brokers})
 	env.Exec(faultPipeline)
-	load := startUpstream(t, cluster.ListenAddrs()...)
+	load := cluster.startUpstream(t)
 	for round := range *faultRounds {
 		cluster.set(stormy)
 		time.Sleep(200 * time.Millisecond)
 		switch round % 4 {
-		case 0:
-			cluster.ShufflePartitionLeaders()
-		case 1:
-			cluster.RehashCoordinators()
+		case 0, 1:
+			cluster.moveLeaders(t, round)
 		case 2:
 			cluster.set(away)
 			time.Sleep(100 * time.Millisecond)
@@ -82,11 +84,14 @@ func TestBrokerFaultsUnderLoad(t *testing.T) {
 func TestRestoredServerCatchesUpAndFencesTheOriginal(t *testing.T) {
 	needProgram(t, "kcat")
 	t.Parallel()
-	cluster := startFaultyCluster(t)
-	options := testenv.Options{Binary: testenv.Binary(t), Brokers: cluster.ListenAddrs()}
+	onEachCluster(t, 1, testRestoredServer)
+}
+
+func testRestoredServer(t *testing.T, cluster *faultyCluster) {
+	options := testenv.Options{Binary: testenv.Binary(t), Brokers: cluster.brokers}
 	original := testenv.Start(t, options)
 	original.Exec(faultPipeline)
-	load := startUpstream(t, cluster.ListenAddrs()...)
+	load := cluster.startUpstream(t)
 	grow := func(env *testenv.Env) {
 		const query = "FLUSH; SELECT COUNT(*) FROM odd"
 		before := env.Query(query)[0][0]
@@ -135,67 +140,67 @@ func directoryBytes(dir string) (total int64) {
 func TestSinkWhoseBrokerIsAwayHoldsNothingUp(t *testing.T) {
 	for name, w := range map[string]weather{"away": away, "silent": silent} {
 		t.Run(name, func(t *testing.T) {
-			const rows = 20_000
-			versions := 4 * *faultRounds
-			cluster := startFaultyCluster(t)
-			env := testenv.Start(t, testenv.Options{Brokers: cluster.ListenAddrs()})
-			env.Exec(fmt.Sprintf(`
+			onEachCluster(t, 1, func(t *testing.T, c *faultyCluster) { testAbsentBroker(t, c, w) })
+		})
+	}
+}
+
+func testAbsentBroker(t *testing.T, cluster *faultyCluster, w weather) {
+	const rows = 20_000
+	versions := 4 * *faultRounds
+	env := testenv.Start(t, testenv.Options{Brokers: cluster.brokers})
+	env.Exec(fmt.Sprintf(`
 				ALTER SCHEMA public SET DATA_RETENTION_TIME_IN_DAYS = 0;
 				CREATE TABLE t (id INT PRIMARY KEY, v INT);
 				INSERT INTO t SELECT SEQ4(), 0 FROM TABLE(GENERATOR(ROWCOUNT => %d));
 				CREATE DYNAMIC TABLE d TARGET_LAG = '1 hour' AS SELECT id, v, MD5(id || '/' || v) AS h FROM t;
 				CREATE SINK s FROM d WITH (TOPIC = 'out');
 				FLUSH`, rows))
-			files := filepath.Join(env.Dir(), "tables")
-			heap := func() int64 {
-				var stats runtime.MemStats
-				runtime.GC()
-				runtime.ReadMemStats(&stats)
-				return int64(stats.HeapAlloc)
-			}
-			oneVersion, heapBefore := directoryBytes(files), int64(0)
-			cluster.set(w)
-			for v := 1; v <= versions; v++ {
-				env.Exec("UPDATE t SET v = v + 1; ALTER DYNAMIC TABLE d REFRESH")
-				expectRows(t, env, "SELECT MIN(v) FROM d", fmt.Sprint(v))
-				if v == 3 {
-					heapBefore = heap()
-				}
-			}
-			eventually(t, func() error {
-				// To keep each change would take twice as much as there are versions.
-				disk, grown := directoryBytes(files), heap()-heapBefore
-				if disk > 15*oneVersion || grown > 32<<20 {
-					return fmt.Errorf("%d bytes of files for a table of %d, and the heap has grown by %d", disk, oneVersion, grown)
-				}
-				t.Logf("%d bytes of files for a table of %d, and the heap has grown by %d", disk, oneVersion, grown)
-				return nil
-			})
-			cluster.set(fair)
-			flushEventually(t, env)
-			if sent := len(env.Consume("out")); sent > 3*rows {
-				t.Errorf("%d records, which is more than the net change", sent)
-			}
-			for _, value := range env.Replay("out") {
-				if !strings.Contains(value, fmt.Sprintf(`"v":%d,`, versions)) {
-					t.Fatalf("the topic is left with %s", value)
-				}
-			}
-		})
+	files := filepath.Join(env.Dir(), "tables")
+	heap := func() int64 {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		return int64(stats.HeapAlloc)
+	}
+	oneVersion, heapBefore := directoryBytes(files), int64(0)
+	cluster.set(w)
+	for v := 1; v <= versions; v++ {
+		env.Exec("UPDATE t SET v = v + 1; ALTER DYNAMIC TABLE d REFRESH")
+		expectRows(t, env, "SELECT MIN(v) FROM d", fmt.Sprint(v))
+		if v == 3 {
+			heapBefore = heap()
+		}
+	}
+	eventually(t, func() error {
+		// To keep each change would take twice as much as there are versions.
+		disk, grown := directoryBytes(files), heap()-heapBefore
+		if disk > 15*oneVersion || grown > 32<<20 {
+			return fmt.Errorf("%d bytes of files for a table of %d, and the heap has grown by %d", disk, oneVersion, grown)
+		}
+		t.Logf("%d bytes of files for a table of %d, and the heap has grown by %d", disk, oneVersion, grown)
+		return nil
+	})
+	cluster.set(fair)
+	flushEventually(t, env)
+	if sent := len(env.Consume("out")); sent > 3*rows {
+		t.Errorf("%d records, which is more than the net change", sent)
+	}
+	for _, value := range env.Replay("out") {
+		if !strings.Contains(value, fmt.Sprintf(`"v":%d,`, versions)) {
+			t.Fatalf("the topic is left with %s", value)
+		}
 	}
 }
 
 func TestLostRecordsHaltAndNameTheRepair(t *testing.T) {
 	t.Parallel()
-	cluster := startFaultyCluster(t)
-	env := testenv.Start(t, testenv.Options{Brokers: cluster.ListenAddrs()})
+	onEachCluster(t, 1, testLostRecords)
+}
+
+func testLostRecords(t *testing.T, cluster *faultyCluster) {
+	env := testenv.Start(t, testenv.Options{Brokers: cluster.brokers})
 	env.Exec("CREATE TABLE t (id INT PRIMARY KEY) WITH (TOPIC = 'in', PARTITIONS = 1); CREATE SINK s FROM t WITH (TOPIC = 'out')")
-	check := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
 	send := func(ids ...int) {
 		for _, id := range ids {
 			env.Produce("in", testenv.Record{Value: fmt.Sprintf(`{"id":%d}`, id)})
@@ -218,17 +223,16 @@ func TestLostRecordsHaltAndNameTheRepair(t *testing.T) {
 	send(1)
 	env.Exec("FLUSH; ALTER SOURCE t SUSPEND")
 	send(2, 3)
-	check(cluster.DeleteRecords("in", 0, 2))
+	_, err := cluster.admin.DeleteRecords(t.Context(), kadm.Offsets{"in": {0: {Topic: "in", At: 2}}})
+	noError(t, err)
 	env.Exec("ALTER SOURCE t RESUME")
 	repair("SHOW SOURCES", "ALTER SOURCE FRESHET.PUBLIC.T RESET OFFSETS TO (0 = EARLIEST)")
 
-	check(cluster.DeleteTopic("in"))
-	check(cluster.CreateTopic("in", 1, nil))
+	cluster.recreate(t, "in", 1)
 	send(4, 5, 6, 7) // past the old topic's end
 	repair("SHOW SOURCES", "ALTER SOURCE FRESHET.PUBLIC.T RESET OFFSETS TO EARLIEST")
 
-	check(cluster.DeleteTopic("out"))
-	check(cluster.CreateTopic("out", 2, nil))
+	cluster.recreate(t, "out", 2)
 	send(8)
 	repair("SHOW SINKS", "ALTER SINK FRESHET.PUBLIC.S REPUBLISH")
 	expectRows(t, env, "SELECT id FROM t ORDER BY id", "1", "3", "4", "5", "6", "7", "8")

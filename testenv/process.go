@@ -35,6 +35,9 @@ func (e *Env) startProcess() {
 	if len(e.options.Brokers) > 0 {
 		args = append(args, "--brokers", strings.Join(e.options.Brokers, ","))
 	}
+	if e.options.Config != "" {
+		args = append(args, "--config", e.options.Config)
+	}
 	if e.options.MemoryBytes > 0 {
 		args = append(args, "--memory", strconv.FormatInt(e.options.MemoryBytes, 10))
 	}

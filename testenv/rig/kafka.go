@@ -26,6 +26,9 @@ type KafkaOptions struct {
 	Settings map[string]string // for every broker, by Kafka's names
 	// ForSpeed gives the brokers a large heap and the optimising compiler, for a benchmark.
 	ForSpeed bool
+	// Proxy, unless nil, is given each address in Kafka.Brokers before its broker starts, and
+	// returns the address of a proxy to it, which the broker tells its clients to use.
+	Proxy func(broker string) string
 }
 
 // Kafka is a cluster of Apache Kafka in KRaft mode. Each broker is a controller too, and
@@ -39,6 +42,8 @@ type Kafka struct {
 
 	*workspace
 	nodes []*process
+	// The addresses at which the nodes reach each other.
+	replicas, controllers []string
 }
 
 // StartKafka returns once the cluster takes transactions. The caller closes it.
@@ -58,8 +63,8 @@ func StartKafka(ctx context.Context, o KafkaOptions) (_ *Kafka, err error) {
 	}()
 	count := max(o.Brokers, 1)
 	k.Brokers, k.SCRAMBrokers = make([]string, count), make([]string, count)
-	controllers := make([]string, count)
-	for _, addresses := range [][]string{k.Brokers, k.SCRAMBrokers, controllers} {
+	k.replicas, k.controllers = make([]string, count), make([]string, count)
+	for _, addresses := range [][]string{k.Brokers, k.SCRAMBrokers, k.replicas, k.controllers} {
 		for i := range addresses {
 			if addresses[i], err = k.address(); err != nil {
 				return nil, err
@@ -67,7 +72,7 @@ func StartKafka(ctx context.Context, o KafkaOptions) (_ *Kafka, err error) {
 		}
 	}
 	for id := range count {
-		if err := k.addNode(id, java, controllers, o); err != nil {
+		if err := k.addNode(id, java, o); err != nil {
 			return nil, err
 		}
 	}
@@ -85,9 +90,13 @@ func StartKafka(ctx context.Context, o KafkaOptions) (_ *Kafka, err error) {
 }
 
 // addNode formats a broker's directory and starts it.
-func (k *Kafka) addNode(id int, java, controllers []string, o KafkaOptions) error {
+func (k *Kafka) addNode(id int, java []string, o KafkaOptions) error {
 	name := fmt.Sprint("broker-", id)
-	settings := k.settings(id, controllers)
+	advertised := k.Brokers[id]
+	if o.Proxy != nil {
+		advertised = o.Proxy(advertised)
+	}
+	settings := k.settings(id, advertised)
 	maps.Copy(settings, o.Settings)
 	file := filepath.Join(k.dir, name+".properties")
 	if err := writeProperties(file, settings); err != nil {
@@ -109,12 +118,12 @@ func (k *Kafka) addNode(id int, java, controllers []string, o KafkaOptions) erro
 }
 
 // settings differ from Kafka's defaults only where the size of the cluster or of the machine demands it.
-func (k *Kafka) settings(id int, controllers []string) map[string]string {
-	voters := make([]string, len(controllers))
-	for i, address := range controllers {
+func (k *Kafka) settings(id int, advertised string) map[string]string {
+	voters := make([]string, len(k.controllers))
+	for i, address := range k.controllers {
 		voters[i] = fmt.Sprint(i, "@", address)
 	}
-	forClients := fmt.Sprintf("PLAINTEXT://%s,SCRAM://%s", k.Brokers[id], k.SCRAMBrokers[id])
+	direct := fmt.Sprintf("SCRAM://%s,REPLICA://%s", k.SCRAMBrokers[id], k.replicas[id])
 	replicas := min(len(k.Brokers), 3)
 	return map[string]string{
 		"node.id":                        strconv.Itoa(id),
@@ -122,9 +131,10 @@ func (k *Kafka) settings(id int, controllers []string) map[string]string {
 		"log.dirs":                       filepath.Join(k.dir, fmt.Sprint("broker-", id)),
 		"controller.quorum.voters":       strings.Join(voters, ","),
 		"controller.listener.names":      "CONTROLLER",
-		"listeners":                      forClients + ",CONTROLLER://" + controllers[id],
-		"advertised.listeners":           forClients,
-		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SCRAM:SASL_PLAINTEXT,CONTROLLER:PLAINTEXT",
+		"listeners":                      fmt.Sprintf("PLAINTEXT://%s,%s,CONTROLLER://%s", k.Brokers[id], direct, k.controllers[id]),
+		"inter.broker.listener.name":     "REPLICA",
+		"advertised.listeners":           fmt.Sprintf("PLAINTEXT://%s,%s", advertised, direct),
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,SCRAM:SASL_PLAINTEXT,REPLICA:PLAINTEXT,CONTROLLER:PLAINTEXT",
 
 		"sasl.enabled.mechanisms":                            "SCRAM-SHA-512",
 		"listener.name.scram.scram-sha-512.sasl.jaas.config": "org.apache.kafka.common.security.scram.ScramLoginModule required;",

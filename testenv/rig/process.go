@@ -1,9 +1,11 @@
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,6 +24,8 @@ type process struct {
 	name, dir string
 	args      []string            // the program, then its arguments
 	user      *syscall.Credential // nil for the caller
+	stdin     io.Reader           // nil for none
+	stdout    io.Writer           // nil for the log
 
 	cmd    *exec.Cmd // nil while stopped
 	exited chan struct{}
@@ -43,7 +47,7 @@ func (p *process) start() error {
 	}
 	defer log.Close()
 	cmd, exited := exec.Command(p.args[0], p.args[1:]...), make(chan struct{})
-	cmd.Dir, cmd.Stdout, cmd.Stderr = p.dir, log, log
+	cmd.Dir, cmd.Stdin, cmd.Stdout, cmd.Stderr = p.dir, p.stdin, cmp.Or[io.Writer](p.stdout, log), log
 	cmd.SysProcAttr = &syscall.SysProcAttr{Credential: p.user}
 	dieWithParent(cmd.SysProcAttr)
 	if err := cmd.Start(); err != nil {
