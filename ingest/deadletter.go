@@ -1,13 +1,16 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -25,10 +28,12 @@ const (
 )
 
 const (
-	deadLetterTimeout  = 15 * time.Second // for one round
-	deadLetterRound    = 4096
-	maxDeadLetterBytes = 64 << 20
-	maxReasonBytes     = 1000
+	deadLetterTimeout    = 15 * time.Second // for one round
+	deadLetterRound      = 4096             // letters, at most
+	deadLetterRoundBytes = 1 << 20          // unless one letter is larger
+	maxDeadLetterBytes   = 64 << 20
+	letterFramingBytes   = 200
+	maxReasonBytes       = 1000
 )
 
 // deadLetters copies one session's rejected records to DEAD_LETTER_TOPIC. It
@@ -40,7 +45,8 @@ type deadLetters struct {
 	source     *source
 	client     *kgo.Client
 	partitions int32
-	limit      int // bytes of one record
+	limit      kafka.BatchLimit
+	retries    kafka.RetryLog
 }
 
 // prepareTopics fails if a new table would not be allowed to read its topic, and
@@ -74,27 +80,64 @@ func (d *deadLetters) send(ctx context.Context, rejections []storedRejection) er
 	if topic == "" {
 		return nil
 	}
-	for round := range slices.Chunk(rejections, deadLetterRound) {
-		if err := d.sendRound(ctx, topic, round); err != nil {
+	rejections = slices.DeleteFunc(slices.Clone(rejections), func(r storedRejection) bool { return cameFrom(r, topic) })
+	slices.SortStableFunc(rejections, func(a, b storedRejection) int { return cmp.Compare(a.Partition, b.Partition) })
+	for len(rejections) > 0 {
+		sent, err := d.sendRound(ctx, topic, rejections)
+		if err != nil {
 			return fmt.Errorf("copy rejected records to dead letter topic %s: %w", topic, err)
 		}
+		rejections = rejections[sent:]
 	}
 	return nil
 }
 
-func (d *deadLetters) sendRound(ctx context.Context, topic string, rejections []storedRejection) error {
+// sendRound sends the first rejections, as one batch of one partition, and returns how many.
+// If Kafka finds the batch too large, the next round is smaller.
+func (d *deadLetters) sendRound(ctx context.Context, topic string, rejections []storedRejection) (int, error) {
 	ctx, cancel := context.WithTimeout(ctx, deadLetterTimeout)
 	defer cancel()
 	if err := d.connect(ctx, topic); err != nil {
-		return err
+		return 0, err
 	}
 	var letters []*kgo.Record
-	for _, r := range rejections {
-		if !cameFrom(r, topic) {
-			letters = append(letters, d.letter(topic, r))
+	room := min(int(d.limit.Bytes), deadLetterRoundBytes)
+	for _, r := range rejections[:min(len(rejections), deadLetterRound)] {
+		letter := d.letter(topic, r, true)
+		if d.limit.Known && letterSize(letter) > int(d.limit.Bytes) {
+			letter = d.letter(topic, r, false)
+		}
+		if room -= letterSize(letter); len(letters) > 0 && (room < 0 || letter.Partition != letters[0].Partition) {
+			break
+		}
+		letters = append(letters, letter)
+	}
+	err := d.produce(ctx, letters...)
+	if errors.Is(err, kerr.MessageTooLarge) || errors.Is(err, kerr.RecordListTooLarge) {
+		if len(letters) == 1 {
+			err = d.produce(ctx, d.letter(topic, rejections[0], false))
+		} else if d.limit.Lower() {
+			return 0, nil
 		}
 	}
-	return kafka.Explain(d.client.ProduceSync(ctx, letters...).FirstErr(), "WRITE on topic "+topic)
+	return len(letters), kafka.Explain(err, "WRITE on topic "+topic)
+}
+
+// produce returns once Kafka has the letters.
+func (d *deadLetters) produce(ctx context.Context, letters ...*kgo.Record) error {
+	d.retries.Reset()
+	var outcome kgo.FirstErrPromise
+	for _, letter := range letters {
+		d.client.Produce(ctx, letter, outcome.Promise())
+	}
+	err := d.client.Flush(ctx)
+	if err == nil {
+		err = outcome.Err()
+	}
+	if cause := d.retries.Last(); cause != nil && errors.Is(err, context.DeadlineExceeded) {
+		return fmt.Errorf("no progress in %v: %w", deadLetterTimeout, cause)
+	}
+	return err
 }
 
 // cameFrom reports whether a record is a dead letter of one in a topic. To send it
@@ -111,23 +154,23 @@ func (d *deadLetters) connect(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	const framingBytes = 200
-	limit := kafka.BatchLimit(ctx, d.source.admin, name, maxDeadLetterBytes)
-	d.partitions, d.limit = topic.Partitions, int(limit)-framingBytes
+	d.partitions = topic.Partitions
+	d.limit.Refresh(ctx, d.source.admin, name, maxDeadLetterBytes)
 	d.client, err = d.source.config.Cluster.Client(
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
-		kgo.ProducerBatchMaxBytes(limit),
-		kgo.ProducerLinger(0),
+		kgo.ProducerBatchMaxBytes(maxDeadLetterBytes),
+		kgo.ManualFlushing(),
+		kgo.WithLogger(&d.retries),
 		kgo.DisableIdempotentWrite(), // an idempotent producer never gives up on a record in flight
 		kgo.MetadataMinAge(metadataMinAge),
 	)
 	return err
 }
 
-// letter keeps a partition's records together and in order. Of a record that the
-// topic would refuse, it gives only the origin, so as not to hold up the table.
-func (d *deadLetters) letter(topic string, r storedRejection) *kgo.Record {
-	reason := strings.ToValidUTF8(r.Reason[:min(len(r.Reason), maxReasonBytes, d.limit/4)], "")
+// letter keeps a partition's records together and in order. Unless it is to be whole, it gives
+// only the origin, so that a record which the topic refuses does not hold up the table.
+func (d *deadLetters) letter(topic string, r storedRejection, whole bool) *kgo.Record {
+	reason := strings.ToValidUTF8(r.Reason[:min(len(r.Reason), maxReasonBytes, (int(d.limit.Bytes)-letterFramingBytes)/4)], "")
 	added := []kgo.RecordHeader{
 		{Key: headerOriginTable, Value: []byte(d.source.name())},
 		{Key: headerOriginTopic, Value: []byte(d.source.topic)},
@@ -135,20 +178,28 @@ func (d *deadLetters) letter(topic string, r storedRejection) *kgo.Record {
 		{Key: headerOriginOffset, Value: strconv.AppendInt(nil, r.Offset, 10)},
 		{Key: headerReason, Value: []byte(reason)},
 	}
-	letter := &kgo.Record{Topic: topic, Partition: r.Partition % d.partitions, Key: r.Key, Value: r.Value, Headers: slices.Concat(r.Headers, added)}
-	size := len(r.Key) + len(r.Value)
+	letter := &kgo.Record{Topic: topic, Partition: r.Partition % d.partitions}
+	if !whole {
+		letter.Headers = append(added, kgo.RecordHeader{Key: headerOmitted, Value: strconv.AppendInt(nil, int64(len(r.Key)+len(r.Value)), 10)})
+		return letter
+	}
+	letter.Key, letter.Value, letter.Headers = r.Key, r.Value, slices.Concat(r.Headers, added)
 	for i, h := range letter.Headers {
-		const lengthBytes = 10
 		if h.Key == headerSnapshot || h.Key == headerSnapshotEnd { // a table that reads the letters must not act on these
 			letter.Headers[i].Key = strings.Replace(h.Key, "freshet-", "freshet-origin-", 1)
 		}
-		size += len(letter.Headers[i].Key) + len(h.Value) + lengthBytes
-	}
-	if size > d.limit {
-		omitted := kgo.RecordHeader{Key: headerOmitted, Value: strconv.AppendInt(nil, int64(len(r.Key)+len(r.Value)), 10)}
-		letter.Key, letter.Value, letter.Headers = nil, nil, append(added, omitted)
 	}
 	return letter
+}
+
+// letterSize returns a little more than the size of a batch that holds only this letter.
+func letterSize(letter *kgo.Record) int {
+	const lengthBytes = 10
+	size := letterFramingBytes + len(letter.Key) + len(letter.Value)
+	for _, h := range letter.Headers {
+		size += len(h.Key) + len(h.Value) + lengthBytes
+	}
+	return size
 }
 
 func (d *deadLetters) close() {

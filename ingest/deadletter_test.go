@@ -1,7 +1,10 @@
 package ingest
 
 import (
+	"encoding/hex"
 	"fmt"
+	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,5 +80,51 @@ func TestDeadLetterTopicMustKeepItsRecords(t *testing.T) {
 	}
 	if _, err := ParseOptions([]Option{{Name: "TOPIC", Value: "t"}, {Name: "DEAD_LETTER_TOPIC", Value: "t"}}); err == nil {
 		t.Error("a table took its own topic for dead letters")
+	}
+}
+
+func TestDeadLettersFindTheLimitThatTheyMayNotRead(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	noise := func(bytes int) string {
+		raw := make([]byte, bytes/2)
+		_, _ = random.Read(raw)
+		return hex.EncodeToString(raw)
+	}
+	for name, test := range map[string]struct{ limit, fitting, count int }{
+		"above the default": {3_000_000, 2_000_000, 2},
+		"below it":          {20_000, 4000, 30},
+	} {
+		t.Run(name, func(t *testing.T) {
+			fake, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(1, "t"), kfake.BrokerConfigs(map[string]string{"message.max.bytes": "16000000"}))
+			if err != nil {
+				t.Fatal(err)
+			}
+			t.Cleanup(fake.Close)
+			fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.DescribeConfigs}, Err: kerr.TopicAuthorizationFailed, Count: -1})
+			r := newRig(t, keyed, "DEAD_LETTER_TOPIC=dead")
+			r.check(fake.CreateTopic("dead", 1, map[string]string{"max.message.bytes": fmt.Sprint(test.limit)}))
+			r.cluster = &kafka.Cluster{Brokers: fake.ListenAddrs()}
+			r.producer, err = r.cluster.Client(kgo.ProducerBatchMaxBytes(16_000_000))
+			r.check(err)
+			defer r.producer.Close()
+			var values []string
+			for range test.count {
+				values = append(values, noise(test.fitting))
+			}
+			r.send(0, append(values, noise(2*test.limit), kv(1, 0))...)
+			r.create()
+			r.wantRows("1|0")
+			r.stop()
+
+			letters, err := kafka.ReadTopic(r.ctx, r.producer, "dead")
+			r.check(err)
+			var got []string
+			for _, letter := range letters {
+				got = append(got, string(letter.Value))
+			}
+			if !slices.Equal(got, append(values, "")) {
+				t.Errorf("the %d letters are not the %d that fit, whole, and then one without its record", len(got), test.count)
+			}
+		})
 	}
 }

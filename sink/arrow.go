@@ -12,12 +12,8 @@ import (
 	"freshet/internal/types"
 )
 
-const (
-	// arrowRecordBytes is the size that a record stays within, unless one change is larger.
-	arrowRecordBytes = 900 << 10
-	// framingBytes is room for a record's headers and its batch's.
-	framingBytes = 400
-)
+// arrowRecordBytes is the size that a record stays within, unless one change is larger.
+const arrowRecordBytes = 900 << 10
 
 // arrowPacker makes records that each hold many changes, as an Arrow stream with
 // weights. An update is two rows of one record, the retraction first.
@@ -43,7 +39,7 @@ func (p *publication) sendArrow(changes []change, routes []kgo.Record) error {
 			shares[partition] = append(shares[partition], c)
 		}
 	}
-	limit := min(int(p.producer.batchBytes)-framingBytes, arrowRecordBytes)
+	limit := min(int(p.producer.limit.Bytes)-framingBytes, arrowRecordBytes)
 	for partition, share := range shares {
 		for len(share) > 0 {
 			value, n, err := p.encoder.arrow.pack(share, limit)

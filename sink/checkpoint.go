@@ -1,15 +1,11 @@
 package sink
 
 import (
-	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
-
-	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"freshet/internal/kafka"
 	"freshet/internal/table"
@@ -19,8 +15,6 @@ import (
 // checkpointFormat numbers the layout of a stored checkpoint. It also covers the
 // order and partitioning of records, on which the counts in a cursor depend.
 const checkpointFormat = 2
-
-const existingHint = "use a new topic, or add EXISTING_RECORDS = 'keep' to publish the whole table after them"
 
 // checkpoint is all that a sink stores: one JSON value under its SinkKey.
 //
@@ -101,58 +95,6 @@ func checkpointKey(id uint64) []byte { return state.SinkKey(id, nil) }
 
 // randomName returns 60 random bits as text.
 func randomName() string { return rand.Text()[:12] }
-
-// firstCheckpoint creates the topic if it is missing, and returns the checkpoint
-// of a sink that has yet to write to it.
-func firstCheckpoint(ctx context.Context, cluster kafka.Cluster, c Options) (checkpoint, error) {
-	client, err := cluster.Client()
-	if err != nil {
-		return checkpoint{}, err
-	}
-	defer client.Close()
-	topic, err := kafka.EnsureTopic(ctx, client, kafka.TopicSpec{Name: c.Topic, Partitions: c.Partitions, Compacted: c.Format.upserts()})
-	if err != nil {
-		return checkpoint{}, err
-	}
-	if err := kafka.CheckACL(ctx, client, c.Topic, kmsg.ACLOperationWrite, kmsg.ACLOperationRead); err != nil {
-		return checkpoint{}, err
-	}
-	if c.Partitions != 0 && c.Partitions != topic.Partitions {
-		return checkpoint{}, fmt.Errorf("topic %s exists with a partition count of %d, not %d; leave PARTITIONS out", c.Topic, topic.Partitions, c.Partitions)
-	}
-	if !c.KeepExisting {
-		if err := checkEmpty(ctx, client, topic); err != nil {
-			return checkpoint{}, err
-		}
-	}
-	ends, err := kafka.ListOffsets(ctx, client, topic, kafka.LastStable)
-	if err != nil {
-		return checkpoint{}, err
-	}
-	point := checkpoint{Format: checkpointFormat, Identity: randomName(), TopicID: topic.ID}
-	if cluster.SASL != nil || cluster.TLS != nil {
-		// Any other failure is for the running sink to retry.
-		if _, err := fence(ctx, client, point.transactionalID(cluster)); kafka.IsDenied(err) {
-			return checkpoint{}, err
-		}
-	}
-	for _, end := range ends {
-		point.Cursors = append(point.Cursors, cursor{Offset: end})
-	}
-	return point, nil
-}
-
-// checkEmpty refuses a topic that holds a committed record. The sink would never
-// retract it, so the topic would not add up to the table.
-func checkEmpty(ctx context.Context, client *kgo.Client, topic kafka.Topic) error {
-	logs, err := kafka.Logs(ctx, client, topic)
-	for i := 0; i < len(logs) && err == nil; i++ {
-		err = logs[i].Read(ctx, 0, func(*kgo.Record) error {
-			return fmt.Errorf("topic %s already holds records, which this sink would never update or delete; %s", topic.Name, existingHint)
-		})
-	}
-	return err
-}
 
 func readCheckpoint(store *state.Store, id uint64) (checkpoint, error) {
 	value, found, err := store.Get(checkpointKey(id))

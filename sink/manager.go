@@ -24,6 +24,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
@@ -32,9 +33,19 @@ import (
 	"freshet/state"
 )
 
-// transactionBytes is the size of records at which a transaction is committed
-// and the rest of a version goes in another.
-const transactionBytes = 64 << 20
+// bounds are the sizes and times that sinks keep to.
+type bounds struct {
+	// At either of these a transaction is committed, and the rest of a version goes in another.
+	transactionBytes int
+	transactionAge   time.Duration
+
+	stall time.Duration // how long Kafka may go without acknowledging anything
+	drain time.Duration // how long the records in a producer's buffer should take to send
+}
+
+func defaultBounds() bounds {
+	return bounds{transactionBytes: 64 << 20, transactionAge: transactionTimeout / 3, stall: stallTimeout, drain: 4 * time.Second}
+}
 
 // Config holds the parts that sinks work with.
 type Config struct {
@@ -89,17 +100,18 @@ type Status struct {
 type Manager struct {
 	config Config
 
-	transactionBytes int
-	started          chan struct{}
-	ctx              context.Context // ends at Close
-	stop             context.CancelFunc
-	workers          sync.WaitGroup
+	bounds
+	started chan struct{}
+	ctx     context.Context // ends at Close
+	stop    context.CancelFunc
+	workers sync.WaitGroup
 
 	mu      sync.Mutex
 	sinks   map[uint64]*worker
 	leaving []*worker       // dropped, and perhaps still stopping
 	holds   map[uint64]int  // by table: how many contents are pinned
 	retired map[uint64]bool // the tables to drop once they have none
+	admin   *kgo.Client     // for Flush; nil until it is needed
 }
 
 // New returns a manager with no sinks. Resume the stored ones, start the
@@ -109,7 +121,7 @@ func New(c Config) *Manager {
 		c.Logger = slog.New(slog.DiscardHandler)
 	}
 	m := &Manager{
-		config: c, transactionBytes: transactionBytes, started: make(chan struct{}),
+		config: c, bounds: defaultBounds(), started: make(chan struct{}),
 		sinks: map[uint64]*worker{}, holds: map[uint64]int{}, retired: map[uint64]bool{},
 	}
 	m.ctx, m.stop = context.WithCancel(context.Background())
@@ -139,7 +151,7 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 			return err
 		}
 	}
-	if w.point, err = firstCheckpoint(ctx, m.config.Cluster, d.Options); err != nil {
+	if w.point, err = w.firstCheckpoint(ctx); err != nil {
 		return err
 	}
 	if err := w.registerFirst(ctx); err != nil {
@@ -259,7 +271,7 @@ func (m *Manager) Drop(txn *state.Txn, id uint64) {
 }
 
 // Flush returns once every sink that is not suspended has published all that its table had published
-// at the call. A failing sink tries again at once; if it fails again, or is
+// at the call, and read-committed consumers can see it. A failing sink tries again at once; if it fails again, or is
 // halted, the others still catch up, and the error names it.
 func (m *Manager) Flush(ctx context.Context) error {
 	workers := m.list()
@@ -271,11 +283,42 @@ func (m *Manager) Flush(ctx context.Context) error {
 	m.mu.Unlock()
 	var failure error
 	for i, w := range workers {
-		if err := w.progress.wait(ctx, goals[i], w.done); err != nil && !w.dropped.Load() {
+		err := w.progress.wait(ctx, goals[i], w.done)
+		if err == nil {
+			err = m.awaitVisible(ctx, w)
+		}
+		if err != nil && !w.dropped.Load() {
 			failure = cmp.Or(failure, fmt.Errorf("sink %s: %w", w.name(), err))
 		}
 	}
 	return failure
+}
+
+// awaitVisible waits for the markers of the transactions that a sink has committed.
+// It runs on the caller's goroutine, so that the sink goes on publishing meanwhile.
+func (m *Manager) awaitVisible(ctx context.Context, w *worker) error {
+	offsets := w.progress.unconfirmed()
+	if offsets == nil || m.config.Cluster.Embedded { // that broker writes its markers before it answers
+		return nil
+	}
+	client, err := m.adminClient()
+	if err != nil {
+		return err
+	}
+	if err := kafka.AwaitStable(ctx, client, w.Options.Topic, offsets); err != nil {
+		return err
+	}
+	w.progress.confirm(offsets)
+	return nil
+}
+
+func (m *Manager) adminClient() (client *kgo.Client, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.admin == nil {
+		m.admin, err = m.config.Cluster.Client(kgo.WithContext(m.ctx), kgo.MetadataMinAge(metadataMinAge))
+	}
+	return m.admin, err
 }
 
 // Status describes a sink. It is the zero Status if there is none with this id.
@@ -294,6 +337,11 @@ func (m *Manager) Status(id uint64) Status {
 func (m *Manager) Close() {
 	m.stop()
 	m.workers.Wait()
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.admin != nil {
+		m.admin.Close()
+	}
 }
 
 // list returns the sinks, oldest first.

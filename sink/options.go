@@ -41,6 +41,10 @@ type Options struct {
 	Keyed    bool     `json:"keyed,omitempty"`
 	Key      []string `json:"key,omitempty"`       // empty though Keyed: the table has one row at most
 	CheckKey bool     `json:"check_key,omitempty"` // nothing but the user says that Key is unique
+
+	kafka.TopicOptions
+	// AllowLoss lets the sink begin on a topic whose cleanup deletes records that consumers need.
+	AllowLoss bool `json:"allow_loss,omitempty"`
 }
 
 // ParseOptions checks the WITH options of a sink that reads a table with these
@@ -67,6 +71,9 @@ func ParseOptions(with []sql.Property, columns []types.Column, keys [][]int) (Op
 		}
 	case o.Format.upserts():
 		return Options{}, fmt.Errorf("FORMAT = '%s' needs a key, and the table has none; give KEY = (columns), or use FORMAT = 'debezium' or 'arrow'", o.Format)
+	}
+	if err := o.checkCleanup(o.topicSpec().Settings(), "in "+kafka.TopicSettingsOption); err != nil {
+		return Options{}, err
 	}
 	return o, o.checkNames(columns)
 }
@@ -129,10 +136,20 @@ func (o *Options) set(option sql.Property, columns []types.Column) error {
 			return errors.New("EXISTING_RECORDS is 'refuse' or 'keep'")
 		}
 		return nil
+	case "LOSSY_TOPIC":
+		if o.AllowLoss = strings.EqualFold(option.Text, "allow"); !o.AllowLoss && !strings.EqualFold(option.Text, "refuse") {
+			return errors.New("LOSSY_TOPIC is 'refuse' or 'allow'")
+		}
+		return nil
+	case kafka.ReplicationFactorOption:
+		return o.SetReplicationFactor(option.Text)
+	case kafka.TopicSettingsOption:
+		return o.SetTopicSettings(option.Text + strings.Join(option.List, ",")) // one string, or a list of them
 	}
-	hint := sql.DidYouMean(option.Name, []string{"TOPIC", "FORMAT", "PARTITIONS", "KEY", "EXISTING_RECORDS"})
+	names := []string{"TOPIC", "FORMAT", "KEY", "PARTITIONS", kafka.ReplicationFactorOption, kafka.TopicSettingsOption, "EXISTING_RECORDS", "LOSSY_TOPIC"}
+	hint := sql.DidYouMean(option.Name, names)
 	if hint == "" {
-		hint = "the options are TOPIC, FORMAT, KEY, PARTITIONS and EXISTING_RECORDS"
+		hint = "the options are " + strings.Join(names, ", ")
 	}
 	return sql.Errorf(option.Pos, "a sink has no option %s", option.Name).WithHint(hint)
 }
@@ -211,8 +228,12 @@ func (o Options) Clause() []string {
 	if o.Partitions > 0 {
 		items = append(items, fmt.Sprint("PARTITIONS = ", o.Partitions))
 	}
+	items = append(items, o.TopicOptions.Clause()...)
 	if o.KeepExisting {
 		items = append(items, "EXISTING_RECORDS = 'keep'")
+	}
+	if o.AllowLoss {
+		items = append(items, "LOSSY_TOPIC = 'allow'")
 	}
 	return items
 }

@@ -1,7 +1,9 @@
 package sink
 
 import (
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -31,6 +33,12 @@ func TestConfigure(t *testing.T) {
 		{"TOPIC = 't', PARTITIONS = 0", byRegion, "PARTITIONS takes a whole number"},
 		{"TOPIC = 't', KEY = (regoin)", nil, "did you mean REGION?"},
 		{"TOPIC = 't', KEY = (day, day)", nil, "KEY names DAY twice"},
+		{"TOPIC = 't', REPLICATION_FACTOR = 0", byRegion, "REPLICATION_FACTOR takes a whole number"},
+		{"TOPIC = 't', TOPIC_SETTINGS = ()", byRegion, "TOPIC_SETTINGS takes Kafka's topic settings"},
+		{"TOPIC = 't', TOPIC_SETTINGS = ('retention.ms')", byRegion, `not "retention.ms"`},
+		{"TOPIC = 't', TOPIC_SETTINGS = ('a=1', 'a=2')", byRegion, "gives a twice"},
+		{"TOPIC = 't', TOPIC_SETTINGS = 'cleanup.policy=delete'", byRegion, "set cleanup.policy=compact in TOPIC_SETTINGS"},
+		{"TOPIC = 't', LOSSY_TOPIC = 'yes'", byRegion, "LOSSY_TOPIC is 'refuse' or 'allow'"},
 		{"TOPIK = 't'", nil, "no option TOPIK; did you mean TOPIC?"},
 	} {
 		statements := must(sql.Parse("CREATE SINK s FROM t WITH (" + test.with + ")"))(t)
@@ -46,4 +54,19 @@ func TestConfigure(t *testing.T) {
 	wantError(t, Options{Format: formatAvro}.checkNames([]types.Column{{Name: "SUM(X)"}}), `"SUM(X)" cannot be an Avro field`)
 	wantError(t, Options{Format: Arrow}.checkNames([]types.Column{{Name: "__WEIGHT"}}), "adds the column __weight")
 	wantError(t, checkFieldNames([]types.Column{{Name: "ID"}, {Name: "id"}}), `would both be the field "id"`)
+}
+
+func TestClauseGivesTheSameOptions(t *testing.T) {
+	parse := func(with string) Options {
+		statements := must(sql.Parse("CREATE SINK s FROM t WITH (" + with + ")"))(t)
+		return must(ParseOptions(statements[0].(*sql.CreateSink).With, []types.Column{{Name: "ID"}}, [][]int{{0}}))(t)
+	}
+	given := parse("TOPIC = 't', LOSSY_TOPIC = allow, REPLICATION_FACTOR = 2, TOPIC_SETTINGS = ('segment.ms = 60000', 'cleanup.policy=compact,delete')")
+	var stored Options
+	check(t, json.Unmarshal(must(json.Marshal(given))(t), &stored))
+	wantLines(t, stored.Clause(), "TOPIC = 't'", "FORMAT = 'json'", "KEY = (ID)", "REPLICATION_FACTOR = 2",
+		"TOPIC_SETTINGS = ('cleanup.policy=compact,delete', 'segment.ms=60000')", "LOSSY_TOPIC = 'allow'")
+	if again := parse(strings.Join(stored.Clause(), ", ")); !reflect.DeepEqual(again, given) {
+		t.Errorf("got %+v, want %+v", again, given)
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -25,23 +26,39 @@ const (
 
 	bufferedBytes   = 16 << 20
 	bufferedRecords = 1 << 16
-)
+	metadataMinAge  = 250 * time.Millisecond
 
-var errStalled = fmt.Errorf("no answer from Kafka in %v", stallTimeout)
+	// A producer's window is never below the first of these, and starts at the second.
+	leastWindow = 16 << 10
+	firstWindow = 256 << 10
+
+	replicasHint = "bring back the brokers that are down, or lower the topic's min.insync.replicas"
+)
 
 // producer writes transactions to one topic. After any error, the outcome of the
 // open transaction is unknown and the producer is only good for closing.
+//
+// A commit has to wait for the buffered records, and a full buffer could outlast the
+// transaction on a slow link. So the producer flushes after each window of bytes, which
+// it sizes by how long a flush takes. On a fast link that soon exceeds any transaction.
 type producer struct {
-	client     *kgo.Client
-	id         string
-	batchBytes int32 // the most that the topic takes
-	ctx        context.Context
-	fail       context.CancelCauseFunc
-	watchdog   *time.Timer
-	promise    func(*kgo.Record, error) // acknowledge, bound once
-	open       bool                     // a transaction
-	topic      string                   // of the latest record
-	partition  int32                    // likewise
+	client    *kgo.Client
+	id        string
+	limit     batchLimit
+	bounds    bounds
+	ctx       context.Context
+	fail      context.CancelCauseFunc
+	watchdog  *watchdog
+	promise   func(*kgo.Record, error) // acknowledge, bound once
+	open      bool                     // a transaction
+	deadline  *time.Timer              // sets overdue
+	overdue   *atomic.Bool             // the open transaction has reached its age
+	topic     string                   // of the latest record
+	partition int32                    // likewise
+
+	window    int
+	unflushed int   // bytes
+	batches   []int // by partition: the unflushed bytes with their framing; nil if the client cuts the batches
 
 	mu   sync.Mutex
 	ends []int64 // by partition: the offset after the last acknowledged record
@@ -49,25 +66,32 @@ type producer struct {
 
 // newProducer takes over a transactional id. When it returns, earlier producers
 // with that id are fenced and their last transaction has ended.
-func newProducer(ctx context.Context, cluster kafka.Cluster, id string, partitions int, batchBytes int32) (*producer, error) {
-	client, err := cluster.Client(
+func newProducer(ctx context.Context, cluster kafka.Cluster, id string, partitions int, limit batchLimit, b bounds) (*producer, error) {
+	p := &producer{id: id, limit: limit, bounds: b, window: firstWindow, ends: make([]int64, partitions)}
+	p.ctx, p.fail = context.WithCancelCause(ctx)
+	p.watchdog, p.promise = newWatchdog(b.stall, p.fail), p.acknowledge
+	batchBytes := limit.Bytes
+	if limit.oversized && !limit.Known {
+		batchBytes, p.batches = bufferedBytes, make([]int, partitions)
+	}
+	var err error
+	p.client, err = cluster.Client(
 		kgo.TransactionalID(id),
 		kgo.TransactionTimeout(transactionTimeout),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchMaxBytes(batchBytes),
 		kgo.MaxBufferedBytes(bufferedBytes),
 		kgo.MaxBufferedRecords(bufferedRecords),
-		kgo.MetadataMinAge(250*time.Millisecond),
+		kgo.MetadataMinAge(metadataMinAge),
+		kgo.WithHooks(p.watchdog),
+		kgo.WithLogger(&p.watchdog.retries),
 	)
 	if err != nil {
+		p.fail(err)
 		return nil, err
 	}
-	p := &producer{client: client, id: id, batchBytes: batchBytes, ends: make([]int64, partitions)}
-	p.ctx, p.fail = context.WithCancelCause(ctx)
-	p.watchdog = time.AfterFunc(stallTimeout, func() { p.fail(errStalled) })
-	p.promise = p.acknowledge
 	defer p.expectProgress()()
-	if _, _, err := client.ProducerID(p.ctx); err != nil {
+	if _, _, err := p.client.ProducerID(p.ctx); err != nil {
 		err = p.explain("start a transactional producer", err)
 		p.close()
 		return nil, err
@@ -75,11 +99,11 @@ func newProducer(ctx context.Context, cluster kafka.Cluster, id string, partitio
 	return p, nil
 }
 
-// expectProgress fails the producer unless the result is called in time.
-func (p *producer) expectProgress() func() bool {
-	p.watchdog.Reset(stallTimeout)
-	return p.watchdog.Stop
-}
+// expectProgress fails the producer if Kafka stalls before the result is called.
+func (p *producer) expectProgress() func() { return p.watchdog.watch() }
+
+// aged reports whether the open transaction should be committed before it comes near its timeout.
+func (p *producer) aged() bool { return p.open && p.overdue.Load() }
 
 // explain prefers the first failure to the cancellation that it caused.
 func (p *producer) explain(action string, err error) error {
@@ -89,6 +113,9 @@ func (p *producer) explain(action string, err error) error {
 	if err == nil {
 		return nil
 	}
+	if lacksReplicas(err) {
+		return fmt.Errorf("%s: %w; %s", action, err, replicasHint)
+	}
 	permission := "WRITE on the sink's topic"
 	if errors.Is(err, kerr.TransactionalIDAuthorizationFailed) {
 		permission = "WRITE on transactional id " + p.id
@@ -96,14 +123,21 @@ func (p *producer) explain(action string, err error) error {
 	return fmt.Errorf("%s: %w", action, kafka.Explain(err, permission))
 }
 
+func lacksReplicas(err error) bool {
+	return errors.Is(err, kerr.NotEnoughReplicas) || errors.Is(err, kerr.NotEnoughReplicasAfterAppend)
+}
+
 // produce adds a record to the transaction, which it begins if need be. It waits
 // while the buffer is full, so call it under expectProgress.
 func (p *producer) produce(record *kgo.Record) error {
 	if !p.open {
-		if err := p.client.BeginTransaction(); err != nil {
-			return p.explain("begin a transaction", err)
+		if err := p.begin(); err != nil {
+			return err
 		}
-		p.open = true
+	}
+	size := len(record.Key) + len(record.Value)
+	if err := p.makeRoom(record.Partition, size); err != nil {
+		return err
 	}
 	p.topic, p.partition = record.Topic, record.Partition
 	p.client.Produce(p.ctx, record, p.promise)
@@ -113,10 +147,37 @@ func (p *producer) produce(record *kgo.Record) error {
 	return nil
 }
 
+func (p *producer) begin() error {
+	if err := p.client.BeginTransaction(); err != nil {
+		return p.explain("begin a transaction", err)
+	}
+	overdue := new(atomic.Bool)
+	p.open, p.overdue, p.deadline = true, overdue, time.AfterFunc(p.bounds.transactionAge, func() { overdue.Store(true) })
+	return nil
+}
+
+// makeRoom flushes if the window is full. Where the client does not keep batches within
+// the limit, it also flushes before one would exceed that, so that an oversized record goes alone.
+func (p *producer) makeRoom(partition int32, size int) error {
+	if p.unflushed >= p.window || p.batches != nil && p.batches[partition]+size+framingBytes > int(p.limit.Bytes) {
+		if err := p.flush(); err != nil {
+			return err
+		}
+	}
+	p.unflushed += size
+	if p.batches != nil {
+		p.batches[partition] += size + framingBytes
+	}
+	return nil
+}
+
 func (p *producer) acknowledge(record *kgo.Record, err error) {
-	if errors.Is(err, kerr.MessageTooLarge) {
-		err = fmt.Errorf("the record with key %s has %d bytes; raise max.message.bytes on topic %s, or shorten the row: %w",
-			showKey(record.Key), len(record.Key)+len(record.Value), record.Topic, err)
+	switch {
+	case err == nil:
+	case errors.Is(err, kerr.MessageTooLarge), errors.Is(err, kerr.RecordListTooLarge):
+		err = &tooLargeError{record, err}
+	case errors.Is(err, kerr.InvalidRecord) && record.Key == nil:
+		err = fmt.Errorf("this sink's records have no key, which a compacted topic refuses; set cleanup.policy=delete on topic %s: %w", record.Topic, err)
 	}
 	if err != nil {
 		p.fail(err)
@@ -127,21 +188,23 @@ func (p *producer) acknowledge(record *kgo.Record, err error) {
 	p.mu.Unlock()
 }
 
-// showKey returns the start of a record's key, as text.
-func showKey(key []byte) string {
-	switch {
-	case key == nil:
-		return "null"
-	case key[0] != '{':
-		return fmt.Sprintf("%.100q", key)
-	}
-	return fmt.Sprintf("%.200s", key)
-}
-
-// flush returns when every record is acknowledged.
+// flush returns when every record is acknowledged, and resizes the window.
 func (p *producer) flush() error {
 	defer p.expectProgress()()
-	return p.explain("send records", p.client.Flush(p.ctx))
+	began := time.Now()
+	if err := p.explain("send records", p.client.Flush(p.ctx)); err != nil {
+		return err
+	}
+	switch took := time.Since(began); {
+	case took > p.bounds.drain:
+		share := float64(p.bounds.drain) / float64(took)
+		p.window = max(int(share*float64(min(p.unflushed, bufferedBytes))), leastWindow)
+	case took < p.bounds.drain/2 && p.unflushed >= p.window:
+		p.window *= 2
+	}
+	p.unflushed = 0
+	clear(p.batches)
+	return nil
 }
 
 // commit commits a flushed transaction.
@@ -155,6 +218,7 @@ func (p *producer) commit() error {
 		return p.explain("commit a transaction", err)
 	}
 	p.open = false
+	p.deadline.Stop()
 	return nil
 }
 
@@ -168,7 +232,6 @@ func (p *producer) end(partition int) int64 {
 // close ends the producer. An open transaction is left for the next to resolve.
 func (p *producer) close() {
 	p.fail(kgo.ErrClientClosed)
-	p.watchdog.Stop()
 	p.client.Close()
 }
 

@@ -3,6 +3,7 @@ package sink
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 )
@@ -20,6 +21,7 @@ type progress struct {
 	err         error    // of the last attempt to end
 	at          position // published in full
 	offsets     []int64  // by partition; never changed in place
+	visible     []int64  // offsets up to which consumers are known to see the records
 	suspended   bool
 	records     int64
 	publishedAt time.Time
@@ -85,6 +87,22 @@ func (p *progress) moved(cursors []cursor) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.offsets = offsets
+}
+
+// unconfirmed returns the offsets that consumers have yet to be seen to reach, or nil.
+func (p *progress) unconfirmed() []int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.suspended || slices.Equal(p.offsets, p.visible) {
+		return nil
+	}
+	return p.offsets
+}
+
+func (p *progress) confirm(visible []int64) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.visible = visible
 }
 
 // ordered notes that the worker starts afresh, or is suspended, and tells the waiters.

@@ -205,6 +205,11 @@ func (p *publication) encode(changes []change) ([]kgo.Record, error) {
 }
 
 func (p *publication) produce(record outgoing) error {
+	if p.producer.aged() {
+		if err := p.commit(); err != nil {
+			return err
+		}
+	}
 	at := &p.point.Cursors[record.Partition]
 	at.Sending, at.Records = at.Sending+record.changes, at.Records+1
 	p.bytes += len(record.Key) + len(record.Value)

@@ -90,6 +90,7 @@ func (r *reconciliation) run(ctx context.Context, session string) error {
 	}
 	r.next.finish()
 	r.point = r.next
+	r.progress.moved(r.point.Cursors)
 	r.progress.reached(r.point.From)
 	return nil
 }
@@ -227,11 +228,6 @@ func (r *reconciliation) hold(partition int32, key, before, after []byte) error 
 	if r.held[partition] = record; previous == nil {
 		return nil
 	}
-	if r.bytes >= r.manager.transactionBytes {
-		if err := r.commit(); err != nil {
-			return err
-		}
-	}
 	return r.produce(previous)
 }
 
@@ -243,6 +239,11 @@ func orNull(image []byte) []byte {
 }
 
 func (r *reconciliation) produce(record *kgo.Record) error {
+	if r.bytes >= r.manager.transactionBytes || r.producer.aged() {
+		if err := r.commit(); err != nil {
+			return err
+		}
+	}
 	defer r.producer.expectProgress()()
 	r.bytes, r.sending = r.bytes+len(record.Key)+len(record.Value), r.sending+1
 	return r.producer.produce(record)

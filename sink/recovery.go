@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
@@ -35,7 +36,7 @@ func (w *worker) connect(ctx context.Context) error {
 		return errFenced
 	}
 	cluster := w.manager.config.Cluster
-	client, err := cluster.Client()
+	client, err := cluster.Client(kgo.MetadataMinAge(metadataMinAge))
 	if err != nil {
 		return err
 	}
@@ -62,7 +63,12 @@ func (w *worker) connect(ctx context.Context) error {
 		}
 	}
 	partitions := max(len(w.point.Cursors), int(topic.Partitions))
-	if w.producer, err = newProducer(ctx, cluster, id, partitions, kafka.BatchLimit(ctx, client, topic.Name, bufferedBytes)); err != nil {
+	w.limit.Refresh(ctx, client, topic.Name, bufferedBytes)
+	w.producer, err = newProducer(ctx, cluster, id, partitions, w.limit, w.manager.bounds)
+	if errors.Is(err, kerr.ConcurrentTransactions) && topic.OutOfSync != "" {
+		// The coordinator cannot write the marker that ends the last transaction, and does not say why.
+		return fmt.Errorf("Kafka cannot end the sink's last transaction while %s: %w; %s", topic.OutOfSync, kerr.NotEnoughReplicas, replicasHint)
+	} else if err != nil {
 		return err
 	}
 	session := randomName()

@@ -56,6 +56,7 @@ type rigOptions struct {
 	columns          []types.Column // nil for ID and NAME
 	memoryBytes      int64
 	transactionBytes int
+	adjust           func(*bounds)  // unless nil
 	cluster          *kafka.Cluster // nil for the default
 	embedded         bool           // the default is always a broker in the rig's directory
 	kafkaOptions     []kgo.Opt      // for the sink's clients
@@ -123,6 +124,9 @@ func openRig(t testing.TB, dir string, o rigOptions) *rig {
 	r.sinks = New(Config{State: r.state, Tables: r.tables, Memory: memory, Cluster: cluster, Registry: o.schemas, Registerer: r.registry, CatchUp: o.catchUp})
 	if o.transactionBytes > 0 {
 		r.sinks.transactionBytes = o.transactionBytes
+	}
+	if o.adjust != nil {
+		o.adjust(&r.sinks.bounds)
 	}
 	r.close = sync.OnceFunc(func() {
 		r.sinks.Close()
@@ -215,7 +219,7 @@ func (r *rig) apply(rows ...item) {
 
 func (r *rig) records() []*kgo.Record {
 	r.t.Helper()
-	return must(kafka.ReadTopic(r.t.Context(), r.client, testTopic))(r.t)
+	return must(kafka.ReadTopic(r.t.Context(), r.client, r.config.Topic))(r.t)
 }
 
 // lines returns the topic as "key value".

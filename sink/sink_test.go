@@ -185,7 +185,7 @@ func TestOversizedRecordFailsUntilItsRowIsFixed(t *testing.T) {
 	r := newRig(t, keyed(formatJSON, 1))
 	huge := strings.Repeat("x", bufferedBytes+1)
 	r.apply(item{1, "a", 1}, item{2, huge, 1})
-	wantError(t, r.sinks.Flush(t.Context()), `key {"id":2}`, "shorten the row")
+	wantError(t, r.sinks.Flush(t.Context()), `key {"id":2}`, "at most 16 MiB in one; shorten the row")
 	r.apply(item{2, huge, -1})
 	r.flush()
 	r.verify()

@@ -51,6 +51,7 @@ type worker struct {
 	stored   [2]position            // the stored checkpoint's From and To
 	pins     map[position]*contents // the versions that point or stored names
 	producer *producer              // nil until the topic is accounted for
+	limit    batchLimit
 
 	claim     claim
 	accounted bool // under that claim, the topic has been accounted for before
@@ -147,9 +148,12 @@ func (w *worker) attempt(ctx context.Context) error {
 	w.progress.beginAttempt()
 	connected := w.producer != nil
 	err := w.try(ctx)
-	if err != nil && connected && w.producer == nil && ctx.Err() == nil {
+	if err != nil && connected && w.producer == nil && ctx.Err() == nil && !lacksReplicas(err) {
 		// A producer can go stale while it idles, which is no reason to fail.
 		w.logger.Info("sink is reconnecting", "error", err)
+		err = w.try(ctx)
+	}
+	for w.limit.learn(err) {
 		err = w.try(ctx)
 	}
 	if ctx.Err() != nil {
@@ -259,6 +263,7 @@ func (w *worker) publish(ctx context.Context) error {
 	w.point.finish()
 	w.unsaved = true
 	w.releasePins()
+	w.progress.moved(w.point.Cursors)
 	w.progress.reached(w.point.From)
 	return nil
 }

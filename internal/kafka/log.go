@@ -2,18 +2,28 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 const (
 	logFetchBytes      = 4 << 20
+	leastFetchBytes    = 64 << 10
 	logFetchWaitMillis = 250
 	gapFetchBytes      = 1 << 20
+
+	// A read that makes no progress waits this many times as long as usual for a new
+	// leader, and for a quota to let it through.
+	leaderPatience = 2
+	quotaPatience  = 8
+
+	// keepsLastBatchVersion is the first version of the fetch request (Kafka 4.1's) that only
+	// brokers speak whose compaction keeps a partition's last batch, even when it is empty.
+	keepsLastBatchVersion = 18
 )
 
 // Log is one partition as it stood at some moment, for reading to a known end.
@@ -22,9 +32,9 @@ type Log struct {
 	End   int64 // the high watermark
 
 	client    *kgo.Client
-	leader    int32
 	topic     Topic
 	partition int32
+	patience  time.Duration // how long a read waits at one offset
 }
 
 // Logs returns each partition of a topic. They are readable while client is open.
@@ -33,31 +43,13 @@ func Logs(ctx context.Context, client *kgo.Client, topic Topic) ([]Log, error) {
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	admin := kadm.NewClient(client)
-	ends, err := admin.ListEndOffsets(ctx, topic.Name)
-	if err == nil {
-		err = ends.Error()
-	}
+	ends, err := highWatermarks(ctx, client, topic)
 	if err != nil {
-		return nil, fmt.Errorf("list the end offsets of topic %s: %w", topic.Name, err)
-	}
-	layout, err := admin.Metadata(ctx, topic.Name)
-	if err != nil {
-		return nil, fmt.Errorf("find the leaders of topic %s: %w", topic.Name, err)
+		return nil, err
 	}
 	logs := make([]Log, topic.Partitions)
 	for partition := range topic.Partitions {
-		end, listed := ends.Lookup(topic.Name, partition)
-		detail, known := layout.Topics[topic.Name].Partitions[partition]
-		if !listed || !known {
-			return nil, fmt.Errorf("the brokers do not know %s[%d]", topic.Name, partition)
-		}
-		logs[partition] = Log{
-			Start: starts[partition], End: end.Offset,
-			client: client, leader: detail.Leader, topic: topic, partition: partition,
-		}
+		logs[partition] = Log{Start: starts[partition], End: ends[partition], client: client, topic: topic, partition: partition, patience: adminTimeout}
 	}
 	return logs, nil
 }
@@ -89,20 +81,16 @@ func ReadTopic(ctx context.Context, client *kgo.Client, name string) ([]*kgo.Rec
 func (l Log) String() string { return fmt.Sprintf("%s[%d]", l.topic.Name, l.partition) }
 
 // Read visits the committed records from an offset, or from Start if that is
-// later, to End at least. It waits a while for open transactions to end.
+// later, to End at least, each of them once. It waits a while for an open transaction,
+// a quota, a new leader or slow storage, and then goes on from where it was.
 //
 // It makes its own requests, because a consumer never learns that it has passed
 // aborted or compacted records at the end of a log.
 func (l Log) Read(ctx context.Context, offset int64, visit func(*kgo.Record) error) error {
 	offset = max(offset, l.Start)
+	bytes := int32(logFetchBytes)
 	for moved := time.Now(); offset < l.End; {
-		if time.Since(moved) > adminTimeout {
-			return fmt.Errorf("read %s: a transaction stays open at offset %d", l, offset)
-		}
-		fetched, err := l.fetch(ctx, offset, logFetchBytes, logFetchWaitMillis)
-		if err != nil {
-			return err
-		}
+		fetched, err := l.fetch(ctx, offset, bytes, logFetchWaitMillis)
 		for _, record := range fetched.records {
 			if record.Attrs.IsControl() {
 				continue
@@ -113,60 +101,91 @@ func (l Log) Read(ctx context.Context, offset int64, visit func(*kgo.Record) err
 		}
 		if fetched.next > offset {
 			offset, moved = fetched.next, time.Now()
-		} else if fetched.empty && fetched.lastStable >= l.End {
-			break // compaction has left nothing here
+			bytes = min(bytes+bytes/4, logFetchBytes)
+			err = pause(ctx, fetched.throttle)
+		} else {
+			if err != nil || fetched.throttle > 0 { // a smaller answer may fit the link or the quota
+				bytes = max(bytes/4, leastFetchBytes)
+			}
+			err = l.awaitRetry(ctx, fetched, err, time.Since(moved))
+		}
+		if errors.Is(err, errEmptyTail) {
+			return nil
+		} else if err != nil {
+			return fmt.Errorf("read %s@%d: %w", l, offset, err)
 		}
 	}
 	return nil
 }
 
-// logFetch is one answer of a partition's leader.
-type logFetch struct {
-	records    []*kgo.Record // the committed ones, and transaction markers
-	next       int64         // the offset to ask for next
-	lastStable int64
-	empty      bool // it had no batches, not even aborted ones
+// errEmptyTail says that compaction has left nothing from an offset on.
+var errEmptyTail = errors.New("the rest of the partition is empty")
+
+// awaitRetry follows a fetch that brought nothing. It returns nil when it is time to
+// ask again, or else the reason to stop.
+func (l *Log) awaitRetry(ctx context.Context, fetched logFetch, failure error, waited time.Duration) error {
+	switch {
+	case failure != nil:
+		if !fetched.retriable || waited > leaderPatience*l.patience {
+			return failure
+		}
+		if err := pause(ctx, max(fetched.throttle, retryPause)); err != nil {
+			return err
+		}
+		return l.findLeader(ctx)
+	case fetched.throttle > 0:
+		if waited > quotaPatience*l.patience {
+			return fmt.Errorf("Kafka has throttled every fetch for %v; raise this client's consumer_byte_rate quota", waited.Round(time.Second))
+		}
+	case waited <= l.patience:
+	case fetched.lastStable < l.End:
+		return errors.New("a transaction stays open")
+	case l.mayHaveEmptyTail(ctx, fetched):
+		return errEmptyTail
+	default:
+		return fmt.Errorf("the partition ends at offset %d, but Kafka has sent no records for %v; check the broker and its remote storage",
+			l.End, waited.Round(time.Second))
+	}
+	return pause(ctx, max(fetched.throttle, retryPause))
 }
 
-// fetch asks for about so many bytes from an offset on, and waits a while if there are none.
-func (l Log) fetch(ctx context.Context, offset int64, bytes, waitMillis int32) (_ logFetch, err error) {
-	defer func() {
-		if err != nil {
-			err = fmt.Errorf("read %s@%d: %w", l, offset, err)
-		}
-	}()
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	wanted := kmsg.NewFetchRequestTopicPartition()
-	wanted.Partition, wanted.FetchOffset, wanted.PartitionMaxBytes = l.partition, offset, bytes
-	request := kmsg.NewPtrFetchRequest()
-	request.MaxWaitMillis, request.MinBytes, request.MaxBytes, request.IsolationLevel = waitMillis, min(waitMillis, 1), bytes, 1
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: l.topic.Name, TopicID: l.topic.ID, Partitions: []kmsg.FetchRequestTopicPartition{wanted}}}
-	response, err := request.RequestWith(ctx, l.client.Broker(int(l.leader)))
-	if err != nil {
-		return logFetch{}, err
+// findLeader fails only if the topic is gone. After any other failure the old leader is asked again.
+func (l *Log) findLeader(ctx context.Context) error {
+	topic, err := LookupTopic(ctx, l.client, l.topic.Name)
+	switch {
+	case errors.Is(err, ErrNoTopic):
+		return err
+	case err == nil && topic.ID != l.topic.ID:
+		return fmt.Errorf("topic %s was deleted and created again: %w", topic.Name, kerr.UnknownTopicID)
+	case err == nil:
+		l.topic = topic
 	}
-	if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
-		return logFetch{}, fmt.Errorf("the broker left the partition out of its answer, with error code %d", response.ErrorCode)
+	return nil
+}
+
+// mayHaveEmptyTail reports whether compaction is the only lasting cause for empty answers
+// before the end of the log. Older brokers can compact a partition's last batch away. But tiered
+// storage gives the same answer while it is slow, so a topic that may use it gets no such benefit.
+func (l Log) mayHaveEmptyTail(ctx context.Context, fetched logFetch) bool {
+	if fetched.version >= keepsLastBatchVersion {
+		return false
 	}
-	answer := &response.Topics[0].Partitions[0]
-	options := kgo.ProcessFetchPartitionOpts{
-		KeepControlRecords: true, Offset: offset, IsolationLevel: kgo.ReadCommitted(), Topic: l.topic.Name, Partition: l.partition,
-	}
-	unpacker, _ := l.client.OptValue(kgo.WithDecompressor).(kgo.Decompressor) // the client's is bounded
-	p, next := kgo.ProcessFetchPartition(options, answer, unpacker, nil)
-	return logFetch{p.Records, next, answer.LastStableOffset, len(answer.RecordBatches) == 0}, Explain(p.Err, "READ on topic "+l.topic.Name)
+	settings, err := TopicSettings(ctx, l.client, l.topic.Name)
+	return err == nil && settings.Compacted() && !settings.tiered()
 }
 
 // SkipGap returns how far a read-committed consumer at an offset moves without
 // being given a record or a transaction marker. Aborted and compacted records
 // leave such gaps, and of one at the end of a partition a consumer hears nothing.
-// The topic must come from LookupTopic.
+// An empty or throttled answer is no gap. The topic must come from LookupTopic.
 func SkipGap(ctx context.Context, client *kgo.Client, topic Topic, partition int32, offset int64) (int64, error) {
-	l := Log{client: client, leader: topic.leaders[partition], topic: topic, partition: partition}
+	l := Log{client: client, topic: topic, partition: partition}
 	fetched, err := l.fetch(ctx, offset, gapFetchBytes, 0)
-	if err != nil || len(fetched.records) > 0 {
-		return offset, err
+	if err != nil {
+		return offset, fmt.Errorf("read %s@%d: %w", l, offset, err)
+	}
+	if len(fetched.records) > 0 {
+		return offset, nil
 	}
 	return fetched.next, nil
 }

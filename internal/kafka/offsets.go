@@ -2,6 +2,7 @@ package kafka
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -15,12 +16,38 @@ const (
 	Earliest   int64 = -2 // the first record that has not expired
 )
 
+// The isolation levels of a request.
+const (
+	readUncommitted int8 = 0
+	readCommitted   int8 = 1
+)
+
 // ListOffsets returns an offset for each partition of the topic: that of
 // LastStable or Earliest, or of the first committed record at or after a time
 // in Unix milliseconds, which is -1 where there is none.
 func ListOffsets(ctx context.Context, client *kgo.Client, topic Topic, at int64) ([]int64, error) {
+	return listOffsets(ctx, client, topic, at, readCommitted)
+}
+
+// highWatermarks returns where each partition ends, open transactions included.
+func highWatermarks(ctx context.Context, client *kgo.Client, topic Topic) ([]int64, error) {
+	return listOffsets(ctx, client, topic, LastStable, readUncommitted)
+}
+
+// listOffsets waits for a partition that is between two leaders.
+func listOffsets(ctx context.Context, client *kgo.Client, topic Topic, at int64, isolation int8) ([]int64, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
+	for {
+		offsets, err := requestOffsets(ctx, client, topic, at, isolation)
+		passing := kerr.IsRetriable(err) && !errors.Is(err, kerr.UnknownTopicOrPartition)
+		if !passing || pause(ctx, retryPause) != nil {
+			return offsets, err
+		}
+	}
+}
+
+func requestOffsets(ctx context.Context, client *kgo.Client, topic Topic, at int64, isolation int8) ([]int64, error) {
 	wanted := kmsg.NewListOffsetsRequestTopic()
 	wanted.Topic = topic.Name
 	for partition := range topic.Partitions {
@@ -29,7 +56,7 @@ func ListOffsets(ctx context.Context, client *kgo.Client, topic Topic, at int64)
 		wanted.Partitions = append(wanted.Partitions, p)
 	}
 	request := kmsg.NewPtrListOffsetsRequest()
-	request.IsolationLevel = 1
+	request.IsolationLevel = isolation
 	request.Topics = append(request.Topics, wanted)
 	response, err := request.RequestWith(ctx, client)
 	if err != nil {

@@ -43,13 +43,52 @@ func (s Settings) Number(name string) (int64, bool) {
 	return n, err == nil
 }
 
-// BatchLimit returns the size of the largest batch worth sending to a topic, up to
-// most. A client that may not read the topic's settings assumes Kafka's default.
-func BatchLimit(ctx context.Context, client *kgo.Client, topic string, most int32) int32 {
-	const least, withinDefault = 512, 1_000_000
+// Expires reports whether Kafka deletes old records whatever their keys. A setting
+// that is missing counts as Kafka's default.
+func (s Settings) Expires() bool {
+	if s.Compacted() && !strings.Contains(s["cleanup.policy"], "delete") {
+		return false
+	}
+	age, ageKnown := s.Number("retention.ms")
+	size, sizeKnown := s.Number("retention.bytes")
+	return !ageKnown || age >= 0 || sizeKnown && size >= 0
+}
+
+// tiered reports whether some of the topic may be in remote storage, under
+// the names that Apache Kafka, Confluent and Redpanda have for that.
+func (s Settings) tiered() bool {
+	return s["remote.storage.enable"] == "true" || s["confluent.tier.enable"] == "true" || s["redpanda.remote.read"] == "true"
+}
+
+// The bounds of a BatchLimit.
+const (
+	leastBatchBytes   = 512
+	guessedBatchBytes = 1_000_000 // within Kafka's default limit
+)
+
+// BatchLimit is the size of the largest batch worth sending to a topic.
+type BatchLimit struct {
+	Bytes int32
+	// Known is false if Bytes is a guess, because the topic's settings could not be read.
+	// Only Kafka can then say whether a record is too large.
+	Known bool
+}
+
+// Refresh sets the limit to the topic's, up to most. If that cannot be read, it keeps an earlier guess.
+func (b *BatchLimit) Refresh(ctx context.Context, client *kgo.Client, topic string, most int32) {
 	settings, _ := TopicSettings(ctx, client, topic)
 	if limit, known := settings.Number("max.message.bytes"); known {
-		return int32(min(max(limit, least), int64(most)))
+		*b = BatchLimit{Bytes: int32(min(max(limit, leastBatchBytes), int64(most))), Known: true}
+	} else if b.Known || b.Bytes == 0 {
+		*b = BatchLimit{Bytes: guessedBatchBytes}
 	}
-	return withinDefault
+}
+
+// Lower halves a guess that has proved too high, and reports whether it could.
+func (b *BatchLimit) Lower() bool {
+	if b.Known || b.Bytes == leastBatchBytes {
+		return false
+	}
+	b.Bytes = max(b.Bytes/2, leastBatchBytes)
+	return true
 }

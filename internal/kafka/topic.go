@@ -5,9 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
-	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -21,14 +19,19 @@ type Topic struct {
 	Name       string
 	ID         [16]byte // differs once the topic is recreated; zero before Kafka 2.8
 	Partitions int32
-	leaders    []int32 // by partition
+	// OutOfSync describes a partition with replicas that are not in sync, if there is one.
+	OutOfSync string
+
+	leaders  []int32 // by partition
+	replicas int     // of the first partition
 }
 
-// TopicSpec describes a topic to create.
-type TopicSpec struct {
-	Name       string
-	Partitions int32 // 0 means 1
-	Compacted  bool
+// leader returns the broker that led a partition when the topic was looked up, or -1.
+func (t Topic) leader(partition int32) int32 {
+	if int(partition) >= len(t.leaders) {
+		return -1
+	}
+	return t.leaders[partition]
 }
 
 // CheckTopicName returns an error if Kafka does not allow the name.
@@ -52,11 +55,17 @@ func LookupTopic(ctx context.Context, client *kgo.Client, name string) (Topic, e
 		if p.Partition >= 0 && p.Partition < topic.Partitions {
 			topic.leaders[p.Partition] = p.Leader
 		}
+		if p.Partition == 0 {
+			topic.replicas = len(p.Replicas)
+		}
+		if len(p.ISR) < len(p.Replicas) {
+			topic.OutOfSync = fmt.Sprintf("%s[%d] has %d of its %d replicas in sync", name, p.Partition, len(p.ISR), len(p.Replicas))
+		}
 	}
 	return topic, nil
 }
 
-func describeTopic(ctx context.Context, client *kgo.Client, name string, operations bool) (*kmsg.MetadataResponseTopic, error) {
+func describeTopic(ctx context.Context, client kmsg.Requestor, name string, operations bool) (*kmsg.MetadataResponseTopic, error) {
 	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
 	defer cancel()
 	request := kmsg.NewPtrMetadataRequest()
@@ -72,38 +81,4 @@ func describeTopic(ctx context.Context, client *kgo.Client, name string, operati
 		return nil, fmt.Errorf("look up topic %s: %w", name, Explain(err, "DESCRIBE on topic "+name))
 	}
 	return &response.Topics[0], nil
-}
-
-// EnsureTopic returns the topic, which it creates if there is none. An existing
-// topic is left as it is, whatever the spec says.
-func EnsureTopic(ctx context.Context, client *kgo.Client, spec TopicSpec) (Topic, error) {
-	if err := CheckTopicName(spec.Name); err != nil {
-		return Topic{}, err
-	}
-	topic, err := LookupTopic(ctx, client, spec.Name)
-	if !errors.Is(err, ErrNoTopic) {
-		return topic, err
-	}
-	ctx, cancel := context.WithTimeout(ctx, adminTimeout)
-	defer cancel()
-	var configs map[string]*string
-	if spec.Compacted {
-		configs = map[string]*string{"cleanup.policy": kadm.StringPtr("compact")}
-	}
-	_, err = kadm.NewClient(client).CreateTopic(ctx, max(spec.Partitions, 1), -1, configs, spec.Name)
-	if err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-		return Topic{}, fmt.Errorf("create topic %s: %w", spec.Name, Explain(err, "CREATE on topic "+spec.Name))
-	}
-	// The news takes a moment to reach every broker.
-	for {
-		topic, err = LookupTopic(ctx, client, spec.Name)
-		if !errors.Is(err, ErrNoTopic) && !kerr.IsRetriable(err) {
-			return topic, err
-		}
-		select {
-		case <-ctx.Done():
-			return Topic{}, err
-		case <-time.After(50 * time.Millisecond):
-		}
-	}
 }

@@ -1,0 +1,81 @@
+package sink
+
+import (
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/kafka"
+)
+
+// watchdog fails a producer that waits for Kafka and makes no progress, since the client
+// would retry for ever. Each acknowledged batch is progress, and the time for which a quota
+// tells the client to wait does not count.
+type watchdog struct {
+	limit   time.Duration
+	fail    func(error)
+	retries kafka.RetryLog
+
+	mu        sync.Mutex
+	timer     *time.Timer // runs while waits > 0
+	waits     int
+	throttled time.Time // until when
+}
+
+var _ interface {
+	kgo.HookProduceBatchWritten
+	kgo.HookBrokerThrottle
+} = (*watchdog)(nil)
+
+func newWatchdog(limit time.Duration, fail func(error)) *watchdog {
+	w := &watchdog{limit: limit, fail: fail}
+	w.timer = time.AfterFunc(limit, w.expire)
+	w.timer.Stop()
+	return w
+}
+
+// watch expects progress until the result is called. Calls may nest.
+func (w *watchdog) watch() (done func()) {
+	w.retries.Reset()
+	w.restart(1)
+	return w.unwatch
+}
+
+func (w *watchdog) unwatch() { w.restart(-1) }
+
+// restart gives Kafka its full time again, after a change in the number of waits.
+func (w *watchdog) restart(change int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.waits += change; w.waits == 0 {
+		w.timer.Stop()
+		return
+	}
+	w.timer.Reset(w.limit + max(time.Until(w.throttled), 0))
+}
+
+func (w *watchdog) expire() {
+	if cause := w.retries.Last(); cause != nil {
+		w.fail(fmt.Errorf("no progress in %v: %w", w.limit, cause))
+		return
+	}
+	w.fail(fmt.Errorf("no answer from Kafka in %v", w.limit))
+}
+
+// OnProduceBatchWritten implements kgo.HookProduceBatchWritten.
+func (w *watchdog) OnProduceBatchWritten(kgo.BrokerMetadata, string, int32, kgo.ProduceBatchMetrics) {
+	w.retries.Reset()
+	w.restart(0)
+}
+
+// OnBrokerThrottle implements kgo.HookBrokerThrottle.
+func (w *watchdog) OnBrokerThrottle(_ kgo.BrokerMetadata, delay time.Duration, _ bool) {
+	w.mu.Lock()
+	if until := time.Now().Add(delay); until.After(w.throttled) {
+		w.throttled = until
+	}
+	w.mu.Unlock()
+	w.restart(0)
+}
