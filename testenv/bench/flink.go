@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -202,8 +203,11 @@ func (b *bench) besideFlink(ctx context.Context, alone line, compare func(flinkS
 	var best *line
 	var failures error
 	for _, state := range flinkStates() {
-		if !slices.Contains(strings.Split(b.flinkStates, ","), state.name) || ctx.Err() != nil {
+		if !slices.Contains(strings.Split(b.flinkStates, ","), state.name) {
 			continue
+		}
+		if ctx.Err() != nil {
+			return cmp.Or(failures, context.Cause(ctx))
 		}
 		l, err := compare(state)
 		if err != nil {
@@ -220,5 +224,5 @@ func (b *bench) besideFlink(ctx context.Context, alone line, compare func(flinkS
 		best.what, best.target = best.what+", against the better RocksDB run", alone.target
 		b.print(*best)
 	}
-	return errors.Join(failures, context.Cause(ctx))
+	return failures
 }

@@ -125,8 +125,11 @@ func (r *rising) throughFlink(ctx context.Context, state flinkState) (rate int, 
 		want := aggregateShape().compute(r.soFar())
 		return &want, r.awaitFlink(ctx, func(p flinkProgress) bool { return p.Checkpoints > 0 })
 	})
+	if err != nil {
+		return 0, err
+	}
 	r.logf("%s: checkpoints completed: %d", state.label, last.Checkpoints)
-	return rate, err
+	return rate, nil
 }
 
 // rise tries each rate, and returns the last one before the first that is not kept, or 0. The
