@@ -8,10 +8,19 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // Settings are a topic's settings by Kafka's names, including those that it takes from the broker.
 type Settings map[string]string
+
+// brokerNames are the broker's names for some topic settings. The embedded broker reports what a
+// topic inherits from it under these names, and under the topic's own a default that is not in force.
+var brokerNames = map[string]string{
+	"retention.ms":      "log.retention.ms",
+	"retention.bytes":   "log.retention.bytes",
+	"max.message.bytes": "message.max.bytes",
+}
 
 // TopicSettings asks the cluster for a topic's settings. That needs DESCRIBE_CONFIGS,
 // which a user who reads or writes the topic may lack.
@@ -26,6 +35,11 @@ func TopicSettings(ctx context.Context, client *kgo.Client, topic string) (Setti
 		}
 		for _, config := range resource.Configs {
 			settings[config.Key] = config.MaybeValue()
+		}
+		for _, config := range resource.Configs {
+			if value, set := settings[brokerNames[config.Key]]; set && config.Source == kmsg.ConfigSourceDefaultConfig {
+				settings[config.Key] = value
+			}
 		}
 	}
 	if err != nil {
