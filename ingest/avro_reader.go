@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -11,29 +10,24 @@ import (
 	"freshet/internal/registry"
 )
 
-// A serializer may put a schema's id in these headers, rather than before the datum.
-const headerKeySchema, headerValueSchema = "__key_schema_id", "__value_schema_id"
-
 // maxAvroPlans bounds the writers' schemas that a reader remembers.
 const maxAvroPlans = 256
 
-// isAvro reports whether a key or value, with that header, is framed for a registry.
-func isAvro(data, id []byte) bool {
-	return data != nil && (id != nil || (len(data) > 0 && data[0] <= 1))
-}
-
 // avroReader reads Avro into the slots of objects, as they would scan JSON of
-// the same shape, by a plan compiled for each writer's schema.
+// the same shape, by a plan compiled for each writer's schema. A reader
+// serves the keys or the values of one topic, so to it an id always means one schema.
 type avroReader struct {
 	rows      *rowWriter
+	keys      bool    // it reads keys, not values
 	root, row *object // row is root, or a child of it, and has the table's columns
-	plans     map[int]*avroPlan
+	plans     map[registry.ID]*avroPlan
 	last      *avroPlan
 	skipper   avroCursor
+	sized     []byte // a datum of bare bytes, with its length put back
 }
 
 type avroPlan struct {
-	id     int
+	id     registry.ID
 	nodes  []*avroNode
 	schema *rowSchema // nil if the writer has no row where one is expected
 	steps  []avroStep // of the root record, or else one for the root
@@ -52,22 +46,21 @@ type avroStep struct {
 // read fills d and the objects from a framed datum. If that is not a record, it
 // returns its token instead.
 func (r *avroReader) read(d *datum, data, header []byte) (bare *token, err error) {
-	id, body, ok := registry.CutHeader(data)
-	if header != nil {
-		id, _, ok = registry.CutHeader(header)
-		body, data = data, header
+	id, body, err := r.unframe(data, header)
+	if err != nil {
+		return nil, err
 	}
-	switch {
-	case !ok && len(data) > 16 && data[0] == 1:
-		return nil, errors.New("the record names its schema by a GUID, which is not supported; have the serializer write the schema's id")
-	case !ok:
-		return nil, fmt.Errorf("expected Avro that starts with a zero byte and a schema's id, not %s", excerpt(data))
-	case r.last == nil || r.last.id != id:
+	if r.last == nil || r.last.id != id {
 		if r.last, err = r.plan(id); err != nil {
 			return nil, err
 		}
 	}
 	p := r.last
+	if p.bare != nil && p.nodes[0].kind == avroBytes {
+		// Confluent's serializers leave out the length when the whole schema is bytes.
+		r.sized = append(binary.AppendVarint(r.sized[:0], int64(len(body))), body...)
+		body = r.sized
+	}
 	if d.data = body; d.schema != p.schema || p.schema == nil {
 		if d.nodes, d.schema, d.encodings = p.nodes, p.schema, r.rows.defaults; p.schema != nil {
 			d.encodings = p.schema.encodings
@@ -76,7 +69,7 @@ func (r *avroReader) read(d *datum, data, header []byte) (bare *token, err error
 	r.skipper.budget = avroBudget(body)
 	// Bytes left over suggest the wrong schema, except the newline that a file may end in.
 	if end := r.run(p.steps, r.root, body, 0); end < 0 || (end < len(body) && string(body[end:]) != "\n") {
-		return nil, fmt.Errorf("the record is not valid Avro of schema %d", id)
+		return nil, fmt.Errorf("the record is not valid Avro of schema %v", id)
 	}
 	if p.bare != nil && p.bare.kind != tokenObject {
 		return p.bare, nil
@@ -84,11 +77,11 @@ func (r *avroReader) read(d *datum, data, header []byte) (bare *token, err error
 	return nil, nil
 }
 
-func (r *avroReader) plan(id int) (*avroPlan, error) {
+func (r *avroReader) plan(id registry.ID) (*avroPlan, error) {
 	if p := r.plans[id]; p != nil {
 		return p, nil
 	}
-	schema, err := r.rows.avro.load(id)
+	schema, err := r.rows.avro.load(r.lookup(id))
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +97,7 @@ func (r *avroReader) plan(id int) (*avroPlan, error) {
 		p.schema = w.bind([]schemaField{{name: w.columns[w.key[0]].Name, encoding: only.encoding}})
 	}
 	if len(r.plans) == maxAvroPlans || r.plans == nil {
-		r.plans = map[int]*avroPlan{}
+		r.plans = map[registry.ID]*avroPlan{}
 	}
 	r.plans[id] = p
 	return p, nil

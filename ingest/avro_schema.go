@@ -2,7 +2,6 @@ package ingest
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -66,19 +65,19 @@ type avroSchema struct {
 
 // avroSchemas is the way to the registry. Its zero value has none.
 type avroSchemas struct {
-	fetch func(id int) (registry.Schema, error)
+	fetch func(registry.Lookup) (registry.Schema, error)
 }
 
 func newAvroSchemas(ctx context.Context, client *registry.Client) avroSchemas {
-	return avroSchemas{fetch: func(id int) (registry.Schema, error) { return client.Schema(ctx, id) }}
+	return avroSchemas{fetch: func(l registry.Lookup) (registry.Schema, error) { return client.Schema(ctx, l) }}
 }
 
 // load fails with registry.ErrUnavailable if it may work another time.
-func (a avroSchemas) load(id int) (*avroSchema, error) {
+func (a avroSchemas) load(l registry.Lookup) (*avroSchema, error) {
 	if a.fetch == nil {
 		return nil, registry.ErrNotConfigured
 	}
-	registered, err := a.fetch(id)
+	registered, err := a.fetch(l)
 	if err != nil {
 		return nil, err
 	}
@@ -87,12 +86,12 @@ func (a avroSchemas) load(id int) (*avroSchema, error) {
 	for _, text := range append(registered.References[:len(registered.References):len(registered.References)], registered.Text) {
 		// Debezium leaves the names of the source as they are, unless told to adjust them.
 		if parsed, err = cache.Parse(text, avro.WithLaxNames(nil)); err != nil {
-			return nil, fmt.Errorf("parse Avro schema %d: %w", id, err)
+			return nil, fmt.Errorf("parse Avro schema %v: %w", l.ID, err)
 		}
 	}
 	s := &avroSchema{named: map[string]*avroNode{}}
 	if _, err := s.add(parsed.Root(), ""); err != nil {
-		return nil, fmt.Errorf("read Avro schema %d: %w", id, err)
+		return nil, fmt.Errorf("read Avro schema %v: %w", l.ID, err)
 	}
 	return s, nil
 }
@@ -184,14 +183,16 @@ func (n *avroNode) describe(from *avro.SchemaNode) (err error) {
 		kind = types.Float
 	case n.kind == avroString || n.kind == avroEnum || n.isFixed("uuid", 16):
 		kind, logical = types.Varchar, logicalText
-	case n.logical == "big-decimal" && isBinary:
-		return errors.New("the logical type big-decimal is not supported")
+	case n.isBigDecimal(): // no NUMBER is sure to hold it
+		kind, logical = types.Varchar, logicalVarScale
 	case isBinary && !n.isFixed("duration", 12):
 		kind, logical = types.Varchar, logicalBase64
 	}
 	n.sqlType, n.encoding = types.Of(kind), encoding{logical: logical, unit: unit}
 	return nil
 }
+
+func (n *avroNode) isBigDecimal() bool { return n.kind == avroBytes && n.logical == "big-decimal" }
 
 func (n *avroNode) isFixed(logical string, size int) bool {
 	return n.kind == avroFixed && n.size == size && n.logical == logical

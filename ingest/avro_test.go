@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/twmb/avro"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -29,7 +30,7 @@ func newRegistry(t testing.TB, schemas map[int]string) *testRegistry {
 		r.add(id, text)
 	}
 	var err error
-	if r.client, err = registry.New(registry.Options{URLs: []string{r.URL()}}); err != nil {
+	if r.client, err = registry.New(registry.Options{URLs: []string{r.URL()}, SchemaWait: time.Millisecond}); err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(r.client.Close)
@@ -96,6 +97,8 @@ var avroCases = [][4]string{
 	{`{"type":"fixed","name":"D","size":9,"logicalType":"decimal","precision":20,"scale":0}`, `"\u0001` + strings.Repeat(`\u0000`, 8) + `"`, "int", "18446744073709551616"},
 	{`{"type":"record","name":"VariableScaleDecimal","namespace":"io.debezium.data","fields":[{"name":"scale","type":"int"},{"name":"value","type":"bytes"}]}`,
 		`{"scale":1,"value":"\u000f"}`, "text", "1.5"},
+	{`{"type":"bytes","logicalType":"big-decimal"}`, `"\u0004\u00ff\u006a\u0004"`, "money", "-1.50"},
+	{`{"type":"array","items":{"type":"bytes","logicalType":"big-decimal"}}`, `["\u0002\u0007\u0003"]`, "variant", "[700]"},
 	{`{"type":"int","logicalType":"date"}`, `10599`, "text", "1999-01-08"},
 	{`{"type":"int","logicalType":"time-millis"}`, `14706100`, "time", "04:05:06.1"},
 	{`{"type":"long","logicalType":"local-timestamp-micros"}`, `1098181434987654`, "timestamp", "2004-10-19 10:23:54.987654"},
@@ -155,7 +158,6 @@ func TestAvroFraming(t *testing.T) {
 		"!not valid Avro of schema 4":  {Value: avroValues(registry.AppendHeader(nil, 4), 1, 1<<60, 0)},
 		"!99 is not in the schema":     {Value: registry.AppendHeader(nil, 99)},
 		"!starts with a zero byte":     {Value: []byte(order(1))},
-		"!GUID":                        {Value: append([]byte{1}, make([]byte, 20)...)},
 		"!an object as the payload, n": {Value: schemas.encode(2, "7")},
 	} {
 		wantOutcome(t, d, r, want)

@@ -178,12 +178,26 @@ func appendAvroScalar(dst, data []byte, i int, n *avroNode) ([]byte, int) {
 	switch word := binary.LittleEndian.Uint32; {
 	case n.kind == avroString:
 		return types.AppendJSONString(dst, raw), i
+	case n.isBigDecimal():
+		return appendBigDecimal(dst, raw), i
 	case n.isFixed("duration", 12):
 		return fmt.Appendf(dst, `{"months":%d,"days":%d,"milliseconds":%d}`, word(raw), word(raw[4:]), word(raw[8:])), i
 	case n.isFixed("uuid", 16):
 		return append(appendUUID(append(dst, '"'), raw), '"'), i
 	}
 	return append(base64.StdEncoding.AppendEncode(append(dst, '"'), raw), '"'), i
+}
+
+// appendBigDecimal writes a big-decimal, which is an unscaled value and then a scale, as
+// Debezium's variable-scale decimal. A malformed one gets no fields, so converting it fails.
+func appendBigDecimal(dst, raw []byte) []byte {
+	unscaled, i := readBytes(raw, 0)
+	scale, end := readLong(raw, i)
+	if end != len(raw) {
+		return append(dst, "{}"...)
+	}
+	dst = strconv.AppendInt(append(dst, `{"scale":`...), scale, 10)
+	return append(base64.StdEncoding.AppendEncode(append(dst, `,"value":"`...), unscaled), `"}`...)
 }
 
 func appendJSONFloat(dst []byte, x float64) []byte {

@@ -1,6 +1,7 @@
 package ingest
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
@@ -22,7 +23,9 @@ type keyReader struct {
 }
 
 func newKeyReader(w *rowWriter, avro bool) *keyReader {
-	return &keyReader{rows: w, objects: newBareRows(w), avro: avro, bare: w.newObject()}
+	k := &keyReader{rows: w, objects: newBareRows(w), avro: avro, bare: w.newObject()}
+	k.objects.avro.keys = true
+	return k
 }
 
 func (k *keyReader) appendDelete(r *kgo.Record) error {
@@ -43,10 +46,17 @@ func (k *keyReader) appendDelete(r *kgo.Record) error {
 // plain text.
 func (k *keyReader) read(r *kgo.Record) (_ image, err error) {
 	var bare *token
-	switch id, i := header(r.Headers, headerKeySchema), skipSpace(r.Key, 0); {
-	case k.avro && isAvro(r.Key, id):
+	id, i := header(r.Headers, headerKeySchema), skipSpace(r.Key, 0)
+	isObject := i < len(r.Key) && r.Key[i] == '{'
+	switch {
+	case !isObject && hasApicurioID(r.Headers, "key"):
+		return image{}, errApicurioHeader
+	case k.avro && (id != nil || (len(r.Key) > 0 && r.Key[0] <= 1)):
 		bare, err = k.objects.readAvro(r.Key, id)
-	case len(k.rows.key) > 1 || (i < len(r.Key) && r.Key[i] == '{'):
+	case !isObject && (id != nil || bytes.HasPrefix(r.Key, []byte{0, 0})):
+		// Read as text, it would name a row that does not exist, and the delete would be lost.
+		return image{}, errors.New("it is binary, but FORMAT = 'json' reads only JSON or text; for Avro keys, use FORMAT = 'avro' and Avro values")
+	case len(k.rows.key) > 1 || isObject:
 		bare, err = k.objects.readJSON(r.Key)
 	default:
 		return k.readText(r.Key)

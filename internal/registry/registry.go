@@ -3,9 +3,9 @@
 package registry
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"net"
@@ -13,25 +13,19 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/sr"
 )
 
-const (
-	requestTimeout = 5 * time.Second
-	// absenceLife is how long a schema is remembered to be missing, so that a run
-	// of records with one bad id costs one request.
-	absenceLife = 10 * time.Second
-	maxAbsences = 1 << 10
-	headerBytes = 5
-)
+const requestTimeout = 5 * time.Second
 
 // Every error of a Client wraps one of these.
 var (
 	// ErrNotFound is the registry's own word that it has no such schema or subject.
 	ErrNotFound = errors.New("not in the schema registry")
-	// ErrRefused is a schema that the registry will not take, or one that is not Avro.
+	// ErrRefused is a schema that the registry will not take, or one that Freshet cannot use.
 	ErrRefused = errors.New("the schema is refused")
 	// ErrUnavailable says nothing about the schema, so try again: the registry is
 	// down, does not accept the credentials, or is not configured.
@@ -49,25 +43,25 @@ type Options struct {
 	TLS  *tls.Config // for https; nil trusts the system's authorities
 	// Authorization, unless nil, returns that header's value for one request.
 	Authorization func(context.Context) (string, error)
-}
-
-// Schema is a registered Avro schema.
-type Schema struct {
-	Text string
-	// References are the schemas whose named types Text uses, each after those
-	// that it uses itself.
-	References []string
+	// LogicalCluster and IdentityPoolID are what Confluent Cloud wants beside an OAuth token.
+	LogicalCluster, IdentityPoolID string
+	// SchemaWait is how long a new schema may take to reach every node. Zero means 10 seconds.
+	SchemaWait time.Duration
 }
 
 // Client talks to one registry. Its methods may be called concurrently, and on a
-// nil Client, which stands for no registry. None of them retries.
+// nil Client, which stands for no registry. They fail if no node of the registry
+// answers, and leave it to the caller to try again.
 type Client struct {
-	api  *sr.Client
-	http *http.Client
+	nodes      []*sr.Client // one for each URL
+	preferred  atomic.Int32 // the node that last answered
+	http       *http.Client
+	schemaWait time.Duration
 
-	mu      sync.Mutex
-	schemas map[int]Schema
-	absent  map[int]time.Time // when the registry said so
+	mu       sync.Mutex
+	schemas  map[schemaKey]Schema
+	failures map[schemaKey]failure
+	gaveUp   map[string]time.Time // by subject: when a schema was last reported missing
 }
 
 // New returns a client, or nil if there are no URLs. It connects when first used.
@@ -75,24 +69,31 @@ func New(o Options) (*Client, error) {
 	if len(o.URLs) == 0 {
 		return nil, nil
 	}
-	urls := make([]string, len(o.URLs))
-	for i, address := range o.URLs {
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, IdleConnTimeout: time.Minute}
+	c := &Client{
+		http: &http.Client{Transport: transport, Timeout: requestTimeout}, schemaWait: cmp.Or(o.SchemaWait, defaultSchemaWait),
+		schemas: map[schemaKey]Schema{}, failures: map[schemaKey]failure{}, gaveUp: map[string]time.Time{},
+	}
+	for _, address := range o.URLs {
 		if err := CheckURL(address); err != nil {
 			return nil, fmt.Errorf("the schema registry's URL: %w", err)
 		}
-		urls[i] = strings.TrimRight(address, "/")
-	}
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: o.TLS, IdleConnTimeout: time.Minute}
-	c := &Client{http: &http.Client{Transport: transport, Timeout: requestTimeout}, schemas: map[int]Schema{}, absent: map[int]time.Time{}}
-	var err error
-	c.api, err = sr.NewClient(sr.URLs(urls...), sr.HTTPClient(c.http), sr.UserAgent("freshet"), sr.PreReq(o.authorize))
-	if err != nil {
-		return nil, fmt.Errorf("configure the schema registry's client: %w", err)
+		node, err := sr.NewClient(sr.URLs(strings.TrimRight(address, "/")), sr.HTTPClient(c.http), sr.UserAgent("freshet"), sr.PreReq(o.authorize))
+		if err != nil {
+			return nil, fmt.Errorf("configure the schema registry's client: %w", err)
+		}
+		c.nodes = append(c.nodes, node)
 	}
 	return c, nil
 }
 
 func (o Options) authorize(request *http.Request) error {
+	if o.LogicalCluster != "" {
+		request.Header.Set("target-sr-cluster", o.LogicalCluster)
+	}
+	if o.IdentityPoolID != "" {
+		request.Header.Set("Confluent-Identity-Pool-Id", o.IdentityPoolID)
+	}
 	if o.Authorization == nil {
 		return nil
 	}
@@ -121,67 +122,41 @@ func (c *Client) Close() {
 	}
 }
 
-// Schema returns the schema with an id. Once found, it is never asked for again.
-func (c *Client) Schema(ctx context.Context, id int) (Schema, error) {
-	if c == nil {
-		return Schema{}, ErrNotConfigured
-	}
-	c.mu.Lock()
-	schema, cached := c.schemas[id]
-	absent := time.Since(c.absent[id]) < absenceLife
-	c.mu.Unlock()
-	if cached {
-		return schema, nil
-	}
-	if absent {
-		return Schema{}, fmt.Errorf("schema %d is %w", id, ErrNotFound)
-	}
-	found, err := c.api.SchemaByID(ctx, id)
-	if err != nil {
-		err = classify(err, fmt.Sprintf("schema %d", id))
-	} else {
-		schema, err = c.resolve(ctx, found)
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if err == nil {
-		c.schemas[id] = schema
-	} else if errors.Is(err, ErrNotFound) {
-		if len(c.absent) == maxAbsences {
-			clear(c.absent)
+// ask calls request with one node after another, until one answers. It starts with
+// the node that last answered, or with the one that is skip places after it.
+func (c *Client) ask(skip int, request func(*sr.Client) error) (err error) {
+	first := int(c.preferred.Load()) + skip
+	for i := range c.nodes {
+		at := (first + i) % len(c.nodes)
+		if err = request(c.nodes[at]); !isNodeFailure(err) {
+			if skip == 0 {
+				c.preferred.Store(int32(at))
+			}
+			break
 		}
-		c.absent[id] = time.Now()
 	}
-	return schema, err
+	return err
 }
 
-// resolve fetches all that a schema refers to.
-func (c *Client) resolve(ctx context.Context, found sr.Schema) (Schema, error) {
-	if found.Type != sr.TypeAvro {
-		return Schema{}, fmt.Errorf("%w: it is %v, and only Avro is supported", ErrRefused, found.Type)
+// isNodeFailure reports whether a request failed in a way that it might not at another node.
+func isNodeFailure(err error) bool {
+	if answer, ok := errors.AsType[*sr.ResponseError](err); ok {
+		return answer.StatusCode == http.StatusRequestTimeout || answer.StatusCode == http.StatusTooManyRequests || answer.StatusCode >= 500
 	}
-	schema, seen := Schema{Text: found.Schema}, map[sr.SubjectVersion]bool{}
-	var follow func([]sr.SchemaReference) error
-	follow = func(references []sr.SchemaReference) error {
-		for _, reference := range references {
-			at := sr.SubjectVersion{Subject: reference.Subject, Version: reference.Version}
-			if seen[at] {
-				continue
-			}
-			seen[at] = true
-			used, err := c.api.SchemaByVersion(sr.WithParams(ctx, sr.ShowDeleted), at.Subject, at.Version)
-			if err != nil {
-				return classify(err, fmt.Sprintf("version %d of subject %s", at.Version, at.Subject))
-			}
-			if err := follow(used.References); err != nil {
-				return err
-			}
-			schema.References = append(schema.References, used.Schema.Schema)
-		}
-		return nil
-	}
-	err := follow(found.References)
-	return schema, err
+	return err != nil && !errors.Is(err, ErrRefused)
+}
+
+// hasStatus reports whether the registry answered a request with an HTTP status.
+func hasStatus(err error, status int) bool {
+	answer, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && answer.StatusCode == status
+}
+
+// isMissing reports whether the registry said that it has no such subject, version or
+// schema. Only its own codes prove that: a bare 404 comes from a proxy, or from a wrong URL.
+func isMissing(err error) bool {
+	answer, ok := errors.AsType[*sr.ResponseError](err)
+	return ok && answer.ErrorCode >= 40401 && answer.ErrorCode <= 40403
 }
 
 // Register adds an Avro schema to a subject, unless it is there, and returns its id.
@@ -189,7 +164,11 @@ func (c *Client) Register(ctx context.Context, subject, text string) (int, error
 	if c == nil {
 		return 0, ErrNotConfigured
 	}
-	id, err := c.api.RegisterSchema(ctx, subject, sr.Schema{Schema: text}, -1, -1)
+	var id int
+	err := c.ask(0, func(node *sr.Client) (err error) {
+		id, err = node.RegisterSchema(ctx, subject, sr.Schema{Schema: text}, -1, -1)
+		return err
+	})
 	if err == nil {
 		return id, nil
 	}
@@ -204,18 +183,22 @@ func (c *Client) Register(ctx context.Context, subject, text string) (int, error
 	return 0, classify(err, "subject "+subject)
 }
 
-// classify explains a failed request for something. Only the registry's own codes
-// prove absence: a bare 404 comes from a proxy, or from a wrong URL.
+// classify explains a failed request for something.
 func classify(err error, what string) error {
 	answer, ok := errors.AsType[*sr.ResponseError](err)
 	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	alert, _ := errors.AsType[*net.OpError](err)
+	if request, ok := errors.AsType[requestError](err); ok {
+		what = request.what
+	}
 	switch {
+	case errors.Is(err, ErrRefused):
+		return err
 	case untrusted, alert != nil && alert.Op == "remote error":
 		return fmt.Errorf("%w: check the certificates under registry.tls: %w", ErrDenied, err)
 	case !ok:
 		return fmt.Errorf("%w: %w", ErrUnavailable, err)
-	case answer.ErrorCode >= 40401 && answer.ErrorCode <= 40403:
+	case isMissing(err):
 		return fmt.Errorf("%s is %w", what, ErrNotFound)
 	case answer.StatusCode == http.StatusUnauthorized:
 		return fmt.Errorf("%w: it refused the login (HTTP 401); check the credentials under registry in the settings", ErrDenied)
@@ -224,18 +207,4 @@ func classify(err error, what string) error {
 	}
 	// The body is left out: a proxy's error page can repeat the request's headers.
 	return fmt.Errorf("%w: %s answered HTTP %d (%s)", ErrUnavailable, answer.URL, answer.StatusCode, http.StatusText(answer.StatusCode))
-}
-
-// AppendHeader appends what precedes an Avro datum in a record: a zero byte, then
-// the schema's id in four bytes, big-endian.
-func AppendHeader(dst []byte, id int) []byte {
-	return binary.BigEndian.AppendUint32(append(dst, 0), uint32(id))
-}
-
-// CutHeader undoes AppendHeader. It reports whether the record has such a header.
-func CutHeader(record []byte) (id int, datum []byte, ok bool) {
-	if len(record) < headerBytes || record[0] != 0 {
-		return 0, nil, false
-	}
-	return int(binary.BigEndian.Uint32(record[1:])), record[headerBytes:], true
 }
