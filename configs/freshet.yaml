@@ -16,13 +16,14 @@ expose_kafka_without_auth: false
 #     key: {file: /etc/freshet/client.key}
 #     server_name: kafka.example.com # if it is not the broker's address
 #   sasl:
-#     mechanism: SCRAM-SHA-512 # or PLAIN, SCRAM-SHA-256, OAUTHBEARER
+#     mechanism: SCRAM-SHA-512 # or PLAIN, SCRAM-SHA-256, OAUTHBEARER, AWS_MSK_IAM
 #     username: freshet
 #     password: {env: KAFKA_PASSWORD} # any secret: {env: NAME}, {file: PATH} or the value
 #     # For OAUTHBEARER, token or oauth takes the place of username and password.
 #     # token: {file: /run/secrets/kafka-token}
 #     # oauth: {token_url: "https://login.example.com/token", client_id: freshet, client_secret: {env: CLIENT_SECRET}, scope: kafka}
 #     # extensions: {logicalCluster: lkc-1}
+#     # AWS_MSK_IAM takes no other key here, and finds its credentials as AWS's own tools do.
 #   client_id: freshet
 #   group_id_prefix: freshet-
 #   transactional_id_prefix: freshet-
@@ -35,6 +36,10 @@ schema_registry: "" # https://registry.example.com:8081
 #   username: freshet # or token, or oauth, as under kafka.sasl
 #   password: {file: /run/secrets/registry-password}
 #   tls: {ca: {file: /etc/freshet/ca.pem}} # as kafka.tls
+#   # Confluent Cloud wants these two beside token or oauth.
+#   # logical_cluster: lsrc-abc123
+#   # identity_pool_id: pool-abcd
+#   schema_wait: 10s # how long a new schema may take to reach every node of the registry
 
 # Any address beyond loopback needs users.
 sql_listen: 127.0.0.1:5454

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"go.yaml.in/yaml/v3"
 
@@ -77,6 +78,15 @@ func readBool(into *bool) reader {
 	return func(name string, value *yaml.Node) error {
 		if value.Decode(into) != nil {
 			return fmt.Errorf("%s takes true or false", name)
+		}
+		return nil
+	}
+}
+
+func readDuration(into *time.Duration) reader {
+	return func(name string, value *yaml.Node) (err error) {
+		if *into, err = time.ParseDuration(value.Value); err != nil || *into <= 0 {
+			return fmt.Errorf("%s takes a time above zero, such as 500ms or 30s", name)
 		}
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/twmb/franz-go/pkg/sasl"
+	"github.com/twmb/franz-go/pkg/sasl/aws"
 	"github.com/twmb/franz-go/pkg/sasl/oauth"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
@@ -18,6 +19,8 @@ import (
 	"freshet/internal/credential"
 	"freshet/internal/registry"
 )
+
+const mechanismIAM = "AWS_MSK_IAM"
 
 // sections returns the keys of the file that are mappings, and have no flag.
 func (s *Settings) sections(getenv func(string) string) section {
@@ -38,11 +41,21 @@ func (s *Settings) sections(getenv func(string) string) section {
 		},
 		"registry": func(name string, node *yaml.Node) error {
 			var l login
-			if err := l.read(name, node, getenv, section{"tls": readTLS(&s.Registry.TLS, getenv)}); err != nil {
+			r := &s.Registry
+			err := l.read(name, node, getenv, section{
+				"tls":              readTLS(&r.TLS, getenv),
+				"logical_cluster":  readText(&r.LogicalCluster),
+				"identity_pool_id": readText(&r.IdentityPoolID),
+				"schema_wait":      readDuration(&r.SchemaWait),
+			})
+			if err != nil {
 				return err
 			}
+			if l.bearer == nil && (r.LogicalCluster != "" || r.IdentityPoolID != "") {
+				return fmt.Errorf("%s needs token or oauth for logical_cluster and identity_pool_id", name)
+			}
 			if l.password != nil || l.bearer != nil {
-				s.Registry.Authorization = l.authorization
+				r.Authorization = l.authorization
 			}
 			return nil
 		},
@@ -54,7 +67,10 @@ func (s *Settings) checkSecurity() error {
 	if len(s.Brokers) == 0 && (s.Kafka.TLS != nil || s.Kafka.SASL != nil) {
 		return errors.New("kafka.tls and kafka.sasl need brokers; the embedded broker has neither")
 	}
-	if len(s.Registry.URLs) == 0 && (s.Registry.TLS != nil || s.Registry.Authorization != nil) {
+	if s.Kafka.SASL != nil && s.Kafka.SASL.Name() == mechanismIAM && s.Kafka.TLS == nil {
+		return errors.New("AWS_MSK_IAM works only over TLS; set kafka.tls to true")
+	}
+	if len(s.Registry.URLs) == 0 && (s.Registry.TLS != nil || s.Registry.Authorization != nil || s.Registry.SchemaWait != 0) {
 		return errors.New("the settings under registry need schema_registry, its URL")
 	}
 	for _, address := range s.Registry.URLs {
@@ -159,12 +175,16 @@ func readSASL(into *sasl.Mechanism, getenv func(string) string) reader {
 		offered := l.mechanisms(extensions)
 		chosen := slices.IndexFunc(offered, func(m sasl.Mechanism) bool { return strings.EqualFold(m.Name(), mechanism) })
 		if chosen < 0 {
-			return fmt.Errorf("%s.mechanism must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER", name)
+			return fmt.Errorf("%s.mechanism must be PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER or AWS_MSK_IAM", name)
 		}
 		switch *into = offered[chosen]; {
 		case (*into).Name() == "OAUTHBEARER":
 			if l.bearer == nil {
 				return fmt.Errorf("%s needs token or oauth for OAUTHBEARER", name)
+			}
+		case (*into).Name() == mechanismIAM:
+			if l.password != nil || l.bearer != nil || extensions != nil {
+				return fmt.Errorf("%s takes no other key for AWS_MSK_IAM, which finds its credentials as AWS's own tools do", name)
 			}
 		case l.password == nil || extensions != nil:
 			return fmt.Errorf("%s takes username and password, and no more, for %s", name, (*into).Name())
@@ -180,6 +200,7 @@ func (l *login) mechanisms(extensions map[string]string) []sasl.Mechanism {
 		password, err := l.password()
 		return scram.Auth{User: l.username, Pass: password}, err
 	}
+	chain := new(credential.AWS)
 	return []sasl.Mechanism{
 		plain.Plain(func(context.Context) (plain.Auth, error) {
 			password, err := l.password()
@@ -190,6 +211,10 @@ func (l *login) mechanisms(extensions map[string]string) []sasl.Mechanism {
 		oauth.Oauth(func(ctx context.Context) (oauth.Auth, error) {
 			token, err := l.bearer(ctx)
 			return oauth.Auth{Token: token, Extensions: extensions}, err
+		}),
+		aws.ManagedStreamingIAM(func(ctx context.Context) (aws.Auth, error) {
+			keys, err := chain.Keys(ctx)
+			return aws.Auth{AccessKey: keys.AccessKeyID, SecretKey: keys.SecretAccessKey, SessionToken: keys.SessionToken, UserAgent: "freshet"}, err
 		}),
 	}
 }

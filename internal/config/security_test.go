@@ -21,6 +21,11 @@ func TestBadSecuritySettingsAreNamedButNotQuoted(t *testing.T) {
 
 		"schema_registry: http://h\nregistry: {tls: true}":                               "starts with https://",
 		"registry: {username: u, password: hunter2, token: hunter2}":                     "only one of",
+		"registry: {username: u, password: hunter2, logical_cluster: lsrc-1}":            "needs token or oauth for logical_cluster",
+		"registry: {schema_wait: 10}":                                                    "registry.schema_wait takes a time above zero",
+		"registry: {schema_wait: 10s}":                                                   "need schema_registry",
+		brokers + "kafka: {sasl: {mechanism: aws_msk_iam}}":                              "only over TLS",
+		brokers + "kafka: {tls: true, sasl: {mechanism: aws_msk_iam, token: hunter2}}":   "takes no other key",
 		"registry: {oauth: {client_secret: hunter2}}":                                    "needs token_url",
 		brokers + "kafka:\n  sasl:\n    pasword: hunter2":                                "f.yaml:4:5: unknown key in kafka.sasl; did you mean password?",
 		brokers + "kafka: {sasl: {password:hunter2}}":                                    "unknown key in kafka.sasl",

@@ -1,5 +1,5 @@
 // Package credential owns what proves who Freshet is to others: secrets,
-// certificates and OAuth tokens. None of its errors holds a secret.
+// certificates, OAuth tokens and AWS keys. None of its errors holds a secret.
 package credential
 
 import (
