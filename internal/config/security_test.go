@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 )
@@ -68,5 +69,21 @@ func TestSecretFilesAreReadAtEachUse(t *testing.T) {
 	}
 	if printed := fmt.Sprintf("%+v %#v", s, s); strings.Contains(printed, "hunter2") {
 		t.Errorf("printing the settings shows a secret: %s", printed)
+	}
+}
+
+func TestTheManualsCloudSettingsLoad(t *testing.T) {
+	page, err := os.ReadFile("../../docs/configuration.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for heading, mechanism := range map[string]string{"Confluent Cloud": "OAUTHBEARER", "Amazon MSK": mechanismIAM} {
+		example := regexp.MustCompile("(?s)### " + heading + ".*?```yaml\n(.*?)```").FindSubmatch(page)
+		if example == nil {
+			t.Fatalf("the manual has no example for %s", heading)
+		}
+		if s, err := load(t, string(example[1]), map[string]string{"CLIENT_SECRET": "hunter2"}); err != nil || s.Kafka.SASL.Name() != mechanism {
+			t.Errorf("%s: got %+v, %v", heading, s, err)
+		}
 	}
 }
