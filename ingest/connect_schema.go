@@ -199,7 +199,10 @@ func (c *schemaCache) find(text []byte) *cachedSchema {
 	fields, err := c.parse(text)
 	cached := cachedSchema{text: bytes.Clone(text), err: err}
 	if len(fields) > 0 {
+		var named struct{ Name string }
+		_ = json.Unmarshal(text, &named) // a schema need not have a name
 		cached.schema = c.rows.bind(fields)
+		cached.schema.name = named.Name
 	}
 	if len(c.recent) == keep {
 		c.recent = slices.Delete(c.recent, 0, 1)

@@ -49,6 +49,7 @@ type schemaField struct {
 
 // rowSchema is a record's schema, matched to the table.
 type rowSchema struct {
+	name      string // of a Kafka Connect schema in JSON
 	fields    []schemaField
 	columns   []int // by field: its column, or -1
 	encodings []encoding

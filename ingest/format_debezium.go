@@ -38,6 +38,8 @@ type debeziumFormat struct {
 	schemas       schemaCache
 	avro          avroReader
 	keys          *keyReader
+	keyOrigins    *keyOriginReader // nil unless the table has a key and SOURCE_TABLE
+	snapshots     snapshotWatch
 	op            []byte
 }
 
@@ -50,6 +52,10 @@ func newDebeziumFormat(w *rowWriter, d Definition) *debeziumFormat {
 	f.origin = newOrigin(w, d, image{value, newObject()}, []string{"db", "schema", "table"}, map[string]string{"ts_ms": "ms", "ts_us": "us", "ts_ns": "ns"})
 	if slices.ContainsFunc(w.columns, func(c types.Column) bool { return c.Type.IsBytes() }) {
 		f.lsn = f.origin.want("lsn")
+	}
+	f.snapshots = newSnapshotWatch(w, f.origin)
+	if d.keyed() && f.origin.wanted != nil {
+		f.keyOrigins = newKeyOriginReader(w, d.Options.Topic)
 	}
 	envelope := func() *object {
 		o := newObject("before", "after", "op", "source", "schema", "payload", "ts_ms", "ts_us", "ts_ns")
@@ -106,7 +112,11 @@ func (f *debeziumFormat) decode(r *kgo.Record, inSnapshot bool) error {
 	}
 	name := unquote(f.after.data, op, &f.op)
 	f.origin.present, f.rows.metadata.origin = event.tokens[slotSource].kind == tokenObject, f.origin
-	if admitted, err := f.origin.admit(); !admitted && string(name) != "m" {
+	admitted, err := f.origin.admit()
+	if err == nil && f.keyOrigins != nil {
+		err = f.keyOrigins.noteEvent(r, admitted, string(name) == "d")
+	}
+	if (err != nil || !admitted) && string(name) != "m" {
 		return err
 	}
 	hasBefore := event.tokens[slotBefore].kind == tokenObject
@@ -118,10 +128,12 @@ func (f *debeziumFormat) decode(r *kgo.Record, inSnapshot bool) error {
 		case after.kind != tokenObject:
 			return errors.New(`the event has no row in "after"`)
 		case name[0] == 'u' && !inSnapshot:
-			return f.update(r, hasBefore)
+			err = f.update(r, hasBefore)
+		default:
+			err = f.rows.appendRow(f.after, 1)
 		}
-		if err = f.rows.appendRow(f.after, 1); err == nil && name[0] == 'c' && len(f.rows.partial.gaps) > 0 {
-			f.link()
+		if err == nil {
+			f.noteRow(r, name[0])
 		}
 		return err
 	case "d", "t", "m":
@@ -136,6 +148,18 @@ func (f *debeziumFormat) decode(r *kgo.Record, inSnapshot bool) error {
 		return nil // a logical message changes no row
 	default:
 		return fmt.Errorf(`the event's "op" is %s, not one of c, r, u, d, t and m`, excerpt(op.text(f.after.data)))
+	}
+}
+
+// noteRow tells the commit what it needs to know of the event that has just been appended.
+func (f *debeziumFormat) noteRow(r *kgo.Record, op byte) {
+	f.snapshots.note(r, op == 'r')
+	switch {
+	case len(f.rows.partial.gaps) == 0:
+	case op == 'c':
+		f.link()
+	case f.lsn >= 0 && f.origin.present:
+		f.rows.identify(f.origin.data, &f.origin.tokens[f.lsn])
 	}
 }
 
@@ -213,8 +237,10 @@ func (f *debeziumFormat) tombstone(r *kgo.Record, inSnapshot bool) error {
 	switch {
 	case inSnapshot:
 		return errDeleteInSnapshot
-	case len(f.rows.key) == 0 || f.origin.wanted != nil:
-		return nil // it does not say which row, or which table; the delete event before it did
+	case len(f.rows.key) == 0:
+		return nil // it does not say which row; the delete event before it did
+	case f.keyOrigins != nil:
+		return f.keyOrigins.noteTombstone(r)
 	}
 	return f.keys.appendDelete(r)
 }

@@ -62,10 +62,15 @@ func (f *rowFormat) decode(r *kgo.Record, inSnapshot bool) (err error) {
 	case f.isDeleted(row):
 		return f.delete(r, row, inSnapshot)
 	}
-	if err = f.rows.appendRow(row, 1); err == nil && len(f.rows.partial.gaps) > 0 && row.tokens[f.unwrappedOp].is(row.data, "c") {
-		f.rows.linkAt(row.data, &row.tokens[f.lsn])
+	if err := f.rows.appendRow(row, 1); err != nil || len(f.rows.partial.gaps) == 0 {
+		return err
 	}
-	return err
+	if row.tokens[f.unwrappedOp].is(row.data, "c") {
+		f.rows.linkAt(row.data, &row.tokens[f.lsn])
+	} else {
+		f.rows.identify(row.data, &row.tokens[f.lsn])
+	}
+	return nil
 }
 
 func (f *rowFormat) isEnvelope(row image) bool {

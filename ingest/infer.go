@@ -159,6 +159,7 @@ type sample struct {
 type sampledField struct {
 	types.Column
 	declared bool // a schema gave its type
+	unscaled bool // it is a decimal whose scale varies
 	huge     bool // it had an integer that could count time since 1970
 	base64   bool // it had a string padded as base64 is
 }
@@ -199,6 +200,7 @@ func (s *sample) addRow(row image) {
 				f.Type, f.declared = types.Type{}, true
 			}
 			f.Type = widerType(f.Type, described.sqlType)
+			f.unscaled = described.encoding.logical == logicalVarScale
 		}
 	}
 }
@@ -229,6 +231,10 @@ func widerType(a, b types.Type) types.Type {
 	case low == types.Number && high == types.Number:
 		scale := max(a.Scale, b.Scale)
 		return types.Decimal(min(max(a.Precision-a.Scale, b.Precision-b.Scale)+scale, types.MaxPrecision), scale)
+	case a.Kind == types.Boolean && b.Kind == types.Number: // Debezium sends MySQL's BOOLEAN as either
+		return b
+	case a.Kind == types.Number && b.Kind == types.Boolean:
+		return a
 	case high == types.Variant, low == types.Number && high == types.Float, low >= types.Date:
 		return types.Of(high)
 	}
@@ -257,7 +263,7 @@ func (s *sample) addKey(format string, keys *keyReader, r *kgo.Record) {
 		s.bare = append(s.bare, r)
 	}
 	if names != nil {
-		s.key = slices.DeleteFunc(names, func(name string) bool { return strings.EqualFold(name, "__dbz__physicalTableIdentifier") })
+		s.key = slices.DeleteFunc(names, func(name string) bool { return strings.EqualFold(name, fieldPhysicalTable) })
 	}
 }
 
@@ -302,6 +308,8 @@ func (s *sample) table(access avroSchemas, format string) Inferred {
 		switch {
 		case f.Type.Kind == types.Null:
 			note("%s was always null, so its type is a guess", f.Name)
+		case f.unscaled:
+			note("%s is a decimal with no fixed scale, so it is kept as text; declare it NUMBER with a scale if you know one that holds it", f.Name)
 		case f.declared:
 		case f.Type.Kind == types.Float:
 			note("a FLOAT keeps about 15 digits; if %s is exact, as money is, declare it NUMBER with a scale", f.Name)

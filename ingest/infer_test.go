@@ -28,6 +28,8 @@ func TestInferLosesNothing(t *testing.T) {
 		{"{N FLOAT", []*kgo.Record{{Value: value(2, "1.5")}, {Value: value(1, "1")}}},
 		{"{N NUMBER(11,4)", []*kgo.Record{{Value: []byte("\x00\x00\x00\x00\x04\x02\x01\x02")}, {Value: []byte("\x00\x00\x00\x00\x05\x02\x01\x02")}}},
 		{"[{FORMAT debezium}]", []*kgo.Record{arrowRows(t, arrow.PrimitiveTypes.Int64, `[{"id":1,"v":2,"__weight":1}]`)}},
+		{"{B NUMBER(38,0)", []*kgo.Record{record(`{"b":true}`), record(`{"b":1}`), record(`{"b":false}`)}},
+		{"N is a decimal with no fixed scale", []*kgo.Record{record(`{"schema":{"type":"struct","fields":[{"field":"n","name":"io.debezium.data.VariableScaleDecimal"}]},"payload":{"n":null}}`)}},
 		{"if X is exact", []*kgo.Record{record(`{"x":1.5}`)}},
 		{"1 of 2 sampled records could not be read", []*kgo.Record{record(`{"x":1}`), record("junk")}},
 		{"schema 9 is not in the schema registry", []*kgo.Record{{Value: []byte("\x00\x00\x00\x00\x09\x02")}}},

@@ -17,9 +17,14 @@ import (
 type partialRows struct {
 	gaps  []keptValue
 	links []link
+
+	history historyNotes // whatever else only the commit can settle
 }
 
-type keptValue struct{ row, column int }
+type keptValue struct {
+	row, column int
+	event       eventID // in the first of a row's, if the event has one
+}
 
 type link struct {
 	row int
@@ -43,7 +48,7 @@ func (w *rowWriter) keep(i int) error {
 		return fmt.Errorf("%s holds Debezium's placeholder for an unchanged value, and there is no primary key to find that value by; set REPLICA IDENTITY FULL on the source table", w.columns[i].Name)
 	}
 	w.batch.Columns[i].AppendNull()
-	w.partial.gaps = append(w.partial.gaps, keptValue{w.batch.Len(), i})
+	w.partial.gaps = append(w.partial.gaps, keptValue{row: w.batch.Len(), column: i})
 	return nil
 }
 
@@ -59,6 +64,18 @@ func (w *rowWriter) link(id []byte) {
 	row, gaps := w.batch.Len()-1, w.partial.gaps
 	if len(w.key) > 0 && (w.batch.Weights[row] < 0 || len(gaps) > 0 && gaps[len(gaps)-1].row == row) {
 		w.partial.links = append(w.partial.links, link{row, xxh3.Hash128(id).Bytes()})
+	}
+}
+
+// identify gives the last event its eventID, if it has gaps and a position in the source's log.
+func (w *rowWriter) identify(data []byte, position *token) {
+	gaps := w.partial.gaps
+	first := len(gaps)
+	for first > 0 && gaps[first-1].row == w.batch.Len()-1 {
+		first--
+	}
+	if first < len(gaps) && !position.isNull() {
+		gaps[first].event = eventID(xxh3.HashSeed(w.record.Key, xxh3.Hash(w.values.spell(data, position))))
 	}
 }
 

@@ -1,0 +1,71 @@
+package ingest
+
+import (
+	"context"
+
+	"freshet/state"
+)
+
+// Some of Debezium's records can be judged only by what came before them. A decoder cannot do that,
+// because it sees just a part of the topic. So it leaves notes, and the commit checks them against
+// the table's history. The history is in these keys of state.AreaSource:
+//
+//	'f' source table            when the first event from that table happened (repeated_snapshot.go)
+//	'k' SOURCE_TABLE 0          whether the table had rows before it began to keep the next keys
+//	'k' SOURCE_TABLE 0 origin   whose change events have had keys of that origin (routed_tombstone.go)
+//	'u'                         how many updates with a placeholder have been applied
+//	'u' slot                    the ids of some of the latest (redelivery.go)
+const (
+	tagFirstEvent   = 'f'
+	tagKeyOrigin    = 'k'
+	tagAppliedEvent = 'u'
+)
+
+// historyNotes is what a decoder leaves, beside a batch of events, for the commit.
+type historyNotes struct {
+	sourceEvents []sourceEvent
+	keyOrigins   map[string]keyUse
+	tombstones   []routedTombstone
+}
+
+// history reads a table's history, and holds the changes to it until its step commits.
+type history struct {
+	source  *source
+	changed map[string][]byte
+	err     error // the first failure to read
+}
+
+func (h *history) key(tag byte, name string) []byte {
+	return append(sourceKey(h.source.definition.ID, tag), name...)
+}
+
+// get returns nil for a key that is missing.
+func (h *history) get(key []byte) []byte {
+	value, changed := h.changed[string(key)]
+	if !changed && h.err == nil {
+		value, _, h.err = h.source.config.State.Get(key)
+	}
+	return value
+}
+
+func (h *history) set(key, value []byte) {
+	if h.changed == nil {
+		h.changed = map[string][]byte{}
+	}
+	h.changed[string(key)] = value
+}
+
+// review checks the notes of a step's changes. It returns the changes with the deletes
+// that tombstones turned out to be, and the records to list as rejected.
+func (h *history) review(ctx context.Context, changes changeList) (changeList, []storedRejection, error) {
+	rejections := h.findRepeatedSnapshots(changes)
+	deletes, unclear, err := h.resolveTombstones(ctx, changes)
+	return append(changes, deletes...), append(rejections, unclear...), err
+}
+
+func (h *history) save(txn *state.Txn) error {
+	for key, value := range h.changed {
+		txn.Set([]byte(key), value)
+	}
+	return h.err
+}

@@ -1,0 +1,126 @@
+package ingest
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+// toastEvent returns a record of a Postgres table whose column big, unless it is given, did not change.
+func toastEvent(op string, id, lsn int, big string) string {
+	image := "after"
+	if op == "d" {
+		image = "before"
+	}
+	if big == "" {
+		big = defaultPlaceholder
+	}
+	return fmt.Sprintf(`{"id":%d}^{"op":%q,%q:{"id":%[1]d,"big":%[4]q},"source":{"lsn":%[5]d}}`, id, op, image, big, lsn)
+}
+
+func TestRedeliveredPlaceholderOfADeletedRow(t *testing.T) {
+	// Row 1 is updated and deleted, and row 2 is updated and gets the key 3.
+	resent := []string{toastEvent("u", 1, 30, ""), toastEvent("d", 1, 40, "-"), toastEvent("u", 2, 50, ""), toastEvent("d", 2, 60, "-"), toastEvent("c", 3, 60, "")}
+	r := newRig(t, "ID int key, BIG text", "FORMAT=debezium")
+	r.send(0, toastEvent("c", 1, 10, "a"), toastEvent("c", 2, 20, "b"))
+	r.send(0, resent...)
+	r.send(0, resent...)
+	r.create().wantRows("3|b")
+	r.restart()
+	r.send(0, resent...)
+	r.wantRows("3|b")
+	r.wantRejections()
+
+	// Another update of that row is news, and stays so when it comes twice.
+	r.send(0, toastEvent("u", 1, 70, ""), toastEvent("u", 1, 70, ""))
+	r.wantRows("3|b")
+	r.wantRejections("0@17 no row with this key", "0@18 no row with this key")
+}
+
+func TestAppliedEventsAreBounded(t *testing.T) {
+	r := newRig(t, "ID int key, BIG text", "FORMAT=debezium").create()
+	const capacity, total = ringSlots * idsPerSlot, 2*ringSlots*idsPerSlot + 100
+	h := &history{source: r.manager.source(r.definition.ID)}
+	for next := eventID(1); next <= total; {
+		var ids []eventID
+		for ; next <= total && len(ids) < 999; next++ {
+			ids = append(ids, next)
+		}
+		h.addAppliedEvents(ids)
+	}
+	known := h.appliedEvents()
+	for id := eventID(total - capacity + idsPerSlot); id <= total; id++ {
+		if !known[id] {
+			t.Fatalf("event %d of %d is forgotten", id, total)
+		}
+	}
+	if len(known) > capacity {
+		t.Errorf("%d events are remembered, want at most %d", len(known), capacity)
+	}
+}
+
+func routedEvent(key, op, table string, id int) string {
+	return fmt.Sprintf(`%s^{"op":%q,"before":{"id":%d},"after":{"id":%[3]d},"source":{"db":"d","schema":"s","table":%[4]q}}`, key, op, id, table)
+}
+
+func TestTombstoneOfARoutedTable(t *testing.T) {
+	for name, key := range map[string]func(table string, id int) string{
+		"the router's field": func(table string, id int) string {
+			return fmt.Sprintf(`{"id":%d,"__dbz__physicalTableIdentifier":"shard-%s"}`, id, table)
+		},
+		"the schema's name": func(table string, id int) string {
+			return fmt.Sprintf(`{"schema":{"type":"struct","name":"p.s.%s.Key","fields":[{"type":"int32","field":"id"}]},"payload":{"id":%d}}`, table, id)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			insert := func(table string, id int) string { return routedEvent(key(table, id), "c", table, id) }
+			r := newRig(t, "ID int key", "FORMAT=debezium", "SOURCE_TABLE=d.a").create()
+			r.send(0, key("a", 9)+"^", insert("a", 1), insert("a", 2), insert("a", 3), insert("b", 2))
+			r.wantRows("1", "2", "3")
+			r.restart()
+			r.send(0, key("a", 1)+"^", key("b", 2)+"^", key("c", 2)+"^", key("a", 3)+"^", insert("a", 3), insert("a", 4), key("a", 4)+"^")
+			r.wantRows("2", "3")
+			r.wantRejections()
+		})
+	}
+}
+
+func TestTombstoneThatNamesNoTable(t *testing.T) {
+	for _, key := range []string{`{"id":1}`, `{"id":1,"__dbz__physicalTableIdentifier":"shared"}`} {
+		records := []string{routedEvent(key, "c", "a", 1), routedEvent(key, "c", "b", 1), key + "^"}
+		r := newRig(t, "ID int key", "FORMAT=debezium", "SOURCE_TABLE=d.a").create()
+		r.send(0, records...)
+		r.wantRows("1")
+		r.wantRejections() // the topic is not compacted, so no delete event can be missing
+
+		r = newRig(t, "ID int key", "FORMAT=debezium", "SOURCE_TABLE=d.a")
+		_, err := r.admin().AlterTopicConfigs(r.ctx, []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, "t")
+		r.check(err)
+		r.create().send(0, records...)
+		r.wantRows("1")
+		_, err = r.manager.Retry(r.ctx, r.definition.ID)
+		r.check(err)
+		r.wantRejections("0@2 does not say which table")
+	}
+}
+
+func TestRepeatedDebeziumSnapshot(t *testing.T) {
+	read := func(table string, id, millis int, marking string) string {
+		return fmt.Sprintf(`{"op":"r","after":{"id":%d},"source":{"name":"p","db":"d","table":%q,"ts_ms":%d,"snapshot":%q}}`, id, table, millis, marking)
+	}
+	first := []string{read("a", 1, 100, "first"), read("a", 2, 101, "last_in_data_collection"), read("b", 3, 102, "first_in_data_collection")}
+	second := []string{read("a", 1, 200, "incremental"), read("a", 4, 300, "first"), read("a", 1, 301, "last")}
+	r := newRig(t, "ID int key", "FORMAT=debezium").create()
+	r.send(0, append(first, first...)...)
+	r.wantRows("1", "2", "3")
+	r.wantRejections()
+	r.restart()
+	r.send(0, second...)
+	r.wantRows("1", "2", "3", "4")
+	r.wantRejections("0@7 another snapshot of d.a from p")
+
+	r = newRig(t, "ID int key", "FORMAT=debezium", "ON_ERROR=stop").create()
+	r.send(0, append(first, second...)...)
+	r.wantFailure("another snapshot of d.a from p")
+}

@@ -1,0 +1,86 @@
+package ingest
+
+import (
+	"encoding/binary"
+	"slices"
+
+	"freshet/internal/table"
+)
+
+// After a crash, Kafka Connect sends again what it had sent since it last stored its offsets.
+// Applying that in order leads to the same rows. But an update with a placeholder can then find no row
+// to take the value from, because a later event deleted it the first time round. That event will come
+// again too, so nothing is missing. To tell this from an update of a row that the table never had, the
+// table remembers the ids of the latest such events that it has applied, in a ring of stored slots.
+const (
+	idsPerSlot = 256
+	ringSlots  = 1024
+	idBytes    = 8
+)
+
+// eventID is a hash of an event's key and its position in the source's log. It is 0 if it has no position.
+type eventID uint64
+
+// appliedEvents returns the ids in the ring.
+func (h *history) appliedEvents() map[eventID]bool {
+	ids := map[eventID]bool{}
+	count, _ := binary.Uvarint(h.get(h.key(tagAppliedEvent, "")))
+	for slot := range min(count/idsPerSlot+1, ringSlots) {
+		for id := range slices.Chunk(h.get(sourceKey(h.source.definition.ID, tagAppliedEvent, slot)), idBytes) {
+			ids[eventID(binary.BigEndian.Uint64(id))] = true
+		}
+	}
+	return ids
+}
+
+func (h *history) addAppliedEvents(ids []eventID) {
+	if len(ids) == 0 {
+		return
+	}
+	countKey := h.key(tagAppliedEvent, "")
+	count, _ := binary.Uvarint(h.get(countKey))
+	for len(ids) > 0 {
+		key := sourceKey(h.source.definition.ID, tagAppliedEvent, count/idsPerSlot%ringSlots)
+		var slot []byte
+		if count%idsPerSlot > 0 {
+			slot = h.get(key)
+		}
+		taken := min(len(ids), idsPerSlot-int(count%idsPerSlot))
+		for _, id := range ids[:taken] {
+			slot = binary.BigEndian.AppendUint64(slot, uint64(id))
+		}
+		h.set(key, slot)
+		ids, count = ids[taken:], count+uint64(taken)
+	}
+	h.set(countKey, binary.AppendUvarint(nil, count))
+}
+
+// excuseRedelivered takes out of a merge's problems, which are by position, those of updates
+// that were applied when they first came. It remembers the events that had none.
+func (h *history) excuseRedelivered(changes changeList, problems map[int64]table.Problem) {
+	var applied []eventID
+	unknown := map[int64]eventID{}
+	for _, s := range changes {
+		for i, gap := range s.partial.gaps {
+			if gap.event == 0 || (i > 0 && s.partial.gaps[i-1].row == gap.row) {
+				continue
+			}
+			position := s.positions()[gap.row]
+			if problem, found := problems[position]; !found {
+				applied = append(applied, gap.event)
+			} else if problem == table.UnknownValue {
+				unknown[position] = gap.event
+			}
+		}
+	}
+	h.addAppliedEvents(applied)
+	if len(unknown) == 0 {
+		return
+	}
+	known := h.appliedEvents()
+	for position, id := range unknown {
+		if known[id] {
+			delete(problems, position)
+		}
+	}
+}

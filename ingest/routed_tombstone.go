@@ -1,0 +1,212 @@
+package ingest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"math"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/kafka"
+	"freshet/internal/registry"
+)
+
+// Compaction removes Debezium's delete event and leaves its tombstone, which has no "source" for
+// SOURCE_TABLE to go by. Its key has an origin, though: the field that ByLogicalTableRouter adds,
+// and the name of the key's schema. Both can be configured, and neither need name the database,
+// so they are not parsed. Instead the table remembers whose change events have had each origin.
+
+// fieldPhysicalTable is the field that Debezium's ByLogicalTableRouter adds to a key.
+const fieldPhysicalTable = "__dbz__physicalTableIdentifier"
+
+const unclearTombstone = "the tombstone's key does not say which table it is of, and compaction may have removed the delete event that did, " +
+	"so a deleted row may still be in this table; route the tables with ByLogicalTableRouter and its default key settings, " +
+	"or leave out SOURCE_TABLE if the topic has only one"
+
+// keyUse says which tables have had keys of some origin.
+type keyUse byte
+
+const (
+	ownKeys   keyUse = 1 << iota // the table that SOURCE_TABLE names
+	otherKeys                    // any other
+)
+
+type routedTombstone struct {
+	record   *kgo.Record
+	origin   string // empty if the key has none
+	position int64
+}
+
+// keyOriginReader notes the origins of the keys of a table that has SOURCE_TABLE.
+type keyOriginReader struct {
+	rows          *rowWriter
+	keys          *bareRows
+	physicalTable int    // its slot
+	routedSchema  string // the name that the router gives the keys of all tables
+	origin, text  []byte
+
+	lastDelete struct {
+		partition int32
+		offset    int64
+		key       []byte
+	}
+}
+
+func newKeyOriginReader(w *rowWriter, topic string) *keyOriginReader {
+	keys := newBareRows(w)
+	return &keyOriginReader{rows: w, keys: keys, physicalTable: keys.want(fieldPhysicalTable), routedSchema: topic + ".Key"}
+}
+
+// read returns the origin of a record's key, which is good until the next call.
+func (k *keyOriginReader) read(r *kgo.Record) (_ []byte, err error) {
+	var bare *token
+	switch id := header(r.Headers, headerKeySchema); {
+	case isAvro(r.Key, id):
+		bare, err = k.keys.readAvro(r.Key, id)
+	case bytes.HasPrefix(r.Key, []byte("{")):
+		bare, err = k.keys.readJSON(r.Key)
+	default:
+		return nil, nil
+	}
+	if errors.Is(err, registry.ErrUnavailable) {
+		return nil, err
+	}
+	switch key := k.keys.row; {
+	case err != nil || bare != nil: // it has no origin
+		return nil, nil
+	case key.tokens[k.physicalTable].isString():
+		return unquote(key.data, &key.tokens[k.physicalTable], &k.text), nil
+	case key.schema != nil && key.schema.name != k.routedSchema:
+		k.origin = append(k.origin[:0], key.schema.name...)
+		return k.origin, nil
+	}
+	return nil, nil
+}
+
+// noteEvent is called for the change events of every table.
+func (k *keyOriginReader) noteEvent(r *kgo.Record, own, isDelete bool) error {
+	if isDelete {
+		last := &k.lastDelete
+		last.partition, last.offset, last.key = r.Partition, r.Offset, append(last.key[:0], r.Key...)
+	}
+	origin, err := k.read(r)
+	use, notes := otherKeys, &k.rows.partial.history
+	if own {
+		use = ownKeys
+	}
+	if len(origin) > 0 && notes.keyOrigins[string(origin)]&use == 0 {
+		if notes.keyOrigins == nil {
+			notes.keyOrigins = map[string]keyUse{}
+		}
+		notes.keyOrigins[string(origin)] |= use
+	}
+	return err
+}
+
+// noteTombstone leaves a tombstone to the commit, unless its delete event has just done its work.
+// Under VERSION_COLUMN that event may have been late, and a tombstone never is.
+func (k *keyOriginReader) noteTombstone(r *kgo.Record) error {
+	w, last := k.rows, &k.lastDelete
+	if r.Key == nil || (w.version < 0 && last.partition == r.Partition && last.offset == r.Offset-1 && bytes.Equal(last.key, r.Key)) {
+		return nil
+	}
+	origin, err := k.read(r)
+	if err == nil {
+		kept := &kgo.Record{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp, Key: bytes.Clone(r.Key), Headers: cloneHeaders(r)}
+		w.partial.history.tombstones = append(w.partial.history.tombstones, routedTombstone{kept, string(origin), w.position})
+	}
+	return err
+}
+
+// resolveTombstones returns the deletes that the noted tombstones of this table make, and the
+// rejections of those that could be of any.
+func (h *history) resolveTombstones(ctx context.Context, changes changeList) (deletes changeList, rejections []storedRejection, err error) {
+	var own, unclear []routedTombstone
+	for _, s := range changes {
+		for origin, use := range s.partial.history.keyOrigins {
+			if key := h.originKey(origin); h.keyUse(key)&use != use {
+				h.hadRowsBefore()
+				h.set(key, []byte{byte(h.keyUse(key) | use)})
+			}
+		}
+	}
+	for _, s := range changes {
+		for _, t := range s.partial.history.tombstones {
+			// If no event has had its origin, then no row here came with it.
+			switch use := h.keyUse(h.originKey(t.origin)); {
+			case t.origin == "" || use == ownKeys|otherKeys || (use == 0 && h.hadRowsBefore()):
+				unclear = append(unclear, t)
+			case use == ownKeys:
+				own = append(own, t)
+			}
+		}
+	}
+	if len(unclear) > 0 && h.source.mayBeCompacted(ctx) {
+		for _, t := range unclear {
+			rejections = append(rejections, finalRejection(t.record, unclearTombstone))
+		}
+	}
+	if deletes, err = h.source.decodeTombstones(ctx, own); err != nil {
+		return nil, nil, err
+	}
+	for _, s := range deletes {
+		for _, r := range s.rejections {
+			r.Bodiless = true // Retry would not know whose it is
+			rejections = append(rejections, r)
+		}
+	}
+	return deletes, rejections, ctx.Err()
+}
+
+// originKey includes SOURCE_TABLE, which can be altered.
+func (h *history) originKey(origin string) []byte {
+	return h.key(tagKeyOrigin, h.source.definition.Options.SourceTable+"\x00"+origin)
+}
+
+func (h *history) keyUse(key []byte) keyUse {
+	if value := h.get(key); len(value) > 0 {
+		return keyUse(value[0])
+	}
+	return 0
+}
+
+// hadRowsBefore reports whether the table had rows when this was first asked. Their origins are unknown.
+func (h *history) hadRowsBefore() bool {
+	key := h.originKey("")
+	if h.get(key) == nil {
+		h.set(key, []byte{byte(min(h.source.table.Rows(), 1))})
+	}
+	return h.get(key)[0] != 0
+}
+
+// mayBeCompacted is true also if the cluster will not say.
+func (s *source) mayBeCompacted(ctx context.Context) bool {
+	settings, err := kafka.TopicSettings(ctx, s.admin, s.topic)
+	return err != nil || settings.Compacted()
+}
+
+// decodeTombstones decodes tombstones as a table without SOURCE_TABLE does, at their own positions.
+func (s *source) decodeTombstones(ctx context.Context, tombstones []routedTombstone) (changeList, error) {
+	if len(tombstones) == 0 {
+		return nil, nil
+	}
+	records := make([]*kgo.Record, len(tombstones))
+	for i, t := range tombstones {
+		records[i] = t.record
+	}
+	d := s.definition
+	d.Options.SourceTable = ""
+	segments := s.retryDecoder(ctx, d).decode(records, 0)
+	for _, segment := range segments {
+		if segment.failure != nil {
+			return nil, segment.failure
+		}
+		segment.arrival = math.MaxInt64 // it holds none of the step's records, and goes after those that do
+		positions := segment.positions()
+		for i, position := range positions {
+			positions[i] = tombstones[recordNumber(position)].position
+		}
+	}
+	return segments, nil
+}
