@@ -4,7 +4,7 @@ name: freshet
 
 services:
   postgres:
-    image: postgres:16
+    image: postgres:15
     command: [postgres, -c, wal_level=logical]
     environment:
       POSTGRES_DB: shop
@@ -18,7 +18,7 @@ services:
       retries: 60
 
   kafka:
-    image: apache/kafka:3.9.1
+    image: apache/kafka:4.4.0
     environment:
       KAFKA_NODE_ID: 1
       KAFKA_PROCESS_ROLES: broker,controller
@@ -41,7 +41,7 @@ services:
       retries: 20
 
   debezium:
-    image: debezium/connect:2.7.3.Final
+    image: quay.io/debezium/connect:3.7.1.Final
     depends_on:
       kafka: {condition: service_healthy}
       postgres: {condition: service_healthy}
@@ -51,11 +51,17 @@ services:
       CONFIG_STORAGE_TOPIC: debezium.configs
       OFFSET_STORAGE_TOPIC: debezium.offsets
       STATUS_STORAGE_TOPIC: debezium.statuses
+      # The connector's settings take the password from this variable.
+      POSTGRES_PASSWORD: ${ADMIN_PASSWORD}
+      CONNECT_CONFIG_PROVIDERS: env
+      CONNECT_CONFIG_PROVIDERS_ENV_CLASS: org.apache.kafka.common.config.provider.EnvVarConfigProvider
 
-  # Tells Debezium what to capture, and exits.
+  # Tells Debezium what to capture, and exits. docs/debezium.md explains the settings.
   connector:
     image: curlimages/curl:8.11.1
     depends_on: [debezium]
+    volumes:
+      - ./debezium-postgres.json:/debezium-postgres.json:ro
     command:
       - --fail
       - --no-progress-meter
@@ -65,21 +71,11 @@ services:
       - "3"
       - --retry-all-errors
       - --output
-      - /tmp/answer # which repeats the password
+      - /tmp/answer
       - --request
       - PUT
       - --json
-      - |
-        {
-          "connector.class": "io.debezium.connector.postgresql.PostgresConnector",
-          "plugin.name": "pgoutput",
-          "database.hostname": "postgres",
-          "database.dbname": "shop",
-          "database.user": "postgres",
-          "database.password": "${ADMIN_PASSWORD}",
-          "topic.prefix": "shop",
-          "table.include.list": "public.products,public.orders"
-        }
+      - "@/debezium-postgres.json"
       - http://debezium:8083/connectors/shop/config
 
   freshet:
