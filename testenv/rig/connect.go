@@ -60,7 +60,6 @@ func StartConnect(ctx context.Context, brokers []string, variables ...string) (_
 		"key.converter":                "org.apache.kafka.connect.json.JsonConverter",
 		"value.converter":              "org.apache.kafka.connect.json.JsonConverter",
 		"offset.storage.file.filename": filepath.Join(c.dir, "offsets"),
-		"offset.flush.interval.ms":     "3000", // the default, a minute, is longer than a test
 		"plugin.path":                  plugins,
 		"plugin.discovery":             "service_load", // scanning every class takes much longer
 		"config.providers":             "env",
@@ -121,16 +120,10 @@ func (c *Connect) Failure(ctx context.Context, name string) error {
 	return nil
 }
 
-// StoredOffset returns the place in its database's log from which a connector would go on
-// after a crash, in the connector's own terms. It is nil if none is stored yet.
-func (c *Connect) StoredOffset(ctx context.Context, name string) (map[string]any, error) {
-	var stored struct {
-		Offsets []struct{ Offset map[string]any }
-	}
-	if err := c.call(ctx, http.MethodGet, "/connectors/"+name+"/offsets", nil, &stored); err != nil || len(stored.Offsets) == 0 {
-		return nil, err
-	}
-	return stored.Offsets[0].Offset, nil
+// StoreOffsets has a connector store its offsets now, by restarting its task. Otherwise
+// the worker stores them once a minute.
+func (c *Connect) StoreOffsets(ctx context.Context, name string) error {
+	return c.call(ctx, http.MethodPost, "/connectors/"+name+"/tasks/0/restart", nil, nil)
 }
 
 // call makes a request of the REST interface. The body and the answer may be nil.

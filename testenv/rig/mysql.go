@@ -44,7 +44,7 @@ func StartMySQL(ctx context.Context) (_ *Database, err error) {
 	}
 	// The server runs this script before it takes connections.
 	script := filepath.Join(d.dir, "init.sql")
-	statements := fmt.Sprintf("ALTER USER root@localhost IDENTIFIED BY '%s';\nCREATE DATABASE %s;\n", d.Password, DatabaseName)
+	statements := fmt.Sprintf("ALTER USER root@localhost IDENTIFIED BY '%s';\nCREATE DATABASE %s CHARACTER SET utf8mb4;\n", d.Password, DatabaseName)
 	if err := os.WriteFile(script, []byte(statements), 0o600); err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func StartMySQL(ctx context.Context) (_ *Database, err error) {
 	if err := server.start(); err != nil {
 		return nil, err
 	}
-	db, err := sql.Open("mysql", fmt.Sprintf("%s:%s@tcp(%s)/%s?multiStatements=true", d.User, d.Password, d.Address, DatabaseName))
+	db, err := sql.Open("mysql", fmt.Sprintf("%s:%s@tcp(%s)/%s?multiStatements=true&charset=utf8mb4", d.User, d.Password, d.Address, DatabaseName))
 	if err != nil {
 		return nil, err
 	}
