@@ -10,13 +10,13 @@ import (
 // because it sees just a part of the topic. So it leaves notes, and the commit checks them against
 // the table's history. The history is in these keys of state.AreaSource:
 //
-//	'f' source table            when the first event from that table happened (repeated_snapshot.go)
+//	'o' source table            when the first event from that table happened (repeated_snapshot.go)
 //	'k' SOURCE_TABLE 0          whether the table had rows before it began to keep the next keys
 //	'k' SOURCE_TABLE 0 origin   whose change events have had keys of that origin (routed_tombstone.go)
 //	'u'                         how many updates with a placeholder have been applied
 //	'u' slot                    the ids of some of the latest (redelivery.go)
 const (
-	tagFirstEvent   = 'f'
+	tagFirstEvent   = 'o'
 	tagKeyOrigin    = 'k'
 	tagAppliedEvent = 'u'
 )
