@@ -40,10 +40,15 @@ linters:
           files: ["**/internal/types/*.go", "!$test"]
           list-mode: lax
           deny: &module [{pkg: freshet/, desc: imports point down}]
+        descriptors:
+          files: ["**/internal/descriptors/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
         kafka:
           files: ["**/internal/kafka/*.go", "!$test"]
           list-mode: lax
           deny: *module
+          allow: [freshet/internal/descriptors]
         console:
           files: ["**/internal/console/*.go", "!$test"]
           list-mode: lax
@@ -83,7 +88,7 @@ linters:
           files: ["**/state/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types, freshet/changelog]
+          allow: [freshet/internal/descriptors, freshet/internal/types, freshet/changelog]
         expr:
           files: ["**/internal/expr/*.go", "!$test"]
           list-mode: lax
@@ -167,7 +172,7 @@ linters:
           files: ["**/internal/engine/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/backup, freshet/internal/auth,
+          allow: [freshet/internal/backup, freshet/internal/auth, freshet/internal/descriptors,
             freshet/internal/registry, freshet/internal/types, freshet/changelog, freshet/state, freshet/internal/sql,
             freshet/internal/expr, freshet/internal/table, freshet/internal/plan, freshet/operators, freshet/internal/scan,
             freshet/internal/kafka, freshet/internal/catalog, freshet/ingest, freshet/sink,
@@ -178,7 +183,7 @@ linters:
           files: ["**/internal/server/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/backup, freshet/internal/auth,
+          allow: [freshet/internal/backup, freshet/internal/auth, freshet/internal/descriptors,
             freshet/internal/types, freshet/changelog, freshet/internal/sql, freshet/internal/expr,
             freshet/internal/engine, freshet/internal/pgcatalog, freshet/internal/arrowio,
             freshet/internal/transfer, freshet/internal/console]
@@ -186,7 +191,7 @@ linters:
           files: ["**/internal/service/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/backup, freshet/internal/auth,
+          allow: [freshet/internal/backup, freshet/internal/auth, freshet/internal/descriptors,
             freshet/internal/load, freshet/internal/transfer,
             freshet/internal/registry, freshet/internal/kafka, freshet/internal/engine, freshet/internal/server]
         client:

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
+
+	"freshet/internal/descriptors"
 )
 
 // complaintGap is the least time between two log lines about Pebble's background work,
@@ -17,8 +19,15 @@ const complaintGap = 10 * time.Second
 
 // stop ends the process, which Pebble requires once it cannot write a log.
 func stop(log *slog.Logger, cause error) {
-	log.Error("stopping: the store cannot go on; nothing that was committed is lost, so mend the disk and start again", "error", cause.Error())
+	log.Error("stopping: the store cannot go on; nothing that was committed is lost, so "+remedy(cause), "error", cause.Error())
 	os.Exit(1)
+}
+
+func remedy(cause error) string {
+	if lacksDescriptors(cause) {
+		return descriptors.Advice
+	}
+	return "mend the disk and start again"
 }
 
 // stopOnPanic is deferred around a write. Pebble panics with its locks held, so if the

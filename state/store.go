@@ -14,10 +14,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 
 	"freshet/changelog"
+	"freshet/internal/descriptors"
 )
 
 // blockBytes is small because a small change to a large index reads a block for each row.
 const blockBytes = 4 << 10
+
+// maxOpenSstables is the most that Pebble keeps open when nothing reads them.
+const maxOpenSstables = 1000
 
 // Options configures a Store. The zero value is usable.
 type Options struct {
@@ -53,7 +57,7 @@ func Open(dir string, o Options) (*Store, error) {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
 	cache, thresholds := max(o.CacheBytes, 8<<20), o.Thresholds.withDefaults()
-	logs, err := openLogFS(o.FS, dir)
+	logs, err := openLogFS(patientFS{o.FS, descriptorWait}, dir)
 	if err != nil {
 		return nil, fmt.Errorf("open the store in %s: %w", dir, err)
 	}
@@ -65,6 +69,7 @@ func Open(dir string, o Options) (*Store, error) {
 		FormatMajorVersion:    pebble.FormatValueSeparation,
 		CacheSize:             cache,
 		MemTableSize:          uint64(min(cache/4, int64(thresholds.Memtable))),
+		MaxOpenFiles:          min(descriptors.OfProcess().Store/2, maxOpenSstables),
 		L0StopWritesThreshold: 1000,
 		LBaseMaxBytes:         256 << 20,
 		FlushDelayDeleteRange: 10 * time.Second, // or an idle store keeps what was dropped

@@ -125,6 +125,9 @@ func (n *creation) subscribe() error {
 	if err != nil {
 		return err
 	}
+	if err := n.admitKafkaWork(source.Options.Partitions); err != nil {
+		return err
+	}
 	if !source.Options.Evolves() { // else its columns are known only once it has caught up
 		if err := n.rebind(); err != nil {
 			return err

@@ -8,6 +8,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/catalog"
+	"freshet/internal/descriptors"
 	"freshet/internal/scripting"
 	"freshet/internal/sql"
 	"freshet/operators"
@@ -41,6 +42,7 @@ const (
 	codeDuplicateTable  = "42P07"
 	codeCycle           = "42P17"
 	codeReservedName    = "42939"
+	codeNoResources     = "53000"
 	codeDiskFull        = "53100"
 	codeNotReady        = "55000"
 	codeLockTimeout     = "55P03"
@@ -77,6 +79,9 @@ func Code(err error) string {
 	}
 	if errors.Is(err, changelog.ErrDamaged) {
 		return codeDamaged
+	}
+	if errors.Is(err, descriptors.ErrExhausted) {
+		return codeNoResources
 	}
 	if errors.Is(err, state.ErrLowDisk) {
 		return codeDiskFull

@@ -46,6 +46,9 @@ func (n *creation) buildSink() error {
 	if err != nil {
 		return err
 	}
+	if err := n.admitKafkaWork(d.Options.Partitions); err != nil {
+		return err
+	}
 	return n.sinks.Create(n.ctx, n.txn, d)
 }
 

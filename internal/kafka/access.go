@@ -51,9 +51,6 @@ func (a Access) options() []kgo.Opt {
 	if a.SASL != nil {
 		options = append(options, kgo.SASL(a.SASL))
 	}
-	if a.SASL != nil || a.TLS != nil {
-		options = append(options, kgo.Dialer(a.dial))
-	}
 	return options
 }
 

@@ -8,37 +8,53 @@ import (
 	"math"
 	"net"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"freshet/internal/descriptors"
 )
 
-// maxBatchBytes is the largest record batch that the embedded broker takes.
-const maxBatchBytes = 64 << 20
+const (
+	// maxBatchBytes is the largest record batch that the embedded broker takes.
+	maxBatchBytes = 64 << 20
+	// upkeepInterval is how often it applies retention, and counts its topics' files again.
+	upkeepInterval = 5 * time.Minute
+)
+
+var errStopping = errors.New("the broker is stopping")
 
 // BrokerOptions configures the embedded broker.
 type BrokerOptions struct {
-	Dir    string       // where topics are kept; empty keeps them in memory
-	Listen string       // host:port; empty is a free loopback port
-	Logger *slog.Logger // nil discards
+	Dir         string            // where topics are kept; empty keeps them in memory
+	Listen      string            // host:port; empty is a free loopback port
+	Files       *descriptors.Pool // for the files of topics; nil for no limit
+	Connections *descriptors.Pool // for clients that come through Listen; nil for no limit
+	Logger      *slog.Logger      // nil discards
 }
 
 // Broker is a single Kafka broker inside this process, for trying things out
-// and for tests. With a directory, what it has acknowledged survives kill -9, unless that
-// falls in the hourly rewrite of a compacted topic, and a transaction that was open then is
-// aborted. Commit markers are written partition by partition, so a transactional producer
-// must allow for a commit that tears.
+// and for tests. With a directory, what it has acknowledged survives kill -9. A transaction
+// that was being committed then is committed whole, and any other open one is aborted.
+// It never compacts a topic, since kfake would do that by rewriting the log in place.
 type Broker struct {
-	fake   *kfake.Cluster
-	addr   string
-	dir    string
-	logger *slog.Logger
+	fake     *kfake.Cluster
+	listener *brokerListener
+	dir      string
+	logger   *slog.Logger
 
-	closing sync.Once
+	stopUpkeep context.CancelFunc
+	upkeep     sync.WaitGroup
+	closing    sync.Once
+
+	mu       sync.Mutex // held by each interceptor
+	stopping bool
+	files    topicFiles
 }
 
 // StartBroker loads the broker's topics and starts to serve them.
@@ -49,12 +65,11 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 	if o.Logger == nil {
 		o.Logger = slog.New(slog.DiscardHandler)
 	}
-	if o.Dir != "" {
-		if err := prepare(o.Dir); err != nil {
-			return nil, err
-		}
+	logs, err := prepare(o.Dir)
+	if err != nil {
+		return nil, err
 	}
-	listener, err := listen(o.Listen)
+	listener, err := listen(o.Listen, o.Connections, o.Logger)
 	if err != nil {
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
@@ -66,7 +81,9 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 		kfake.WithLogger(brokerLogger{o.Logger}),
 		kfake.BrokerConfigs(map[string]string{
 			"message.max.bytes": strconv.Itoa(maxBatchBytes),
-			"log.retention.ms":  "-1", // kfake would expire the live keys of a compacted topic too
+			"log.retention.ms":  "-1",
+			// The cleaner, which compacts, cannot be turned off, so its first run is 292 years away.
+			"log.cleaner.backoff.ms": strconv.FormatInt(time.Duration(math.MaxInt64).Milliseconds(), 10),
 		}),
 	}
 	if o.Dir != "" {
@@ -78,129 +95,133 @@ func StartBroker(o BrokerOptions) (*Broker, error) {
 		_ = listener.Close()
 		return nil, fmt.Errorf("start the embedded broker: %w", err)
 	}
-	b := &Broker{fake: fake, addr: listener.local, dir: o.Dir, logger: o.Logger}
-	fake.ControlKey(int16(kmsg.Metadata), b.createRequestedTopics)
-	fake.ControlKey(int16(kmsg.Fetch), limitFetchByPartition)
+	b := &Broker{fake: fake, listener: listener, dir: o.Dir, logger: o.Logger, files: newTopicFiles(fake, o.Files, o.Logger)}
+	if err := b.finishIntents(logs); err != nil {
+		fake.Close()
+		return nil, fmt.Errorf("start the embedded broker: %w", err)
+	}
+	b.files.recount(topicsOf(logs))
+
+	intercept(b, b.createRequestedTopics)
+	intercept(b, b.admitTopics)
+	intercept(b, b.admitPartitions)
+	intercept(b, b.limitFetch)
+	intercept(b, b.noteCommit)
+	intercept(b, b.noteNewTransaction)
+	intercept(b, b.noteDeletedTopics)
+	intercept(b, b.noteDeletedRecords)
+	intercept(b, refuseBrokerSettings)
+	intercept(b, refuseIncrementalBrokerSettings)
+
+	var ctx context.Context
+	ctx, b.stopUpkeep = context.WithCancel(context.Background())
+	b.upkeep.Go(func() { b.keepUp(ctx) })
 	return b, nil
 }
 
-// prepare checks and mends a directory for kfake to load.
-func prepare(dir string) error {
-	if err := os.MkdirAll(dir, 0o750); err != nil {
-		return err
+// prepare checks and mends a directory for kfake to load, and returns its logs.
+func prepare(dir string) (map[string]*storedLog, error) {
+	if dir == "" {
+		return nil, nil
 	}
-	if err := verifyLogs(dir); err != nil {
-		return err
+	if err := errors.Join(os.MkdirAll(dir, 0o750), os.RemoveAll(filepath.Join(dir, linksDir))); err != nil {
+		return nil, err
+	}
+	files, err := listFiles(dir)
+	if err != nil {
+		return nil, err
+	}
+	logs, err := readLogs(files)
+	if err != nil {
+		return nil, err
 	}
 	if err := writeChecksums(dir, writtenOnlyAtStop); err != nil {
-		return fmt.Errorf("store the embedded broker's checksums: %w", err)
+		return nil, fmt.Errorf("store the embedded broker's checksums: %w", err)
 	}
-	if err := repairLogs(dir); err != nil {
-		return fmt.Errorf("repair the embedded broker's logs: %w", err)
+	if err = repairLogs(dir, logs); err == nil {
+		err = keepEndOffsets(dir, logs)
 	}
-	return nil
+	if err != nil {
+		return nil, fmt.Errorf("repair the embedded broker's logs: %w", err)
+	}
+	return logs, nil
+}
+
+// intercept has a function see each request of one kind just before kfake does, with no
+// other request in between. The function may change the request. If it returns a response,
+// kfake sends that and does nothing more. If it returns an error, kfake hangs up.
+func intercept[R kmsg.Request](b *Broker, see func(R) (kmsg.Response, error)) {
+	var kind R
+	b.fake.ControlKey(kind.Key(), func(request kmsg.Request) (kmsg.Response, error, bool) {
+		b.fake.KeepControl()
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.stopping {
+			return nil, errStopping, true
+		}
+		response, err := see(request.(R))
+		if err != nil {
+			b.logger.Warn("the embedded broker failed a request", "request", kmsg.NameForKey(request.Key()), "error", err)
+		}
+		return response, err, response != nil || err != nil
+	})
+}
+
+func (b *Broker) keepUp(ctx context.Context) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(upkeepInterval):
+		}
+		topics, err := b.applyRetention(ctx, time.Now())
+		if err != nil && ctx.Err() == nil {
+			b.logger.Warn("the embedded broker cannot apply retention, and will try again", "error", err)
+		}
+		b.mu.Lock()
+		b.files.recount(topics)
+		b.mu.Unlock()
+	}
 }
 
 // Addr returns the host:port at which this machine reaches the broker.
-func (b *Broker) Addr() string { return b.addr }
+func (b *Broker) Addr() string { return b.listener.local }
 
-// Cluster returns the way to connect to the broker.
-func (b *Broker) Cluster() Cluster { return Cluster{Brokers: []string{b.addr}, Embedded: true} }
+// Cluster returns the way to connect to the broker's address.
+func (b *Broker) Cluster() Cluster { return Cluster{Brokers: []string{b.Addr()}, Embedded: true} }
+
+// InProcess is Cluster for clients that connect through memory. They need no
+// sockets, so other programs' connections cannot keep them out.
+func (b *Broker) InProcess() Cluster {
+	c := b.Cluster()
+	c.pipe = b.listener.pipe
+	return c
+}
 
 // Close saves the broker's state and stops it. Close its clients first.
 func (b *Broker) Close() {
 	b.closing.Do(func() {
+		b.stopUpkeep()
+		b.upkeep.Wait()
+		// kfake may save its state while it waits for an interceptor, and serve that request afterwards.
+		b.mu.Lock()
+		b.stopping = true
+		b.mu.Unlock()
+		b.fake.Control(func(kmsg.Request) (kmsg.Response, error, bool) {
+			b.fake.KeepControl()
+			return nil, errStopping, true
+		})
 		if b.dir == "" {
 			b.fake.Close()
 			return
 		}
 		err := removeChecksums(b.dir)
 		b.fake.Close()
-		if err = errors.Join(err, writeChecksums(b.dir, func(string) bool { return true })); err != nil {
+		if err = errors.Join(err, b.setIntents(), writeChecksums(b.dir, func(string) bool { return true })); err != nil {
 			b.logger.Warn("cannot store the embedded broker's checksums", "error", err)
 		}
 	})
 }
-
-// createRequestedTopics stands in for kfake's automatic topic creation, which
-// does not store the topic: a crash would lose it with its records.
-func (b *Broker) createRequestedTopics(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
-	metadata, ok := request.(*kmsg.MetadataRequest)
-	if !ok || !metadata.AllowAutoTopicCreation {
-		return nil, nil, false
-	}
-	for _, topic := range metadata.Topics {
-		if topic.Topic == nil || CheckTopicName(*topic.Topic) != nil {
-			continue
-		}
-		if err := b.fake.CreateTopic(*topic.Topic, 1, nil); err != nil && !errors.Is(err, kerr.TopicAlreadyExists) {
-			b.logger.Warn("cannot create topic", "topic", *topic.Topic, "error", err)
-		}
-	}
-	return nil, nil, false
-}
-
-// limitFetchByPartition replaces the size limit of a read-committed fetch by one for each
-// of its partitions. When kfake reaches the limit of the whole fetch, it leaves out the list
-// of aborted transactions, and the consumer takes their records for committed ones.
-func limitFetchByPartition(request kmsg.Request) (kmsg.Response, error, bool) { //nolint:revive // kfake's signature
-	fetch, ok := request.(*kmsg.FetchRequest)
-	if !ok || fetch.IsolationLevel == 0 {
-		return nil, nil, false
-	}
-	var partitions int32
-	for _, topic := range fetch.Topics {
-		partitions += int32(len(topic.Partitions))
-	}
-	for _, topic := range fetch.Topics {
-		for i := range topic.Partitions {
-			p := &topic.Partitions[i]
-			p.PartitionMaxBytes = min(p.PartitionMaxBytes, max(fetch.MaxBytes/partitions, 1))
-		}
-	}
-	fetch.MaxBytes = math.MaxInt32
-	return nil, nil, false
-}
-
-// brokerListener holds connections back until the broker is set up, and gives
-// kfake the address to advertise.
-type brokerListener struct {
-	net.Listener
-	ready      chan struct{}
-	local      string
-	advertised string
-}
-
-func listen(address string) (*brokerListener, error) {
-	inner, err := new(net.ListenConfig).Listen(context.Background(), "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	bound := inner.Addr().String()
-	l := &brokerListener{Listener: inner, ready: make(chan struct{}), local: bound, advertised: bound}
-	if tcp, ok := inner.Addr().(*net.TCPAddr); ok && tcp.IP.IsUnspecified() {
-		// Nobody can dial "every interface". Kafka advertises the host name too.
-		port := strconv.Itoa(tcp.Port)
-		l.local = net.JoinHostPort("127.0.0.1", port)
-		l.advertised = l.local
-		if host, err := os.Hostname(); err == nil {
-			l.advertised = net.JoinHostPort(host, port)
-		}
-	}
-	return l, nil
-}
-
-func (l *brokerListener) Accept() (net.Conn, error) {
-	<-l.ready
-	return l.Listener.Accept()
-}
-
-func (l *brokerListener) Addr() net.Addr { return hostPort(l.advertised) }
-
-type hostPort string
-
-func (hostPort) Network() string  { return "tcp" }
-func (a hostPort) String() string { return string(a) }
 
 // brokerLogger passes on kfake's warnings and errors.
 type brokerLogger struct{ logger *slog.Logger }

@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -38,11 +37,10 @@ func checksumOf(text string) string { return fmt.Sprintf("%08x", checksum([]byte
 
 // writeChecksums durably lists some of the files in the directory of a broker that is not running.
 func writeChecksums(dir string, listed func(name string) bool) error {
-	files, err := openAll(dir)
+	files, err := listFiles(dir)
 	if err != nil {
 		return err
 	}
-	defer files.Close()
 	var lines strings.Builder
 	parents := map[string]bool{}
 	for _, f := range files {
@@ -82,13 +80,13 @@ func removeChecksums(dir string) error {
 
 // verifyChecksums checks the files that list names.
 func verifyChecksums(list FrozenFile, files map[string]FrozenFile) error {
-	text, err := io.ReadAll(list.contents())
+	text, err := list.readAll()
 	if err != nil {
 		return err
 	}
 	refuse := func(name, state string) error {
 		return fmt.Errorf("%s is %s; restore a backup, or delete %s to start with the files as they are",
-			filepath.Join(filepath.Dir(list.file.Name()), name), state, list.file.Name())
+			filepath.Join(filepath.Dir(list.path), name), state, list.path)
 	}
 	own, lines, _ := strings.Cut(string(text), "\n")
 	if own != checksumOf(lines) {
@@ -107,7 +105,7 @@ func verifyChecksums(list FrozenFile, files map[string]FrozenFile) error {
 			return err
 		case got == want:
 		case path.Base(name) == summaryFile:
-			return fmt.Errorf("%s is damaged; delete it, and the broker reads that partition's log instead", f.file.Name())
+			return fmt.Errorf("%s is damaged; delete it, and the broker reads that partition's log instead", f.path)
 		default:
 			return refuse(name, "damaged")
 		}

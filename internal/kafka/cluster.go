@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/descriptors"
 )
 
 // adminTimeout bounds a topic's lookup or creation, so that a statement fails
@@ -26,24 +28,36 @@ type Cluster struct {
 	Brokers  []string
 	Embedded bool      // the cluster is a Broker in this process
 	Options  []kgo.Opt // given to every client
+	// Descriptors limits the clients and their connections. Nil is no limit.
+	Descriptors *descriptors.Pool
+
+	pipe func(context.Context) (net.Conn, error) // connects to a Broker through memory
 }
 
 // Client returns a new client, which the caller closes. It connects when first
-// used. Its opts override the cluster's.
+// used. Its opts override the cluster's. It fails if too few file descriptors are left.
 func (c Cluster) Client(opts ...kgo.Opt) (*kgo.Client, error) {
 	if len(c.Brokers) == 0 {
 		return nil, errors.New("no Kafka brokers are configured")
 	}
-	base := append(c.options(), kgo.SeedBrokers(c.Brokers...), kgo.DisableClientMetrics(), kgo.MaxDecompressBatchBytes(MaxUnpackedBytes))
-	if c.Embedded {
-		// The name that the broker advertises to others need not resolve here.
-		base = append(base, kgo.Dialer(func(ctx context.Context, network, _ string) (net.Conn, error) {
-			return new(net.Dialer).DialContext(ctx, network, c.Brokers[0])
-		}))
+	sockets, err := c.reserveSockets()
+	if err != nil {
+		return nil, err
 	}
+	base := append(c.options(), kgo.SeedBrokers(c.Brokers...), kgo.DisableClientMetrics(), kgo.MaxDecompressBatchBytes(MaxUnpackedBytes),
+		kgo.Dialer(sockets.dial), kgo.WithHooks(sockets))
 	client, err := kgo.NewClient(slices.Concat(base, c.Options, opts)...)
 	if err != nil {
+		sockets.OnClientClosed(nil)
 		return nil, fmt.Errorf("configure a Kafka client: %w", err)
 	}
 	return client, nil
+}
+
+func (c Cluster) connect(ctx context.Context, network, address string) (net.Conn, error) {
+	if c.Embedded {
+		// The name that the broker advertises to others need not resolve here.
+		return new(net.Dialer).DialContext(ctx, network, c.Brokers[0])
+	}
+	return c.dial(ctx, network, address)
 }

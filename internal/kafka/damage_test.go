@@ -69,11 +69,10 @@ func removed([]byte) []byte { return nil }
 
 func TestAnyDamageToAStoppedBrokerIsReported(t *testing.T) {
 	dir, _ := usedDirectories(t)
-	files, err := openAll(dir)
+	files, err := listFiles(dir)
 	check(t, err)
-	files.Close()
 	for _, f := range files {
-		for at := 0; at < int(f.info.Size()); at += 7 {
+		for at := 0; at < int(f.size); at += 7 {
 			wantRefusal(t, dir, f.Name, flip(at))
 		}
 		wantRefusal(t, dir, f.Name, func(data []byte) []byte { return data[:len(data)-1] })

@@ -9,38 +9,49 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"slices"
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// linksDir holds a hard link to each frozen file. Unlike an open file, a link costs no descriptor.
+const linksDir = "frozen"
+
 // Frozen is the embedded broker's files as they were at one instant. They stay so
-// because the broker only appends to a file or replaces it.
+// because the broker only appends to a file, replaces it or deletes it.
 type Frozen []FrozenFile
 
 // FrozenFile is one of the embedded broker's files.
 type FrozenFile struct {
 	Name string // relative, with slashes
 
-	file *os.File
-	info fs.FileInfo
+	path   string // in the broker's directory
+	source string // what to read: path, or a link to the file that was there
+	size   int64
 }
-
-func (f FrozenFile) contents() io.Reader { return io.NewSectionReader(f.file, 0, f.info.Size()) }
 
 // Write copies the file to w.
 func (f FrozenFile) Write(w io.Writer) error {
-	if _, err := io.CopyN(w, f.contents(), f.info.Size()); err != nil {
-		return fmt.Errorf("copy %s: %w", f.file.Name(), err)
+	file, err := os.Open(f.source)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if _, err := io.CopyN(w, file, f.size); err != nil {
+		return fmt.Errorf("copy %s: %w", f.path, err)
 	}
 	return nil
 }
 
-// Close lets go of the files.
+func (f FrozenFile) readAll() ([]byte, error) {
+	data, err := os.ReadFile(f.source)
+	return data[:min(int64(len(data)), f.size)], err
+}
+
+// Close lets go of the files that Freeze returned.
 func (files Frozen) Close() {
 	for _, f := range files {
-		_ = f.file.Close() // it was only read
+		_ = os.Remove(f.source) // or else the next start does
 	}
 }
 
@@ -50,7 +61,7 @@ func (b *Broker) Freeze(ctx context.Context, during func() error) (Frozen, error
 	if b == nil || b.dir == "" {
 		return nil, during()
 	}
-	client, err := b.Cluster().Client()
+	client, err := b.InProcess().Client()
 	if err != nil {
 		return nil, err
 	}
@@ -84,49 +95,41 @@ func (b *Broker) Freeze(ctx context.Context, during func() error) (Frozen, error
 	if err := during(); err != nil {
 		return nil, err
 	}
-	return b.openFiles()
+	return linkFiles(b.dir)
 }
 
-// openFiles opens the files of a broker that is held still. Its hourly compaction goes on
-// even then, so they are opened twice, to see that none was replaced meanwhile.
-func (b *Broker) openFiles() (Frozen, error) {
-	files, err := openAll(b.dir)
-	if err != nil {
+func linkFiles(dir string) (Frozen, error) {
+	files, err := listFiles(dir)
+	if err = errors.Join(err, os.MkdirAll(filepath.Join(dir, linksDir), 0o750)); err != nil {
 		return nil, err
 	}
-	b.fake.TopicInfo("") // waits for a compaction that is under way
-	again, err := openAll(b.dir)
-	if err == nil && !slices.EqualFunc(files, again, FrozenFile.same) {
-		err = errors.New("the embedded broker was compacting its topics; try again")
-	}
-	again.Close()
-	if err != nil {
-		files.Close()
-		return nil, err
+	for i := range files {
+		files[i].source = filepath.Join(dir, linksDir, rand.Text())
+		if err := os.Link(files[i].path, files[i].source); err != nil {
+			Frozen(files[:i]).Close()
+			return nil, fmt.Errorf("keep the embedded broker's files with hard links: %w", err)
+		}
 	}
 	return files, nil
 }
 
-func (f FrozenFile) same(other FrozenFile) bool {
-	return os.SameFile(f.info, other.info) && f.info.Size() == other.info.Size()
-}
-
-func openAll(dir string) (files Frozen, err error) {
+// listFiles lists the files of a broker that is stopped or held still.
+func listFiles(dir string) (files []FrozenFile, err error) {
 	err = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
+		if name == linksDir {
+			return fs.SkipDir
+		} else if err != nil || entry.IsDir() {
 			return err
 		}
-		file, err := os.Open(filepath.Join(dir, name))
-		if err != nil {
-			return err
+		path := filepath.Join(dir, name)
+		info, err := os.Stat(path)
+		if err == nil {
+			files = append(files, FrozenFile{Name: name, path: path, source: path, size: info.Size()})
 		}
-		files = append(files, FrozenFile{Name: name, file: file})
-		files[len(files)-1].info, err = file.Stat()
 		return err
 	})
 	if err != nil {
-		files.Close()
-		return nil, fmt.Errorf("open the embedded broker's files: %w", err)
+		return nil, fmt.Errorf("list the embedded broker's files: %w", err)
 	}
 	return files, nil
 }

@@ -1,17 +1,15 @@
 package kafka
 
 import (
-	"cmp"
 	"encoding/binary"
-	"encoding/json"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io/fs"
 	"maps"
+	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -37,136 +35,97 @@ const (
 	controlBit       = 0x20
 )
 
+func partitionDir(topic string, partition int32) string {
+	return fmt.Sprintf("partitions/%s-%d", url.PathEscape(topic), partition)
+}
+
 // storedLog is what a restart needs to know of a partition's files.
 type storedLog struct {
-	segment       string          // the last with a batch, without its extension
-	size, batches int64           // of that segment
-	lastEntry     []byte          // of its index
-	next          int64           // offset
-	open          map[int64]int16 // the epoch of each producer with an open transaction
+	topic     string
+	partition int32
+	deleted   bool  // a client had asked for that, so any of its files may be gone
+	start     int64 // the offset before which records have been deleted
+
+	segment       string                // the last, without its extension
+	size, batches int64                 // of that segment
+	torn          bool                  // more follows those batches
+	lastEntry     [indexEntryBytes]byte // of its index
+	next          int64                 // offset
+	open          map[int64]int16       // the epoch of each producer with an open transaction
 }
 
 // repairLogs mends what a crash has left in the broker's directory.
 //
-// It aborts each transaction that was open, as Kafka does at its timeout. Left to itself
-// kfake writes no marker, so consumers would take the producer's later transactions for
-// part of the aborted one, and after the next crash the aborted one for part of those.
-func repairLogs(dir string) error {
+// It ends each transaction that was open: with a commit if the producer had asked for one,
+// and otherwise with an abort, as Kafka does at its timeout. Left to itself kfake writes no
+// marker, so consumers would take the producer's later transactions for part of the
+// aborted one, and after the next crash the aborted one for part of those.
+func repairLogs(dir string, logs map[string]*storedLog) error {
 	if err := errors.Join(cutTornEntry(filepath.Join(dir, "pids.log")), cutTornEntry(filepath.Join(dir, "groups.log"))); err != nil {
 		return err
 	}
-	partitions, err := os.ReadDir(filepath.Join(dir, "partitions"))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	} else if err != nil {
-		return err
-	}
-	logs, open := make([]storedLog, len(partitions)), map[int64]int16{}
-	for i, partition := range partitions {
-		if err := logs[i].load(filepath.Join(dir, "partitions", partition.Name())); err != nil {
-			return err
+	open := map[int64]int16{}
+	for _, log := range logs {
+		if exists(dir, "session_state.json") {
+			clear(log.open) // after a clean stop, transactions go on
 		}
-		maps.Copy(open, logs[i].open)
-	}
-	if _, err := os.Stat(filepath.Join(dir, "session_state.json")); err == nil || len(open) == 0 {
-		return nil // after a clean stop, transactions go on
+		maps.Copy(open, log.open)
 	}
 	// Fencing comes first, or a producer could commit the rest of an aborted transaction.
-	if err := fenceProducers(filepath.Join(dir, "pids.log"), open); err != nil {
+	if err := fenceProducers(dir, open); err != nil {
 		return err
 	}
 	for _, log := range logs {
-		if err := log.abortOpen(); err != nil {
+		var markers [][]byte
+		for producer, epoch := range log.open {
+			markers = append(markers, marker(log.next, producer, epoch+1, exists(dir, commitIntent(producer, epoch))))
+			log.next++
+		}
+		if err := log.appendMarkers(markers...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (l *storedLog) load(dir string) error {
-	files, err := os.ReadDir(dir)
-	if err != nil {
-		return err
-	}
-	l.open = map[int64]int16{}
-	slices.SortStableFunc(files, func(a, b fs.DirEntry) int { return cmp.Compare(len(a.Name()), len(b.Name())) }) // by number
-	for _, file := range files {
-		if name, isLog := strings.CutSuffix(file.Name(), ".dat"); isLog {
-			if err := l.loadSegment(filepath.Join(dir, name)); err != nil {
-				return err
-			}
-		}
-	}
-	return nil
-}
-
-// loadSegment cuts a segment back to its last batch with an index entry. A crash can
-// leave one more, which was never acknowledged. Only the entry says that a batch is
-// transactional, so kfake would load that one as committed.
-func (l *storedLog) loadSegment(segment string) error {
-	index, err := os.ReadFile(segment + ".idx")
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil // the log was just created
-	} else if err != nil {
-		return err
-	}
-	file, err := os.Open(segment + ".dat")
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	info, err := file.Stat()
-	if err != nil {
-		return err
-	}
-	var header [batchHeaderBytes]byte
-	var size, batches int64
-	for ; len(index) >= indexEntryBytes && size+batchHeaderBytes <= info.Size(); index = index[indexEntryBytes:] {
-		if _, err := file.ReadAt(header[:], size); err != nil {
-			return err
-		}
-		var batch kmsg.RecordBatch
-		_ = batch.ReadFrom(header[:]) // it misses the records
-		end := size + batchLengthEnd + int64(uint32(batch.Length))
-		if end > info.Size() {
-			break
-		}
-		size, batches = end, batches+1
-		l.segment, l.size, l.batches, l.lastEntry = segment, size, batches, index[:indexEntryBytes]
-		l.next = batch.FirstOffset + int64(batch.LastOffsetDelta) + 1
-		if batch.Attributes&controlBit != 0 {
-			delete(l.open, batch.ProducerID)
-		} else if index[indexEntryBytes-1] != 0 {
-			l.open[batch.ProducerID] = batch.ProducerEpoch
-		}
-	}
-	if size == info.Size() {
-		return nil
-	}
-	return os.Truncate(segment+".dat", size)
-}
-
-// abortOpen appends an abort marker for each open transaction.
-func (l *storedLog) abortOpen() error {
-	if len(l.open) == 0 {
-		return nil
-	}
-	entry := slices.Clone(l.lastEntry)
-	entry[indexEntryBytes-1] = 0
+// appendMarkers also cuts off a batch that has no index entry, and so was never acknowledged.
+// Only the entry says that a batch is transactional, so kfake would load that one as committed.
+func (l *storedLog) appendMarkers(markers ...[]byte) error {
+	entry := l.lastEntry
+	entry[0], entry[indexEntryBytes-1] = storedFormat, 0
 	entry[1] = byte(checksum(entry[2:]))
-	var markers, entries []byte
-	for producer, epoch := range l.open {
-		markers, entries = append(markers, abortMarker(l.next, producer, epoch+1)...), append(entries, entry...)
-		l.next++
+	if l.torn {
+		if err := replaceTail(l.segment+".dat", l.size, nil); err != nil {
+			return err
+		}
 	}
-	if err := replaceTail(l.segment+".dat", l.size, markers); err != nil {
-		return err
+	// One at a time, since a crash may leave only one index entry without its batch.
+	for _, m := range markers {
+		if err := replaceTail(l.segment+".idx", l.batches*indexEntryBytes, entry[:]); err != nil {
+			return err
+		} else if err := replaceTail(l.segment+".dat", l.size, m); err != nil {
+			return err
+		}
+		l.size, l.batches = l.size+int64(len(m)), l.batches+1
 	}
-	return replaceTail(l.segment+".idx", l.batches*indexEntryBytes, entries)
+	return nil
 }
 
-func abortMarker(offset, producer int64, epoch int16) []byte {
+// extendTo makes a log end no sooner than an offset. kfake starts a log whose records
+// have all been deleted at offset 0 again, so this gives it a marker to go by.
+func (l *storedLog) extendTo(dir string, end int64) error {
+	if l.next >= end {
+		return nil
+	}
+	filler := storedLog{segment: filepath.Join(dir, partitionDir(l.topic, l.partition), fmt.Sprint(end-1))}
+	return filler.appendMarkers(marker(end-1, -1, 0, false))
+}
+
+func marker(offset, producer int64, epoch int16, commit bool) []byte {
 	key := kmsg.ControlRecordKey{Type: kmsg.ControlRecordKeyTypeAbort}
+	if commit {
+		key.Type = kmsg.ControlRecordKeyTypeCommit
+	}
 	record := kmsg.Record{Key: key.AppendTo(nil), Value: new(kmsg.EndTxnMarker).AppendTo(nil)}
 	record.Length = int32(len(record.AppendTo(nil)) - 1)
 	now := time.Now().UnixMilli()
@@ -179,19 +138,20 @@ func abortMarker(offset, producer int64, epoch int16) []byte {
 	return batch.AppendTo(nil)
 }
 
-// fenceProducers notes that each producer's transaction was aborted, under its next epoch.
-func fenceProducers(path string, epochs map[int64]int16) error {
+// fenceProducers notes that each producer's transaction has ended, under its next epoch.
+func fenceProducers(dir string, epochs map[int64]int16) error {
+	if len(epochs) == 0 {
+		return nil
+	}
+	path := filepath.Join(dir, "pids.log")
 	log, err := os.ReadFile(path)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	var entries []byte
 	for producer, epoch := range epochs {
-		text, err := json.Marshal(map[string]any{"type": "endtx", "pid": producer, "epoch": epoch + 1, "commit": false})
-		if err != nil {
-			return err
-		}
-		body := append(binary.LittleEndian.AppendUint16(nil, storedFormat), text...)
+		body := fmt.Appendf(binary.LittleEndian.AppendUint16(nil, storedFormat), `{"type":"endtx","pid":%d,"epoch":%d,"commit":%t}`,
+			producer, epoch+1, exists(dir, commitIntent(producer, epoch)))
 		entries = binary.LittleEndian.AppendUint32(entries, uint32(len(body)))
 		entries = append(binary.LittleEndian.AppendUint32(entries, checksum(body)), body...)
 	}

@@ -32,11 +32,13 @@ func TestADamagedLogIsRefusedNotCut(t *testing.T) {
 			if err := os.WriteFile(name, data, 0o600); err != nil {
 				t.Fatal(err)
 			}
-			frozen, err := openAll(dir)
+			frozen, err := linkFiles(dir)
 			if err != nil {
 				t.Fatal(err)
 			}
-			for when, err := range map[string]error{"a start": verifyLogs(dir), "a backup": frozen.Verify()} {
+			atBackup := frozen.Verify()
+			_, atStart := prepare(dir)
+			for when, err := range map[string]error{"a start": atStart, "a backup": atBackup} {
 				if (err != nil) != damaged || damaged && !strings.Contains(err.Error(), name) {
 					t.Errorf("%s, damaged %v, at %s: got %v", name, damaged, when, err)
 				}

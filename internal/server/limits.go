@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"freshet/internal/descriptors"
 )
 
 const (
@@ -20,20 +22,29 @@ const (
 	maxKeptBytes = 64 << 20 // of its statements' text, and likewise of its portals' parameters
 )
 
+// connectionLimit is maxConnections, unless the process has too few file descriptors for that.
+func connectionLimit() int { return min(maxConnections, descriptors.OfProcess().Connections) }
+
 // seats counts the connections of one server.
-type seats struct{ taken atomic.Int64 }
+type seats struct {
+	limit int
+	taken atomic.Int64
+}
 
 // take counts a connection until release. It returns the refusal for one that is over
 // the limit, and closes one that is far over it.
 func (s *seats) take(socket net.Conn) error {
-	taken := s.taken.Add(1)
-	if taken <= maxConnections {
+	taken := int(s.taken.Add(1))
+	if taken <= s.limit {
 		return nil
 	}
-	if taken > 2*maxConnections {
+	if taken > 2*s.limit {
 		_ = socket.Close()
 	}
-	return refuse(tooManyConnections, "the server has %d connections already; close some, or use a pool", maxConnections)
+	if s.limit < maxConnections {
+		return refuse(tooManyConnections, "the server has %d connections already, and no file descriptors for more; close some, or %s", s.limit, descriptors.Advice)
+	}
+	return refuse(tooManyConnections, "the server has %d connections already; close some, or use a pool", s.limit)
 }
 
 func (s *seats) release() { s.taken.Add(-1) }
@@ -41,6 +52,7 @@ func (s *seats) release() { s.taken.Add(-1) }
 // lobby holds the SQL connections that have yet to log in. They take no seats, and in a
 // full lobby the oldest gives way, so those that say nothing keep nobody out.
 type lobby struct {
+	limit   int
 	mu      sync.Mutex
 	waiting []net.Conn
 }
@@ -48,7 +60,7 @@ type lobby struct {
 func (l *lobby) enter(socket net.Conn) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.waiting = append(l.waiting, socket); len(l.waiting) > maxConnections {
+	if l.waiting = append(l.waiting, socket); len(l.waiting) > l.limit {
 		_ = l.waiting[0].Close()
 		l.waiting = slices.Delete(l.waiting, 0, 1)
 	}
@@ -65,7 +77,7 @@ type refusalKey struct{}
 // limitConnections has a server answer 503 on the connections that are over the limit,
 // except to say that it is alive.
 func limitConnections(server *http.Server) {
-	var open seats
+	open := seats{limit: connectionLimit()}
 	next, describe := server.Handler, server.ConnContext
 	server.ConnContext = func(ctx context.Context, socket net.Conn) context.Context {
 		return context.WithValue(describe(ctx, socket), refusalKey{}, open.take(socket))

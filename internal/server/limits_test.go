@@ -16,7 +16,7 @@ import (
 
 // fill opens as many silent connections as a server has seats, and returns the way to close them.
 func fill(t *testing.T, server net.Addr) (leave func()) {
-	sockets := make([]net.Conn, maxConnections)
+	sockets := make([]net.Conn, connectionLimit())
 	for i := range sockets {
 		var err error
 		sockets[i], err = net.Dial("tcp", server.String())
@@ -31,11 +31,11 @@ func fill(t *testing.T, server net.Addr) (leave func()) {
 
 func TestSQLConnectionsAreLimited(t *testing.T) {
 	p, url := start(t)
-	p.seats.taken.Add(maxConnections - 1)
+	p.seats.taken.Add(int64(p.seats.limit) - 1)
 	last := connect(t, url, "SELECT 1")
 	_, err := pgx.Connect(t.Context(), url)
 	expectCode(t, err, tooManyConnections)
-	for check(t, last.Close(t.Context())); p.seats.taken.Load() >= maxConnections; {
+	for check(t, last.Close(t.Context())); p.seats.taken.Load() >= int64(p.seats.limit); {
 		time.Sleep(time.Millisecond)
 	}
 	connect(t, url, "SELECT 1")

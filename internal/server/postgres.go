@@ -42,6 +42,7 @@ type Postgres struct {
 func ServePostgres(listener net.Listener, e *engine.Engine, policy auth.Policy, log *slog.Logger) *Postgres {
 	ctx, stop := context.WithCancelCause(context.Background())
 	p := &Postgres{engine: e, listener: listener, policy: policy, log: log, stop: stop, connections: map[uint32]*connection{}}
+	p.lobby.limit, p.seats.limit = connectionLimit(), connectionLimit()
 	p.running.Go(func() { p.accept(ctx) })
 	return p
 }

@@ -21,6 +21,7 @@ import (
 
 	"freshet/internal/auth"
 	"freshet/internal/backup"
+	"freshet/internal/descriptors"
 	"freshet/internal/engine"
 	"freshet/internal/kafka"
 	"freshet/internal/registry"
@@ -169,18 +170,23 @@ func listenError(err error, address, protocol, flag string) error {
 
 // connect returns the way to Kafka, starting the embedded broker if need be.
 func (s *Service) connect(o Options) (kafka.Cluster, error) {
+	shares := descriptors.OfProcess()
+	pool := shares.NewPool(shares.Kafka, "sources, sinks and their topics", o.Logger)
 	if len(o.Brokers) > 0 {
 		s.kafkaAddr = o.Brokers[0]
-		return kafka.Cluster{Access: o.Kafka, Brokers: o.Brokers}, nil
+		return kafka.Cluster{Access: o.Kafka, Brokers: o.Brokers, Descriptors: pool}, nil
 	}
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{Dir: filepath.Join(o.DataDir, "kafka"), Listen: o.KafkaListen, Logger: o.Logger})
+	broker, err := kafka.StartBroker(kafka.BrokerOptions{
+		Dir: filepath.Join(o.DataDir, "kafka"), Listen: o.KafkaListen, Logger: o.Logger,
+		Files: pool, Connections: shares.NewPool(shares.Connections, "connections to the embedded broker", o.Logger),
+	})
 	if err != nil {
 		return kafka.Cluster{}, listenError(err, o.KafkaListen, "Kafka", "--kafka-listen")
 	}
 	s.onStop(func() error { broker.Close(); return nil })
 	s.broker, s.kafkaAddr = broker, broker.Addr()
-	cluster := broker.Cluster()
-	cluster.Access = o.Kafka
+	cluster := broker.InProcess()
+	cluster.Access, cluster.Descriptors = o.Kafka, pool
 	return cluster, nil
 }
 

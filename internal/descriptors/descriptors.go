@@ -1,0 +1,121 @@
+// Package descriptors owns the division of the process's file descriptors. The store must
+// never lack one, so everything else gets a fixed share, and is refused once that is used up.
+package descriptors
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"net"
+	"sync"
+	"syscall"
+	"time"
+)
+
+// Advice is what to do about too few file descriptors.
+const Advice = "raise the limit on open files (ulimit -n, or LimitNOFILE under systemd) and start Freshet again"
+
+// warningGap is the least time between two log lines about one pool's refusals.
+const warningGap = 10 * time.Second
+
+// ErrExhausted is wrapped by a Pool's refusals.
+var ErrExhausted = errors.New("too few file descriptors are left")
+
+// Shares is a division of the limit on open files.
+type Shares struct {
+	Limit int
+	// Store is for Pebble, micro-partitions and spills, and what little else the process opens.
+	Store int
+	// Connections is how many clients SQL, HTTP and the embedded broker may each have.
+	// SQL and HTTP each keep as many again, who are logging in or being told why they are refused.
+	Connections int
+	// Kafka is for Freshet's own Kafka clients, and the files of the embedded broker's topics.
+	Kafka int
+}
+
+// OfProcess divides this process's limit. Go has raised that to the hard limit already.
+func OfProcess() Shares {
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		return divide(math.MaxInt32)
+	}
+	return divide(int(min(limit.Cur, math.MaxInt32)))
+}
+
+func divide(limit int) Shares {
+	const leastForStore = 128 // Pebble's cache of open files alone holds at least 64
+	store := max(limit/5, min(leastForStore, limit/2))
+	connections := max((limit-store)/16, 1)
+	return Shares{Limit: limit, Store: store, Connections: connections, Kafka: limit - store - 5*connections}
+}
+
+// Priority is the percentage of a pool that a kind of use may fill. New work is refused
+// first, which leaves room for the work that is under way.
+type Priority int
+
+// The priorities, lowest first.
+const (
+	NewWork    Priority = 85 // a source, a sink or a topic that does not exist yet
+	Client     Priority = 95 // a Kafka client, such as that of an existing source or sink
+	Connection Priority = 100
+)
+
+// Pool counts the use of one share. It is safe for concurrent use. A nil Pool has no limit.
+type Pool struct {
+	size    int
+	refusal error
+	log     *slog.Logger
+
+	mu     sync.Mutex
+	used   int
+	warned time.Time
+}
+
+// NewPool returns a pool of some of the descriptors. Its refusals say what they are for.
+func (s Shares) NewPool(size int, purpose string, log *slog.Logger) *Pool {
+	refusal := fmt.Errorf("%w: of the %d that this process may open, %d are for %s; %s", ErrExhausted, s.Limit, size, purpose, Advice)
+	return &Pool{size: size, refusal: refusal, log: log}
+}
+
+// Take counts n descriptors as used until Release, or else fails with an ErrExhausted.
+func (p *Pool) Take(n int, priority Priority) error {
+	if p == nil || n == 0 {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.used+n <= p.size*int(priority)/100 {
+		p.used += n
+		return nil
+	}
+	if time.Since(p.warned) >= warningGap {
+		p.warned = time.Now()
+		p.log.Warn("work is refused for want of file descriptors", "error", p.refusal)
+	}
+	return p.refusal
+}
+
+// Release gives back n descriptors.
+func (p *Pool) Release(n int) {
+	if p != nil {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		p.used -= n
+	}
+}
+
+// AfterClose returns a connection that calls release once, when it has been closed.
+func AfterClose(conn net.Conn, release func()) net.Conn {
+	return &countedConn{Conn: conn, release: sync.OnceFunc(release)}
+}
+
+type countedConn struct {
+	net.Conn
+	release func()
+}
+
+func (c *countedConn) Close() error {
+	defer c.release()
+	return c.Conn.Close()
+}

@@ -1,0 +1,92 @@
+package kafka
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+// fixedSettings is why the broker's own settings cannot be changed. One of them starts
+// kfake's cleaner, which loses records at a crash. Those of topics can be changed.
+const fixedSettings = "the settings of Freshet's embedded broker are fixed; change a topic's settings instead"
+
+// applyRetention deletes the records that are older than their topic's retention.ms, as a
+// client would. kfake's own retention is part of its cleaner. It returns the topics that it saw.
+func (b *Broker) applyRetention(ctx context.Context, now time.Time) ([]string, error) {
+	client, err := b.InProcess().Client()
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	admin := kadm.NewClient(client)
+	topics, err := admin.ListTopics(ctx)
+	for _, topic := range topics.Names() {
+		retention, expires := b.retentionOf(topic)
+		if !expires {
+			continue
+		}
+		// Where no record is as late as that, the answer is the end of the partition.
+		kept, failure := admin.ListOffsetsAfterMilli(ctx, max(now.UnixMilli()-retention, 0), topic)
+		if failure = errors.Join(failure, kept.Error()); failure == nil {
+			var deleted kadm.DeleteRecordsResponses
+			deleted, failure = admin.DeleteRecords(ctx, kept.Offsets())
+			failure = errors.Join(failure, deleted.Error())
+		}
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("topic %s: %w", topic, failure))
+		}
+	}
+	return topics.Names(), err
+}
+
+// retentionOf returns how many milliseconds a topic keeps its records for. As in
+// Kafka, they do not expire if its cleanup.policy is only compact.
+func (b *Broker) retentionOf(name string) (millis int64, expires bool) {
+	topic := b.fake.TopicInfo(name)
+	if topic == nil || topic.Configs["retention.ms"] == nil {
+		return 0, false
+	}
+	if policy := topic.Configs["cleanup.policy"]; policy != nil && !strings.Contains(*policy, "delete") {
+		return 0, false
+	}
+	millis, err := strconv.ParseInt(*topic.Configs["retention.ms"], 10, 64)
+	return millis, err == nil && millis >= 0
+}
+
+func refuseBrokerSettings(request *kmsg.AlterConfigsRequest) (kmsg.Response, error) {
+	if !slices.ContainsFunc(request.Resources, func(r kmsg.AlterConfigsRequestResource) bool {
+		return r.ResourceType == kmsg.ConfigResourceTypeBroker
+	}) {
+		return nil, nil
+	}
+	response := request.ResponseKind().(*kmsg.AlterConfigsResponse)
+	for _, r := range request.Resources {
+		response.Resources = append(response.Resources, kmsg.AlterConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kerr.PolicyViolation.Code, ErrorMessage: new(fixedSettings),
+		})
+	}
+	return response, nil
+}
+
+func refuseIncrementalBrokerSettings(request *kmsg.IncrementalAlterConfigsRequest) (kmsg.Response, error) {
+	if !slices.ContainsFunc(request.Resources, func(r kmsg.IncrementalAlterConfigsRequestResource) bool {
+		return r.ResourceType == kmsg.ConfigResourceTypeBroker
+	}) {
+		return nil, nil
+	}
+	response := request.ResponseKind().(*kmsg.IncrementalAlterConfigsResponse)
+	for _, r := range request.Resources {
+		response.Resources = append(response.Resources, kmsg.IncrementalAlterConfigsResponseResource{
+			ResourceType: r.ResourceType, ResourceName: r.ResourceName, ErrorCode: kerr.PolicyViolation.Code, ErrorMessage: new(fixedSettings),
+		})
+	}
+	return response, nil
+}

@@ -1,0 +1,154 @@
+package kafka
+
+import (
+	"log/slog"
+	"maps"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"freshet/internal/descriptors"
+)
+
+// kfake keeps open the last segment of each partition and its index, and each earlier
+// segment that has been read.
+const (
+	filesPerPartition = 2
+	segmentBytes      = 100 << 20
+)
+
+// topicFiles reserves file descriptors for the embedded broker's topics.
+type topicFiles struct {
+	fake     *kfake.Cluster
+	pool     *descriptors.Pool
+	logger   *slog.Logger
+	reserved map[string]int
+	readOnly map[string]*kfake.FaultHandle // the stored topics for which there are too few
+}
+
+func newTopicFiles(fake *kfake.Cluster, pool *descriptors.Pool, logger *slog.Logger) topicFiles {
+	return topicFiles{fake: fake, pool: pool, logger: logger, reserved: map[string]int{}, readOnly: map[string]*kfake.FaultHandle{}}
+}
+
+// reserve raises a topic's descriptors to what it needs with at least so many partitions.
+func (t topicFiles) reserve(topic string, partitions int, priority descriptors.Priority) error {
+	logs := t.fake.PartitionInfos(topic)
+	needed := filesPerPartition * max(partitions, len(logs))
+	for _, log := range logs {
+		needed += int(log.NumBytes / segmentBytes)
+	}
+	more := max(needed-t.reserved[topic], 0)
+	if err := t.pool.Take(more, priority); err != nil {
+		return err
+	}
+	t.reserved[topic] += more
+	return nil
+}
+
+// recount reserves descriptors for topics that exist. One that gets none takes no records,
+// for which it would open its files, until a later count finds room.
+func (t topicFiles) recount(topics []string) {
+	for _, topic := range topics {
+		if t.reserved[topic] > 0 {
+			_ = t.reserve(topic, 0, descriptors.Client) // it goes on anyway, and the pool logs the shortage
+			continue
+		}
+		if err := t.reserve(topic, 0, descriptors.NewWork); err == nil {
+			t.allowWrites(topic)
+		} else if t.readOnly[topic] == nil {
+			t.logger.Warn("the embedded broker refuses records for a topic", "topic", topic, "error", err)
+			t.readOnly[topic] = t.fake.Fault(kfake.Fault{Keys: []kmsg.Key{kmsg.Produce}, Topic: topic, Err: kerr.PolicyViolation, Count: -1})
+		}
+	}
+}
+
+func (t topicFiles) allowWrites(topic string) {
+	if refusal := t.readOnly[topic]; refusal != nil {
+		refusal.Remove()
+		delete(t.readOnly, topic)
+	}
+}
+
+// forget is for a topic that is being deleted.
+func (t topicFiles) forget(topic string) {
+	t.pool.Release(t.reserved[topic])
+	delete(t.reserved, topic)
+	t.allowWrites(topic)
+}
+
+func topicsOf(logs map[string]*storedLog) []string {
+	topics := map[string]bool{}
+	for _, log := range logs {
+		topics[log.topic] = true
+	}
+	return slices.Sorted(maps.Keys(topics))
+}
+
+// createRequestedTopics stands in for kfake's automatic topic creation, which
+// does not store the topic: a crash would lose it with its records.
+func (b *Broker) createRequestedTopics(metadata *kmsg.MetadataRequest) (kmsg.Response, error) {
+	for _, topic := range metadata.Topics {
+		if !metadata.AllowAutoTopicCreation || topic.Topic == nil || CheckTopicName(*topic.Topic) != nil || b.fake.TopicInfo(*topic.Topic) != nil {
+			continue
+		}
+		err := b.files.reserve(*topic.Topic, 1, descriptors.NewWork)
+		if err == nil {
+			err = b.fake.CreateTopic(*topic.Topic, 1, nil)
+		}
+		if err != nil {
+			b.files.forget(*topic.Topic)
+			b.logger.Warn("cannot create topic", "topic", *topic.Topic, "error", err)
+		}
+	}
+	return nil, nil
+}
+
+// admitTopics refuses the whole request if there are too few descriptors for its topics.
+func (b *Broker) admitTopics(request *kmsg.CreateTopicsRequest) (kmsg.Response, error) {
+	var added []string
+	var refusal error
+	for _, topic := range request.Topics {
+		if refusal == nil && b.fake.TopicInfo(topic.Topic) == nil {
+			added = append(added, topic.Topic)
+			refusal = b.files.reserve(topic.Topic, max(int(topic.NumPartitions), len(topic.ReplicaAssignment), 1), descriptors.NewWork)
+		}
+	}
+	if refusal != nil || request.ValidateOnly {
+		for _, topic := range added {
+			b.files.forget(topic)
+		}
+	}
+	if refusal == nil {
+		return nil, nil
+	}
+	response := request.ResponseKind().(*kmsg.CreateTopicsResponse)
+	for _, topic := range request.Topics {
+		answer := kmsg.NewCreateTopicsResponseTopic()
+		answer.Topic, answer.ErrorCode, answer.ErrorMessage = topic.Topic, kerr.PolicyViolation.Code, new(refusal.Error())
+		response.Topics = append(response.Topics, answer)
+	}
+	return response, nil
+}
+
+func (b *Broker) admitPartitions(request *kmsg.CreatePartitionsRequest) (kmsg.Response, error) {
+	var refusal error
+	for _, topic := range request.Topics {
+		if refusal == nil && !request.ValidateOnly && b.fake.TopicInfo(topic.Topic) != nil {
+			if refusal = b.files.reserve(topic.Topic, int(topic.Count), descriptors.NewWork); refusal == nil {
+				b.files.allowWrites(topic.Topic)
+			}
+		}
+	}
+	if refusal == nil {
+		return nil, nil
+	}
+	response := request.ResponseKind().(*kmsg.CreatePartitionsResponse)
+	for _, topic := range request.Topics {
+		response.Topics = append(response.Topics, kmsg.CreatePartitionsResponseTopic{
+			Topic: topic.Topic, ErrorCode: kerr.PolicyViolation.Code, ErrorMessage: new(refusal.Error()),
+		})
+	}
+	return response, nil
+}

@@ -1,0 +1,90 @@
+package kafka
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"sync"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/descriptors"
+)
+
+// socketsPerClient guesses how many connections a client needs: one to a seed, one for
+// metadata and transactions, and one for records to each broker that is listed, up to three.
+func (c Cluster) socketsPerClient() int { return 2 + min(len(c.Brokers), 3) }
+
+// CheckRoom fails unless there are file descriptors for a new source or sink, whose topic
+// may have to be created with so many partitions.
+func (c Cluster) CheckRoom(partitions int32) error {
+	needed := 2 * c.socketsPerClient() // a sink starts with two clients
+	if c.Embedded {
+		needed += filesPerPartition * (int(max(partitions, 1)) + 1) // and one for dead letters
+	}
+	if err := c.Descriptors.Take(needed, descriptors.NewWork); err != nil {
+		return err
+	}
+	c.Descriptors.Release(needed)
+	return nil
+}
+
+// clientSockets counts one client's connections. Some descriptors are reserved for as long as
+// the client is open, because it hangs up when idle and must be able to connect again.
+type clientSockets struct {
+	cluster Cluster
+
+	mu             sync.Mutex
+	reserved, open int // it has taken the larger of these from the pool
+}
+
+func (c Cluster) reserveSockets() (*clientSockets, error) {
+	s := &clientSockets{cluster: c, reserved: c.socketsPerClient()}
+	if err := c.Descriptors.Take(s.reserved, descriptors.Client); err != nil {
+		return nil, fmt.Errorf("connect to Kafka: %w", err)
+	}
+	return s, nil
+}
+
+func (s *clientSockets) dial(ctx context.Context, network, address string) (net.Conn, error) {
+	if s.cluster.pipe != nil {
+		return s.cluster.pipe(ctx)
+	}
+	if err := s.opening(); err != nil {
+		return nil, err
+	}
+	conn, err := s.cluster.connect(ctx, network, address)
+	if err != nil {
+		s.closed()
+		return nil, err
+	}
+	return descriptors.AfterClose(conn, s.closed), nil
+}
+
+func (s *clientSockets) opening() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open >= s.reserved {
+		if err := s.cluster.Descriptors.Take(1, descriptors.Connection); err != nil {
+			return err
+		}
+	}
+	s.open++
+	return nil
+}
+
+func (s *clientSockets) closed() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.open--; s.open >= s.reserved {
+		s.cluster.Descriptors.Release(1)
+	}
+}
+
+// OnClientClosed is a hook of the client's. It gives up the reservation.
+func (s *clientSockets) OnClientClosed(*kgo.Client) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cluster.Descriptors.Release(max(s.reserved-s.open, 0))
+	s.reserved = 0
+}

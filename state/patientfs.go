@@ -1,0 +1,70 @@
+package state
+
+import (
+	"fmt"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"freshet/internal/descriptors"
+)
+
+const (
+	descriptorWait  = 30 * time.Second
+	descriptorRetry = 20 * time.Millisecond
+)
+
+// lacksDescriptors goes by the text, because Pebble passes on only that of a fatal error.
+// It also matches the text for a shortage in the whole system.
+func lacksDescriptors(err error) bool {
+	return err != nil && strings.Contains(err.Error(), syscall.EMFILE.Error())
+}
+
+// patientFS waits a while for a file descriptor when the process has none. The store has a
+// share of its own, but many queries at once can use that up for a moment, and a log
+// that cannot be created ends the process.
+type patientFS struct {
+	vfs.FS
+	wait time.Duration
+}
+
+func (fs patientFS) retry(open func() (vfs.File, error)) (vfs.File, error) {
+	file, err := open()
+	for waited := time.Duration(0); lacksDescriptors(err); waited += descriptorRetry {
+		if waited >= fs.wait {
+			return nil, fmt.Errorf("%w; %s", err, descriptors.Advice)
+		}
+		time.Sleep(descriptorRetry)
+		file, err = open()
+	}
+	return file, err
+}
+
+func (fs patientFS) Create(name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	return fs.retry(func() (vfs.File, error) { return fs.FS.Create(name, category) })
+}
+
+func (fs patientFS) Open(name string, options ...vfs.OpenOption) (vfs.File, error) {
+	return fs.retry(func() (vfs.File, error) { return fs.FS.Open(name, options...) })
+}
+
+func (fs patientFS) OpenReadWrite(name string, category vfs.DiskWriteCategory, options ...vfs.OpenOption) (vfs.File, error) {
+	return fs.retry(func() (vfs.File, error) { return fs.FS.OpenReadWrite(name, category, options...) })
+}
+
+func (fs patientFS) OpenDir(name string) (vfs.File, error) {
+	return fs.retry(func() (vfs.File, error) { return fs.FS.OpenDir(name) })
+}
+
+// ReuseForWrite renames the file and then opens it, so only the opening is tried again.
+func (fs patientFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
+	file, err := fs.FS.ReuseForWrite(old, name, category)
+	if lacksDescriptors(err) {
+		return fs.OpenReadWrite(name, category)
+	}
+	return file, err
+}
+
+func (fs patientFS) Unwrap() vfs.FS { return fs.FS }
