@@ -9,25 +9,40 @@ import (
 	"freshet/internal/kafka"
 )
 
-// framingBytes is room for a record's headers and its batch's.
-const framingBytes = 400
+const (
+	// framingBytes is room for a record's headers and its batch's.
+	framingBytes = 400
+	// usualBatchBytes bounds batches while no record needs more. Larger ones only cost memory.
+	usualBatchBytes = 1 << 20
+)
 
 // batchLimit is what a sink knows of its topic's max.message.bytes. If it may not read
 // that setting, it starts from a guess and learns from the batches that are refused.
 type batchLimit struct {
 	kafka.BatchLimit
-	// oversized says that some record exceeds the guess. The client would refuse it unasked,
-	// so the client is given no limit, and the producer cuts the batches itself.
+	// oversized says that some record exceeds the guess or the usual batch.
 	oversized bool
 }
 
-// learn reports whether an error may come from a wrong guess, which it has then corrected.
+// forClient returns the size at which the client is to cut batches. It also refuses any larger record
+// without asking Kafka. So if a record exceeds a guess, the producer has to cut the batches itself.
+func (l *batchLimit) forClient() (bytes int32, producerCuts bool) {
+	switch {
+	case !l.oversized:
+		return min(l.Bytes, usualBatchBytes), false
+	case l.Known:
+		return l.Bytes, false
+	}
+	return bufferedBytes, true
+}
+
+// learn reports whether an error may come from the sink's own choice of batches, which it has then corrected.
 func (l *batchLimit) learn(err error) bool {
 	refused, ok := errors.AsType[*tooLargeError](err)
 	switch {
-	case !ok || l.Known || refused.exceedsBuffer():
+	case !ok || refused.exceedsBuffer():
 		return false
-	case refused.size()+framingBytes <= int(l.Bytes): // so Kafka refused a batch that was within the guess
+	case !l.Known && refused.size()+framingBytes <= int(l.Bytes): // so Kafka refused a batch that was within the guess
 		return l.Lower()
 	case !l.oversized:
 		l.oversized = true

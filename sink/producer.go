@@ -70,9 +70,9 @@ func newProducer(ctx context.Context, cluster kafka.Cluster, id string, partitio
 	p := &producer{id: id, limit: limit, bounds: b, window: firstWindow, ends: make([]int64, partitions)}
 	p.ctx, p.fail = context.WithCancelCause(ctx)
 	p.watchdog, p.promise = newWatchdog(b.stall, p.fail), p.acknowledge
-	batchBytes := limit.Bytes
-	if limit.oversized && !limit.Known {
-		batchBytes, p.batches = bufferedBytes, make([]int, partitions)
+	batchBytes, cuts := limit.forClient()
+	if cuts {
+		p.batches = make([]int, partitions)
 	}
 	var err error
 	p.client, err = cluster.Client(

@@ -172,3 +172,14 @@ func TestFlushWaitsUntilConsumersSeeTheRecords(t *testing.T) {
 	r.flush()
 	r.verify()
 }
+
+func TestRecordMayBeAsLargeAsItsTopicAllows(t *testing.T) {
+	o := keyed(formatJSON, 1)
+	check(t, o.config.SetTopicSettings("max.message.bytes=3000000"))
+	r := newRig(t, o)
+	r.apply(append(noise(0, 10, 10), noise(10, 11, 2*usualBatchBytes)...)...)
+	r.flush()
+	r.verify()
+	r.apply(noise(11, 12, 4_000_000)...)
+	wantError(t, r.sinks.Flush(t.Context()), `key {"id":11}`, "raise max.message.bytes on topic out")
+}

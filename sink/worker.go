@@ -153,9 +153,6 @@ func (w *worker) attempt(ctx context.Context) error {
 		w.logger.Info("sink is reconnecting", "error", err)
 		err = w.try(ctx)
 	}
-	for w.limit.learn(err) {
-		err = w.try(ctx)
-	}
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
@@ -199,8 +196,12 @@ func (w *worker) idle(ctx context.Context) {
 }
 
 // try is catchUp, with a panic or damage as a failure that the next attempt starts afresh from.
+// It starts again at once if other batch sizes may help.
 func (w *worker) try(ctx context.Context) error {
 	err := changelog.Supervise(w.logger, func() error { return w.catchUp(ctx) })
+	if w.limit.learn(err) {
+		return w.try(ctx)
+	}
 	if _, panicked := errors.AsType[*changelog.PanicError](err); panicked && w.producer != nil {
 		w.giveUp(ctx)
 	}
