@@ -46,7 +46,7 @@ func (r *rig) decode(data []byte) *testRow {
 		return &row
 	}
 	id, datum, _ := registry.CutHeader(data)
-	schema := must(avro.Parse(must(r.schemas.Schema(r.t.Context(), id))(r.t).Text))(r.t)
+	schema := must(avro.Parse(must(r.schemas.Schema(r.t.Context(), registry.Lookup{ID: registry.ID{Number: int32(id)}}))(r.t).Text))(r.t)
 	var fields struct {
 		ID   *big.Rat `avro:"id"`
 		Name *string  `avro:"name"`
