@@ -21,24 +21,32 @@ const (
 	metadataMinAge = 50 * time.Millisecond
 	maxFetchBytes  = 4 << 20
 
+	// Records are unpacked into so many bytes at a time, depending on the memory that is free.
+	minUnpackBytes, maxUnpackBytes = 64 << 10, 16 << 20
+	// minRecordLimit is what a compressed record may unpack to, however small the budget.
+	minRecordLimit = 16 << 20
+
 	// minTaskRecords is the fewest records that are worth a goroutine.
 	minTaskRecords = 1024
 )
 
-// fetch is one decoded answer of the brokers.
+// fetch is a decoded part of a broker's answer.
 type fetch struct {
+	runs     []kafka.Run     // their records are dropped once they are decoded
 	segments []*segment      // in offset order for each partition
 	ends     map[int32]int64 // last stable offsets
 	arrival  int64           // the number of the next record to arrive
+	reserved int64           // bytes taken from the memory budget, which its receiver gives back
 	err      error           // met after the segments; nothing more is sent
 }
 
 // consumer fetches a fixed set of partitions and decodes their records. While
-// nobody receives from it, it holds one decoded fetch and the client one more
-// for each broker, and then fetching stops.
+// nobody receives from it, it holds one decoded fetch, one that is only unpacked,
+// and what its reader holds, and then fetching stops.
 type consumer struct {
 	source   *source
 	client   *kgo.Client
+	reader   *kafka.Reader
 	decoders []*decoder
 	arrival  int64
 
@@ -47,29 +55,22 @@ type consumer struct {
 	running sync.WaitGroup
 }
 
-// startConsumer reads from the given offsets, out of a topic with that many
+// recordLimit returns the most that one compressed record may unpack to.
+func (s *source) recordLimit() int {
+	return int(min(max(s.config.Memory.Budget()/2, minRecordLimit), kafka.MaxUnpackedBytes))
+}
+
+// startConsumer reads from the given positions, out of a topic with that many
 // partitions. The first record gets the number arrival.
-func startConsumer(ctx context.Context, s *source, offsets map[int32]int64, partitions int, arrival int64) (*consumer, error) {
-	assigned := map[int32]kgo.Offset{}
-	for partition, offset := range offsets {
-		assigned[partition] = kgo.NoResetOffset().At(offset)
-	}
-	fetchBytes := int32(min(max(s.config.Memory.Budget()/256, 64<<10), maxFetchBytes))
-	client, err := s.config.Cluster.Client(
-		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{s.topic: assigned}),
-		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.KeepControlRecords(),
-		kgo.ConsumeResetOffset(kgo.NoResetOffset()),
-		kgo.FetchMaxBytes(fetchBytes),
-		kgo.FetchMaxPartitionBytes(fetchBytes),
-		kgo.DisableFetchSessions(), // closing one is a request that waits behind the open fetch
-		kgo.MetadataMinAge(metadataMinAge),
-		kgo.RetryBackoffFn(func(failures int) time.Duration { return min(time.Duration(failures)*firstRetry, time.Second) }),
-	)
+func startConsumer(ctx context.Context, s *source, from map[int32]kafka.Position, partitions int, arrival int64) (*consumer, error) {
+	client, err := s.config.Cluster.Client(kgo.MetadataMinAge(metadataMinAge), kgo.MaxDecompressBatchBytes(s.recordLimit()))
 	if err != nil {
 		return nil, err
 	}
-	c := &consumer{source: s, client: client, arrival: arrival, fetches: make(chan fetch)}
+	topic := kafka.Topic{Name: s.topic}
+	copy(topic.ID[:], *s.topicID.Load())
+	fetchBytes := int32(min(max(s.config.Memory.Budget()/256, 64<<10), maxFetchBytes))
+	c := &consumer{source: s, client: client, reader: kafka.NewReader(client, topic, from, fetchBytes), arrival: arrival, fetches: make(chan fetch)}
 	for range runtime.GOMAXPROCS(0) {
 		d := newDecoder(s.definition)
 		d.truncates, d.refused = partitions == 1, s.refused.Load()
@@ -78,7 +79,19 @@ func startConsumer(ctx context.Context, s *source, offsets map[int32]int64, part
 		c.decoders = append(c.decoders, d)
 	}
 	ctx, c.cancel = context.WithCancel(ctx)
-	c.running.Go(func() { c.run(ctx) })
+	unpacked := make(chan fetch)
+	c.running.Go(func() {
+		defer close(unpacked)
+		for c.send(ctx, unpacked, c.unpack(ctx)) {
+		}
+	})
+	c.running.Go(func() {
+		for f := range unpacked {
+			if !c.send(ctx, c.fetches, c.decode(f)) {
+				return
+			}
+		}
+	})
 	return c, nil
 }
 
@@ -86,90 +99,120 @@ func startConsumer(ctx context.Context, s *source, offsets map[int32]int64, part
 func (c *consumer) stop() {
 	c.cancel()
 	c.running.Wait()
+	c.reader.Close()
 	c.client.Close()
 }
 
-func (c *consumer) run(ctx context.Context) {
-	for {
-		polled := c.client.PollFetches(ctx)
-		if ctx.Err() != nil {
-			return
-		}
-		var f fetch
-		if err := changelog.Contain(func() error { f = c.decode(polled); return nil }); err != nil {
-			f.err = err
-		}
+// send passes a fetch on, and reports whether more should follow.
+func (c *consumer) send(ctx context.Context, to chan<- fetch, f fetch) bool {
+	if ctx.Err() == nil {
 		select {
+		case to <- f:
+			return f.err == nil
 		case <-ctx.Done():
-			return
-		case c.fetches <- f:
-		}
-		if f.err != nil {
-			return
 		}
 	}
+	c.source.release(f.reserved)
+	return false
+}
+
+// unpack waits for records, and unpacks no more of them than the budget has room for.
+func (c *consumer) unpack(ctx context.Context) (f fetch) {
+	err := changelog.Contain(func() (err error) {
+		if err := c.reader.Wait(ctx); err != nil {
+			return err
+		}
+		room := min(max(c.source.config.Memory.Budget()/64, minUnpackBytes), maxUnpackBytes)
+		for ; room > minUnpackBytes; room /= 2 {
+			if c.source.reserve(2 * room) { // for the records, and the columns made of them
+				f.reserved = 2 * room
+				break
+			}
+		}
+		f.runs, f.ends, err = c.reader.Unpack(int(room))
+		return err
+	})
+	f.err = c.explain(err)
+	return f
 }
 
 // task is a share of the decoding.
 type task struct {
-	records  []*kgo.Record
+	run      *kafka.Run
+	records  []*kgo.Record // none for the part of the run that comes after its records
 	arrival  int64
 	segments []*segment
 }
 
-func (c *consumer) decode(polled kgo.Fetches) fetch {
-	f := fetch{ends: map[int32]int64{}}
-	total := polled.NumRecords()
+// decode gives a fetch its segments.
+func (c *consumer) decode(f fetch) fetch {
+	total := 0
+	for _, run := range f.runs {
+		total += len(run.Records)
+	}
 	share := min(max(total/len(c.decoders)+1, minTaskRecords), changelog.BatchRows)
 	var tasks []task
-	for _, answer := range polled {
-		for _, topic := range answer.Topics {
-			if err := c.source.checkTopicID(topic.TopicID); err != nil {
-				return fetch{arrival: c.arrival, err: err}
-			}
-			for _, p := range topic.Partitions {
-				if p.Err != nil {
-					f.err = errors.Join(f.err, c.explain(p)) // any records came before it
-				} else {
-					f.ends[p.Partition] = p.LastStableOffset
-				}
-				for records := range slices.Chunk(p.Records, share) {
-					tasks = append(tasks, task{records: records, arrival: c.arrival})
-					c.arrival += int64(len(records))
-				}
-			}
+	for i := range f.runs {
+		run := &f.runs[i]
+		for records := range slices.Chunk(run.Records, share) {
+			tasks = append(tasks, task{run: run, records: records, arrival: c.arrival})
+			c.arrival += int64(len(records))
 		}
+		if n := len(run.Records); n == 0 || run.Records[n-1].Offset+1 < run.Next.Offset {
+			tasks = append(tasks, task{run: run, segments: []*segment{{kind: segmentGap, partition: run.Partition, next: run.Next.Offset}}})
+		}
+		run.Records = nil
 	}
 	var next atomic.Int64
-	err := changelog.Parallel(min(total/minTaskRecords+1, len(c.decoders)), func(worker int) error {
-		d := c.decoders[worker]
-		for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
-			tasks[i].segments = d.decode(tasks[i].records, tasks[i].arrival)
-		}
-		return nil
+	err := changelog.Contain(func() error {
+		return changelog.Parallel(min(total/minTaskRecords+1, len(c.decoders)), func(worker int) error {
+			for i := next.Add(1) - 1; i < int64(len(tasks)); i = next.Add(1) - 1 {
+				if t := &tasks[i]; t.records != nil {
+					t.segments = c.decoders[worker].decode(t.records, t.arrival)
+				}
+			}
+			return nil
+		})
 	})
 	if err != nil {
-		return fetch{err: err}
+		return fetch{reserved: f.reserved, err: err}
 	}
 	for _, t := range tasks {
-		if last := t.segments[len(t.segments)-1]; last.failure != nil {
-			return fetch{err: fmt.Errorf("%s: %w", c.source.locate(last.partition, last.next), last.failure)}
+		for _, s := range t.segments {
+			if s.failure != nil {
+				return fetch{reserved: f.reserved, err: fmt.Errorf("%s: %w", c.source.locate(s.partition, s.next), s.failure)}
+			}
+			s.epoch, f.segments = t.run.Next.Epoch, append(f.segments, s)
 		}
-		f.segments = append(f.segments, t.segments...)
 	}
 	f.arrival = c.arrival
 	return f
 }
 
-func (c *consumer) explain(p kgo.FetchPartition) error {
-	topic := c.source.topic
-	if errors.Is(p.Err, kerr.OffsetOutOfRange) || errors.As(p.Err, new(*kgo.ErrDataLoss)) {
+// explain turns a failure to read into one that says what to do.
+func (c *consumer) explain(err error) error {
+	s := c.source
+	if errors.Is(err, kafka.ErrRecreated) {
+		return s.recreated()
+	}
+	if lost, ok := errors.AsType[kafka.Truncations](err); ok {
+		return s.truncated(lost)
+	}
+	if batch, ok := errors.AsType[*kgo.ErrDecompressTooLarge](err); ok {
+		advice := ""
+		if s.recordLimit() < kafka.MaxUnpackedBytes {
+			advice = "raise --memory, or "
+		}
+		return haltf("the batch at %s has a record that unpacks to more than %d MiB; %sto go on without the rest of the batch, run %s",
+			s.locate(batch.Partition, batch.Offset), s.recordLimit()>>20, advice, s.statement("RESET OFFSETS TO (%d = %d)", batch.Partition, batch.NextOffset))
+	}
+	refusal, ok := errors.AsType[*kafka.PartitionError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, kerr.OffsetOutOfRange):
 		return haltf("%s[%d] no longer has the records that come next: they expired unread, or the log was cut; "+
-			"to go on with what is left, run %s", topic, p.Partition, c.source.statement("RESET OFFSETS TO (%d = EARLIEST)", p.Partition))
+			"to go on with what is left, run %s", s.topic, refusal.Partition, s.statement("RESET OFFSETS TO (%d = EARLIEST)", refusal.Partition))
 	}
-	if batch, ok := errors.AsType[*kgo.ErrDecompressTooLarge](p.Err); ok {
-		return haltf("the batch at %s unpacks to more than %d MiB; to go on without its records, run %s", c.source.locate(p.Partition, batch.Offset),
-			kafka.MaxUnpackedBytes>>20, c.source.statement("RESET OFFSETS TO (%d = %d)", p.Partition, batch.NextOffset))
-	}
-	return fmt.Errorf("read %s[%d]: %w", topic, p.Partition, kafka.Explain(p.Err, "READ on topic "+topic))
+	return fmt.Errorf("read %s[%d]: %w", s.topic, refusal.Partition, kafka.Explain(refusal.Err, "READ on topic "+s.topic))
 }

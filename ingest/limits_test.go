@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+
+	"freshet/internal/kafka"
 )
 
 func (r *rig) keptRejections() (first, count, discarded int64) {
@@ -72,15 +74,62 @@ func TestARecordThatIsTooLargeIsRejectedAndAbridged(t *testing.T) {
 	}
 }
 
-func TestABatchThatUnpacksTooFarHaltsTheTable(t *testing.T) {
-	r := newRig(t, "ID int key, V int")
-	r.cluster = new(r.brokers)
-	r.cluster.Options = []kgo.Opt{kgo.MaxDecompressBatchBytes(1 << 16)} // to spare the memory
-	r.create()
-	r.send(0, kv(1, 1))
-	r.produce(r.client(kgo.ProducerBatchCompression(kgo.ZstdCompression())), 0, kgo.RecordHeader{}, fmt.Sprintf(`{"id":2%*s}`, 1<<17, ""))
-	r.wantFailure("RESET OFFSETS TO (0 = 2)")
-	if rows := r.rows(); len(rows) != 1 {
-		t.Errorf("the record before the batch gave %q", rows)
+// sendCompressed sends records to partition 0 as one zstd batch.
+func (r *rig) sendCompressed(texts ...string) {
+	client := r.client(kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(64<<20), kgo.ManualFlushing())
+	sent := kgo.AbortingFirstErrPromise(client)
+	for _, text := range texts {
+		client.Produce(r.ctx, &kgo.Record{Topic: "t", Value: []byte(text)}, sent.Promise())
 	}
+	r.check(client.Flush(r.ctx))
+	r.check(sent.Err())
+}
+
+func TestABatchLargerThanTheBudgetIsReadInParts(t *testing.T) {
+	const rows, rowBytes = 320, 100_000
+	r := newRig(t, "ID int key, V text")
+	r.budget = 8 << 20
+	var texts []string
+	for id := range rows {
+		texts = append(texts, fmt.Sprintf(`{"id":%d,"v":"%*s"}`, id, rowBytes, ""))
+	}
+	r.sendCompressed(texts...)
+	r.create()
+	r.check(r.catchUp())
+	if got := r.table().Rows(); got != rows {
+		t.Errorf("got %d rows", got)
+	}
+
+	// A consumer of the test's own shows what the table's was handed.
+	s := r.manager.source(r.definition.ID)
+	s.stop()
+	c, err := startConsumer(r.ctx, s, map[int32]kafka.Position{0: {Epoch: kafka.NoEpoch}}, 1, 0)
+	r.check(err)
+	defer c.stop()
+	for read := int64(0); read < rows; {
+		f, size := <-c.fetches, int64(0)
+		r.check(f.err)
+		for _, segment := range f.segments {
+			read, size = segment.next, size+segment.size
+		}
+		if size > f.reserved || f.reserved > r.budget/16 {
+			t.Fatalf("a fetch of %d bytes has reserved %d", size, f.reserved)
+		}
+		s.release(f.reserved)
+	}
+}
+
+func TestARecordThatUnpacksTooFarHaltsTheTable(t *testing.T) {
+	r := newRig(t, keyed)
+	r.budget = minRecordLimit
+	r.create()
+	r.sendCompressed(kv(1, 1), `{"id":2`+strings.Repeat(" ", minRecordLimit)+"}")
+	r.wantFailure("t[0]@1 has a record that unpacks to more than 16 MiB; raise --memory, or to go on without the rest of the batch, run ALTER SOURCE T RESET OFFSETS TO (0 = 2)")
+	if rows := r.rows(); len(rows) != 1 {
+		t.Errorf("the record before it gave %q", rows)
+	}
+	r.stop()
+	r.budget *= 4
+	r.restart()
+	r.wantRows("1|1", "2|NULL")
 }

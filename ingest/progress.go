@@ -17,6 +17,7 @@ type progress struct {
 	changed chan struct{} // closed and replaced when a waiter should look again
 
 	offsets []int64        // committed, by partition; never changed in place
+	epochs  []int32        // likewise: those of the checkpoint
 	waiting map[int]string // likewise: the open snapshot at whose end record a partition is
 	ends    []int64        // the latest known
 
@@ -29,14 +30,15 @@ type progress struct {
 	failures    int
 	unreachable error // of the last survey
 	groupDenied error // why the offsets may not be copied to the consumer group
+	warning     string
 
 	records, rejected, applied, abandoned int64
 
 	opened map[uint64]time.Time // when each open snapshot began, by number
 }
 
-func newProgress(offsets []int64) *progress {
-	return &progress{changed: make(chan struct{}), offsets: offsets, stopped: true, opened: map[uint64]time.Time{}}
+func newProgress(stored checkpoint) *progress {
+	return &progress{changed: make(chan struct{}), offsets: stored.Offsets, epochs: stored.Epochs, stopped: true, opened: map[uint64]time.Time{}}
 }
 
 func (p *progress) notify() {
@@ -181,12 +183,26 @@ func (p *progress) limit(ends []int64) []int64 {
 	return limited
 }
 
-// unread returns a partition's committed offset, and whether it should move on
-// from there to reach end.
-func (p *progress) unread(partition int, end int64) (int64, bool) {
+// positions returns the committed offsets with their leader epochs.
+func (p *progress) positions() []kafka.Position {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.offset(partition), p.offset(partition) < end && !p.isWaiting(partition)
+	return checkpoint{Offsets: p.offsets, Epochs: p.epochs}.positions()
+}
+
+// hasPending reports whether a step is on its way to a commit.
+func (p *progress) hasPending() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.pending) > 0
+}
+
+// warn has Status show a warning while nothing else is wrong. An empty one clears it.
+func (p *progress) warn(warning string) (changed bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	changed, p.warning = warning != p.warning, warning
+	return changed
 }
 
 // notePending records the oldest record of a new step, or else of the latest.
@@ -222,7 +238,7 @@ func (p *progress) oldest() time.Time {
 func (p *progress) committed(s *step) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.offsets, p.waiting, p.pending = s.checkpoint.Offsets, s.waiting, p.pending[1:]
+	p.offsets, p.epochs, p.waiting, p.pending = s.checkpoint.Offsets, s.checkpoint.Epochs, s.waiting, p.pending[1:]
 	if s.halt == nil || s.records > 0 { // else it has only come back to where it was stuck
 		p.failure = nil
 	}
@@ -240,7 +256,7 @@ func (p *progress) committed(s *step) {
 func (p *progress) repaired(s *step) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.offsets, p.waiting, p.failure = s.checkpoint.Offsets, nil, nil
+	p.offsets, p.epochs, p.waiting, p.failure = s.checkpoint.Offsets, s.checkpoint.Epochs, nil, nil
 	p.count(s)
 	p.notify()
 }
@@ -313,6 +329,8 @@ func (p *progress) status() Status {
 		s.State, s.Error = stateRetrying, p.failure.Error()
 	case p.groupDenied != nil:
 		s.Error = p.groupDenied.Error()
+	default:
+		s.Error = p.warning
 	}
 	if p.suspended {
 		s.State = Suspended

@@ -141,7 +141,7 @@ func (m *Manager) Skip(ctx context.Context, id uint64, partition int, offset int
 		}
 		st.rejections, st.records = []storedRejection{newRejection(record, at.reason)}, 1
 		skipped = st.rejections[0].Rejection
-		st.checkpoint.Offsets[at.partition]++
+		st.checkpoint.move(int(at.partition), kafka.Position{Offset: record.Offset + 1, Epoch: record.LeaderEpoch})
 		if kind, snapshot := classify(record); kind == segmentRows {
 			reason := fmt.Sprintf("%s was skipped: %s", s.locate(at.partition, at.offset), at.reason)
 			if err := s.abandonOpen(st, reason, func(id string) bool { return id == snapshotID(snapshot) }); err != nil {

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
+	"time"
 
 	"freshet/internal/kafka"
 	"freshet/state"
@@ -14,7 +16,7 @@ import (
 type Target struct {
 	Partition int    // negative for all
 	Offset    int64  // negative if At says where
-	At        string // as START_AT takes it
+	At        string // as START_AT takes it, or CURRENT for where the table is
 }
 
 // Move is what Reset did to a partition. From is -1 in a topic that was created again.
@@ -28,6 +30,7 @@ type Move struct {
 //
 // Open snapshots are abandoned. Whatever is read a second time takes effect a second
 // time: rejected records are judged afresh, and applied snapshots are applied again.
+// A reset of all partitions to CURRENT accepts that the table may have missed deletes.
 func (m *Manager) Reset(ctx context.Context, id uint64, targets []Target) (moves []Move, err error) {
 	err = m.repair(id, func(s *source, st *step) error {
 		topic, err := kafka.LookupTopic(ctx, s.admin, s.topic)
@@ -59,7 +62,8 @@ func (m *Manager) Reset(ctx context.Context, id uint64, targets []Target) (moves
 				return err
 			}
 		}
-		st.checkpoint.TopicID, st.checkpoint.Offsets = topic.ID[:], to
+		st.checkpoint.TopicID = topic.ID[:]
+		st.checkpoint.reset(to, targets, recreated)
 		if err := s.commitRepair(ctx, st); err != nil {
 			return err
 		}
@@ -69,6 +73,28 @@ func (m *Manager) Reset(ctx context.Context, id uint64, targets []Target) (moves
 		return nil
 	})
 	return moves, err
+}
+
+func (t Target) isCurrent() bool { return t.Offset < 0 && strings.EqualFold(t.At, "CURRENT") }
+
+// reset gives a checkpoint the offsets that targets resolve to. The consumer will learn the
+// leader epochs of the partitions that they move.
+func (c *checkpoint) reset(offsets []int64, targets []Target, recreated bool) {
+	c.Offsets = offsets
+	if recreated {
+		c.Epochs, c.CaughtUp = nil, caughtUp{At: time.Now()}
+	}
+	for _, target := range targets {
+		switch {
+		case target.isCurrent() && target.Partition < 0:
+			c.CaughtUp = caughtUp{At: time.Now()}
+		case target.isCurrent():
+		case target.Partition < 0:
+			c.Epochs = nil
+		case target.Partition < len(c.Epochs):
+			c.Epochs[target.Partition] = kafka.NoEpoch
+		}
+	}
 }
 
 // resolveTargets returns the offset of each partition, which is from's unless a target names it.
@@ -87,12 +113,14 @@ func (s *source) resolveTargets(ctx context.Context, topic kafka.Topic, from []i
 		case target.Partition < 0 && target.Offset >= 0 && len(to) > 1:
 			return nil, fmt.Errorf("topic %s has %d partitions, so an offset needs its partition: (0 = %d)", topic.Name, len(to), target.Offset)
 		}
-		named[target.Partition] = true
+		if named[target.Partition] = true; target.isCurrent() {
+			continue
+		}
 		offsets := slices.Repeat([]int64{target.Offset}, len(to))
 		if target.Offset < 0 {
 			at, err := parseStart(target.At)
 			if err != nil {
-				return nil, fmt.Errorf("offsets are reset to EARLIEST, LATEST or a timestamp such as '2026-05-01 12:00:00', not '%s'", target.At)
+				return nil, fmt.Errorf("offsets are reset to EARLIEST, LATEST, CURRENT or a timestamp such as '2026-05-01 12:00:00', not '%s'", target.At)
 			}
 			if offsets, err = kafka.StartOffsets(ctx, s.admin, topic, at); err != nil {
 				return nil, err

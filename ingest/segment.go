@@ -43,6 +43,7 @@ const (
 	segmentEnd                         // one end record
 	segmentTruncate                    // one truncate event
 	segmentDrift                       // the place before a record that differs from the table
+	segmentGap                         // offsets with nothing to read: their records were aborted, or removed by compaction
 )
 
 // segment is a run of decoded records of one kind, from one partition.
@@ -51,6 +52,7 @@ type segment struct {
 	snapshot  string // of segmentRows and segmentEnd
 	partition int32
 	next      int64     // the offset after its last record
+	epoch     int32     // the leader epoch of its records
 	count     int64     // records, not counting transaction markers
 	time      time.Time // of its first record
 	lastTime  time.Time // of its last

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"freshet/internal/kafka"
 )
 
 // With a backlog, a step is gathered until it reaches one of these bounds or an
@@ -16,6 +18,7 @@ const (
 // partition is the sequencer's view of one partition.
 type partition struct {
 	offset  int64      // every record below it is in a step
+	epoch   int32      // the leader epoch of the record before offset
 	held    []*segment // decoded beyond that; the first is an end record, between calls of advance
 	fetched int64      // the offset after those
 	end     int64      // the latest known
@@ -23,6 +26,21 @@ type partition struct {
 }
 
 func (p *partition) waiting() bool { return len(p.held) > 0 && p.held[0].noted }
+
+// shift moves the partition beyond its first held segment.
+func (p *partition) shift() *segment {
+	s := p.held[0]
+	p.held[0], p.held, p.offset, p.epoch = nil, p.held[1:], s.next, s.epoch
+	return s
+}
+
+// unfetched returns where the consumer is to go on.
+func (p *partition) unfetched() kafka.Position {
+	if len(p.held) > 0 {
+		return kafka.Position{Offset: p.fetched, Epoch: p.held[len(p.held)-1].epoch}
+	}
+	return kafka.Position{Offset: p.fetched, Epoch: p.epoch}
+}
 
 // sequencer puts segments in the order in which they take effect, and gathers
 // them into steps. It runs ahead of the committer by at most one full step.
@@ -32,6 +50,7 @@ type sequencer struct {
 	snapshots  *snapshotSet
 	lastSurvey survey
 	fields     fieldNotes
+	tombstones tombstoneWatch
 
 	consumer *consumer // nil until a survey has vouched for the topic
 	reassign bool      // the consumer has the wrong partitions
@@ -53,8 +72,9 @@ func newSequencer(s *source, steps chan<- *step) (*sequencer, error) {
 		return nil, err
 	}
 	q := &sequencer{source: s, snapshots: newSnapshotSet(snapshots, stored.Snapshots), fields: stored.Fields, steps: steps}
-	for _, offset := range stored.Offsets {
-		q.partitions = append(q.partitions, partition{offset: offset, fetched: offset})
+	q.tombstones = tombstoneWatch{source: s, caughtUp: stored.CaughtUp, stored: stored.CaughtUp}
+	for _, at := range stored.positions() {
+		q.partitions = append(q.partitions, partition{offset: at.Offset, epoch: at.Epoch, fetched: at.Offset})
 	}
 	return q, nil
 }
@@ -111,6 +131,10 @@ func (q *sequencer) hasBacklog() bool {
 
 // receive takes in a fetch.
 func (q *sequencer) receive(ctx context.Context, f fetch) error {
+	q.source.release(f.reserved)
+	if err := q.checkTombstones(ctx, f.runs); err != nil {
+		f.segments, f.err = nil, err
+	}
 	if f.err != nil && !errors.As(f.err, new(haltError)) {
 		return f.err
 	}
@@ -157,20 +181,20 @@ func (q *sequencer) review(ctx context.Context, s survey) error {
 	for number, end := range s.ends {
 		q.partitions[number].end = max(q.partitions[number].end, end)
 	}
-	for _, g := range s.gaps {
-		if p := &q.partitions[g.partition]; p.fetched == g.from && len(p.held) == 0 {
-			p.offset, p.fetched = g.to, g.to
-			q.step(time.Now())
-		}
-	}
 	q.timeOutSnapshots(previous, s)
-	return q.advance(ctx)
+	if err := q.advance(ctx); err != nil {
+		return err
+	}
+	if q.tombstones.surveyed(ctx, s, q.partitions) && !q.halted {
+		q.step(time.Now())
+	}
+	return nil
 }
 
 // addPartitions reads any partitions that are new from their first record.
 func (q *sequencer) addPartitions(count int) {
 	for len(q.partitions) < count {
-		q.partitions, q.reassign = append(q.partitions, partition{}), true
+		q.partitions, q.reassign = append(q.partitions, partition{epoch: kafka.NoEpoch}), true
 		q.step(time.Now())
 	}
 }
@@ -217,6 +241,9 @@ func (q *sequencer) take(ctx context.Context, p *partition) bool {
 		}
 		step.rejections = append(step.rejections, s.rejections...)
 		q.pass(p)
+	case segmentGap:
+		p.shift()
+		q.step(time.Now())
 	case segmentDrift:
 		q.takeDrift(s)
 	case segmentTruncate:
@@ -232,8 +259,7 @@ func (q *sequencer) take(ctx context.Context, p *partition) bool {
 // pass moves a partition beyond its first held segment, which the open step
 // then accounts for.
 func (q *sequencer) pass(p *partition) *step {
-	s := p.held[0]
-	p.held[0], p.held, p.offset = nil, p.held[1:], s.next
+	s := p.shift()
 	step := q.step(s.time)
 	q.noteFields(s)
 	step.records += s.count
@@ -274,11 +300,11 @@ func (q *sequencer) closeStep() {
 
 // mark makes a step end where the partitions now stand.
 func (q *sequencer) mark(s *step) {
-	s.checkpoint = checkpoint{TopicID: *q.source.topicID.Load(), Offsets: make([]int64, len(q.partitions)), Snapshots: q.snapshots.latest}
+	s.checkpoint = checkpoint{TopicID: *q.source.topicID.Load(), CaughtUp: q.tombstones.store(q.partitions), Snapshots: q.snapshots.latest}
 	s.checkpoint.Fields, s.waiting = q.fields.clone(), map[int]string{}
 	for i := range q.partitions {
 		p := &q.partitions[i]
-		if s.checkpoint.Offsets[i] = p.offset; !p.waiting() {
+		if s.checkpoint.move(i, kafka.Position{Offset: p.offset, Epoch: p.epoch}); !p.waiting() {
 			continue
 		}
 		if s.waiting[i] = p.held[0].snapshot; p.held[0].time.Before(s.behind) {
@@ -308,14 +334,14 @@ func (q *sequencer) assign(ctx context.Context) (err error) {
 		return nil
 	}
 	q.stopConsumer()
-	offsets := map[int32]int64{}
+	from := map[int32]kafka.Position{}
 	for i, p := range q.partitions {
 		if !p.paused {
-			offsets[int32(i)] = p.fetched
+			from[int32(i)] = p.unfetched()
 		}
 	}
 	q.reassign = false
-	q.consumer, err = startConsumer(ctx, q.source, offsets, len(q.partitions), q.arrival)
+	q.consumer, err = startConsumer(ctx, q.source, from, len(q.partitions), q.arrival)
 	return err
 }
 

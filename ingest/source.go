@@ -71,7 +71,7 @@ func loadSource(c Config, admin *kgo.Client, d Definition) (*source, error) {
 	}
 	s := &source{
 		config: c, definition: d, admin: admin,
-		topic: d.Options.Topic, progress: newProgress(stored.Offsets),
+		topic: d.Options.Topic, progress: newProgress(stored),
 		surveys: make(chan survey, 1), retry: make(chan struct{}, 1), staging: map[uint64]*table.Table{}, reused: map[string]bool{},
 	}
 	s.fields.Store(&stored.Fields)
@@ -207,7 +207,7 @@ func (s *source) catchUp(ctx context.Context) ([]int64, error) {
 		return nil, nil
 	}
 	failures := s.progress.failureCount()
-	target := s.survey(ctx, false)
+	target := s.survey(ctx)
 	if target.err != nil {
 		return nil, s.explain(target.err)
 	}
@@ -232,7 +232,7 @@ func (s *source) reach(ctx context.Context, ends []int64, failures int) error {
 	case s.retry <- struct{}{}:
 	default:
 	}
-	// A long wait may mean that the broker has gone, or that the topic ends in a gap.
+	// A long wait may mean that the broker has gone.
 	resurvey := time.NewTicker(time.Second)
 	defer resurvey.Stop()
 	for {
@@ -245,7 +245,7 @@ func (s *source) reach(ctx context.Context, ends []int64, failures int) error {
 		case <-ctx.Done():
 			return ctx.Err()
 		case <-resurvey.C:
-			if err := s.survey(ctx, true).err; err != nil {
+			if err := s.survey(ctx).err; err != nil {
 				return err
 			}
 		}

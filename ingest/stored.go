@@ -10,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/changelog"
+	"freshet/internal/kafka"
 	"freshet/internal/table"
 	"freshet/internal/types"
 	"freshet/state"
@@ -56,9 +57,33 @@ func put(txn *state.Txn, key []byte, value any) error {
 // stays at its end record, and finds it again after a restart.
 type checkpoint struct {
 	TopicID   []byte     `json:"topic_id"`
-	Offsets   []int64    `json:"offsets"`             // by partition: the next to read
+	Offsets   []int64    `json:"offsets"`          // by partition: the next to read
+	Epochs    []int32    `json:"epochs,omitempty"` // of the record before each offset; may be shorter
+	CaughtUp  caughtUp   `json:"caught_up,omitzero"`
 	Snapshots uint64     `json:"snapshots,omitempty"` // the number of the latest snapshot
 	Fields    fieldNotes `json:"fields,omitzero"`
+}
+
+// positions returns the offsets with their leader epochs.
+func (c checkpoint) positions() []kafka.Position {
+	positions := make([]kafka.Position, len(c.Offsets))
+	for i, offset := range c.Offsets {
+		if positions[i] = (kafka.Position{Offset: offset, Epoch: kafka.NoEpoch}); i < len(c.Epochs) {
+			positions[i].Epoch = c.Epochs[i]
+		}
+	}
+	return positions
+}
+
+// move sets a partition's position, which may be beyond those that the checkpoint has.
+func (c *checkpoint) move(partition int, to kafka.Position) {
+	for len(c.Offsets) <= partition {
+		c.Offsets = append(c.Offsets, 0)
+	}
+	for len(c.Epochs) <= partition {
+		c.Epochs = append(c.Epochs, kafka.NoEpoch)
+	}
+	c.Offsets[partition], c.Epochs[partition] = to.Offset, to.Epoch
 }
 
 func (c checkpoint) save(txn *state.Txn, id uint64) error {

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"freshet/internal/kafka"
@@ -17,22 +19,15 @@ const surveyInterval = 5 * time.Second
 type survey struct {
 	at   time.Time
 	ends []int64 // the last stable offset of each partition
-	gaps []gap
 	err  error
-}
-
-// gap is a range of offsets in which there is nothing to read.
-type gap struct {
-	partition int
-	from, to  int64
 }
 
 // keepSurveying surveys the topic at once, and then until ctx ends.
 func (s *source) keepSurveying(ctx context.Context) error {
 	interval := min(max(s.definition.Options.SnapshotTimeout/4, 50*time.Millisecond), surveyInterval)
-	for probe := false; ; probe = true {
+	for {
 		pause := interval
-		if s.survey(ctx, probe).err != nil {
+		if s.survey(ctx).err != nil {
 			pause = min(interval, time.Second)
 		}
 		select {
@@ -44,18 +39,18 @@ func (s *source) keepSurveying(ctx context.Context) error {
 }
 
 // survey asks the broker about the topic, and passes the answer on to the
-// sequencer. With probe, it also looks for gaps ahead of the committed offsets.
-func (s *source) survey(ctx context.Context, probe bool) survey {
+// sequencer.
+func (s *source) survey(ctx context.Context) survey {
 	result := survey{at: time.Now()}
 	topic, err := s.lookUpTopic(ctx)
 	if err == nil {
 		result.ends, err = kafka.ListOffsets(ctx, s.admin, topic, kafka.LastStable)
 	}
+	if err == nil {
+		err = s.checkPositions(ctx)
+	}
 	if result.err = err; ctx.Err() != nil {
 		return survey{err: ctx.Err()}
-	}
-	if probe {
-		result.gaps = s.findGaps(ctx, topic, result.ends)
 	}
 	if changed := s.progress.surveyed(result.ends, err); changed && err == nil {
 		s.log().Info("the topic is reachable again")
@@ -71,29 +66,34 @@ func (s *source) survey(ctx context.Context, probe bool) survey {
 	}
 }
 
-// findGaps stops at the first partition that has a record to read, since a
-// table with such a backlog is not stuck.
-func (s *source) findGaps(ctx context.Context, topic kafka.Topic, ends []int64) (gaps []gap) {
-	for partition, end := range ends {
-		from, behind := s.progress.unread(partition, end)
-		if !behind {
-			continue
-		}
-		to := from
-		for to < end {
-			// A failure here also reaches the consumer, which deals with it.
-			next, err := kafka.SkipGap(ctx, s.admin, topic, int32(partition), to)
-			if err != nil || next == to {
-				break
-			}
-			to = next
-		}
-		if to == from {
-			break
-		}
-		gaps = append(gaps, gap{partition, from, to})
+// checkPositions fails if the topic has lost records that the table has committed. The consumer
+// finds that out too, but a table whose offsets are not below the topic's ends would seem to
+// have caught up before then. Any other failure is left to the consumer.
+func (s *source) checkPositions(ctx context.Context) error {
+	if s.config.Cluster.Embedded { // which holds no elections
+		return nil
 	}
-	return gaps
+	if lost, ok := errors.AsType[kafka.Truncations](kafka.CheckPositions(ctx, s.admin, s.topic, s.progress.positions())); ok {
+		return s.truncated(lost)
+	}
+	return nil
+}
+
+// truncated returns the halt for partitions that have lost records which the table has read.
+func (s *source) truncated(lost kafka.Truncations) error {
+	var ranges, targets []string
+	for _, t := range lost {
+		if t.Kept < 0 {
+			ranges = append(ranges, fmt.Sprintf("%s[%d] has lost records before offset %d", s.topic, t.Partition, t.Read))
+			targets = append(targets, fmt.Sprintf("%d = EARLIEST", t.Partition))
+		} else {
+			ranges = append(ranges, fmt.Sprintf("%s[%d] has lost the records from offset %d to %d", s.topic, t.Partition, t.Kept, t.Read-1))
+			targets = append(targets, fmt.Sprintf("%d = %d", t.Partition, t.Kept))
+		}
+	}
+	return haltf("%s, as after an unclean leader election, so the table may hold rows that the topic no longer has; "+
+		"to keep them and read what the topic has in their place, run %s; to have only what the topic has, use CREATE OR REPLACE TABLE",
+		strings.Join(ranges, " and "), s.statement("RESET OFFSETS TO (%s)", strings.Join(targets, ", ")))
 }
 
 func (s *source) lookUpTopic(ctx context.Context) (kafka.Topic, error) {
@@ -113,6 +113,10 @@ func (s *source) checkTopicID(id [16]byte) error {
 	if s.isOwnTopic(id) {
 		return nil
 	}
+	return s.recreated()
+}
+
+func (s *source) recreated() error {
 	return haltf("topic %s was deleted and created again; to read the new one and keep the table's rows, run %s; to start afresh, use CREATE OR REPLACE TABLE",
 		s.topic, s.statement("RESET OFFSETS TO EARLIEST"))
 }

@@ -60,7 +60,7 @@ type Place struct {
 	Pos
 	Partition int    // -1 if it is not given
 	Offset    int64  // -1 if At says where
-	At        string // EARLIEST, LATEST or a timestamp
+	At        string // EARLIEST, LATEST, CURRENT or a timestamp
 }
 
 // AlterProperties is ALTER kind name with SET or UNSET and a list of properties.

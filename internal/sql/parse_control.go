@@ -142,8 +142,8 @@ func (p *parser) topicPlace(partition int) Place {
 	case p.accept("TIMESTAMP"), p.token.kind == stringToken:
 		place.At = p.stringLiteral()
 	default:
-		if place.At = p.acceptAny("EARLIEST", "LATEST"); place.At == "" {
-			p.expected("EARLIEST, LATEST, a timestamp in quotes or an offset")
+		if place.At = p.acceptAny("EARLIEST", "LATEST", "CURRENT"); place.At == "" {
+			p.expected("EARLIEST, LATEST, CURRENT, a timestamp in quotes or an offset")
 		}
 	}
 	return place

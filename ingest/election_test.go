@@ -1,0 +1,133 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"freshet/internal/kafka"
+	servers "freshet/testenv/rig"
+)
+
+func (r *rig) checkpoint() checkpoint {
+	c, err := loadCheckpoint(r.config.State, r.definition.ID)
+	r.check(err)
+	return c
+}
+
+// editCheckpoint stops the table, and changes what it has stored.
+func (r *rig) editCheckpoint(edit func(*checkpoint)) {
+	r.stop()
+	r.open()
+	c, txn := r.checkpoint(), r.config.State.Begin()
+	edit(&c)
+	r.check(c.save(txn, r.definition.ID))
+	r.check(txn.Commit())
+	r.stop()
+}
+
+func (r *rig) resetTo(target Target) {
+	r.Helper()
+	_, err := r.manager.Reset(r.ctx, r.definition.ID, []Target{target})
+	r.check(err)
+}
+
+func TestACheckpointWithNoEpochsLearnsThem(t *testing.T) {
+	r := newRig(t, keyless, "PARTITIONS=2").create()
+	r.send(0, kv(1, 0))
+	r.wantRows("1|0")
+	r.editCheckpoint(func(c *checkpoint) { *c = checkpoint{TopicID: c.TopicID, Offsets: c.Offsets} })
+	r.restart()
+	r.eventually("the epoch is stored", func() bool { return slices.Equal(r.checkpoint().Epochs, []int32{0, kafka.NoEpoch}) })
+	r.wantRows("1|0")
+}
+
+// The partition has replicas on brokers 0 and 1. Broker 2 keeps the controllers' quorum.
+func TestAnUncleanElectionHaltsTheTable(t *testing.T) {
+	cluster, err := servers.StartKafka(t.Context(), servers.KafkaOptions{Brokers: 3, Settings: map[string]string{"unclean.leader.election.enable": "true"}})
+	servers.Check(t, err)
+	t.Cleanup(cluster.Close)
+	ctx, cancel := context.WithTimeout(t.Context(), 6*time.Minute) // brokers start slowly on a busy machine
+	defer cancel()
+	create := kmsg.NewPtrCreateTopicsRequest()
+	create.Topics = []kmsg.CreateTopicsRequestTopic{{
+		Topic: "t", NumPartitions: -1, ReplicationFactor: -1, ReplicaAssignment: []kmsg.CreateTopicsRequestTopicReplicaAssignment{{Replicas: []int32{1, 0}}},
+	}}
+	client, err := kgo.NewClient(kgo.SeedBrokers(cluster.Brokers[2]))
+	servers.Check(t, err)
+	defer client.Close()
+	_, err = create.RequestWith(ctx, client)
+	servers.Check(t, err)
+	r := newRigOn(t, cluster.Brokers[2:], keyless)
+	r.ctx = ctx
+	ledBy := func(leader int32, inSync int) {
+		r.eventually("the partition has its leader", func() bool {
+			layout, err := kmsg.NewPtrMetadataRequest().RequestWith(r.ctx, r.producer.SeedBrokers()[0])
+			return err == nil && slices.ContainsFunc(layout.Topics, func(t kmsg.MetadataResponseTopic) bool {
+				return *t.Topic == "t" && t.Partitions[0].Leader == leader && len(t.Partitions[0].ISR) == inSync
+			})
+		})
+	}
+	ledBy(1, 2)
+	table := func(options ...string) *rig {
+		table := newRigOn(t, cluster.Brokers[2:], keyless, options...)
+		table.ctx = r.ctx
+		return table.create()
+	}
+	running, level, overtaken := table(), table(), table()
+	r.send(0, kv(1, 0), kv(2, 0))
+	level.wantRows("1|0", "2|0")
+	early := table()
+	early.wantRows("1|0", "2|0")
+	early.stop()
+
+	// A clean election loses nothing, and halts nothing.
+	cluster.Stop(1)
+	ledBy(0, 1)
+	r.send(0, kv(3, 0), kv(4, 0))
+	for _, table := range []*rig{running, level, overtaken} {
+		table.eventually("it follows the new leader", func() bool { return table.table().Rows() == 4 })
+	}
+	late := table("START_AT=latest")
+	late.eventually("it learns the epoch of its start", func() bool { return late.checkpoint().positions()[0].Epoch != kafka.NoEpoch })
+	lostAt := level.checkpoint().positions()[0]
+	level.stop()
+	overtaken.stop()
+	late.stop()
+
+	cluster.Stop(0)
+	r.check(cluster.Start(r.ctx, 1))
+	ledBy(1, 1)
+	r.producer = r.client()
+	const halt = "t[0] has lost the records from offset 2 to 3, as after an unclean leader election, so the table may hold rows that the topic no longer has; " +
+		"to keep them and read what the topic has in their place, run ALTER SOURCE T RESET OFFSETS TO (0 = 2)"
+	r.send(0, kv(5, 0), kv(6, 0))
+	level.restart() // at the very end of the log
+	level.wantFailure(halt)
+	r.send(0, kv(7, 0))
+	overtaken.restart()
+	late.restart()
+	for _, table := range []*rig{running, level, overtaken, late} {
+		table.eventually("it halts", func() bool { return table.status().State == Halted })
+		table.wantFailure(halt)
+		table.resetTo(Target{Partition: 0, Offset: 2})
+	}
+	for _, table := range []*rig{running, level, overtaken} {
+		table.wantRows("1|0", "2|0", "3|0", "4|0", "5|0", "6|0", "7|0")
+	}
+	late.wantRows("5|0", "6|0", "7|0")
+	early.restart()
+	early.wantRows("1|0", "2|0", "5|0", "6|0", "7|0")
+
+	// The reader finds it by itself, before any survey does.
+	reader := kafka.NewReader(r.client(), kafka.Topic{Name: "t"}, map[int32]kafka.Position{0: lostAt}, 1<<20)
+	defer reader.Close()
+	if lost, _ := errors.AsType[kafka.Truncations](reader.Wait(r.ctx)); !slices.Equal(lost, kafka.Truncations{{Read: 4, Kept: 2}}) {
+		t.Errorf("got %+v", lost)
+	}
+}
