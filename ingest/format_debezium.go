@@ -40,6 +40,7 @@ type debeziumFormat struct {
 	keys          *keyReader
 	keyOrigins    *keyOriginReader // nil unless the table has a key and SOURCE_TABLE
 	snapshots     snapshotWatch
+	runs          *runWatch // nil if the table has a key
 	op            []byte
 }
 
@@ -54,7 +55,9 @@ func newDebeziumFormat(w *rowWriter, d Definition) *debeziumFormat {
 		f.lsn = f.origin.want("lsn")
 	}
 	f.snapshots = newSnapshotWatch(w, f.origin)
-	if d.keyed() && f.origin.wanted != nil {
+	if !d.keyed() {
+		f.runs = newRunWatch(w, f.origin)
+	} else if f.origin.wanted != nil {
 		f.keyOrigins = newKeyOriginReader(w, d.Options.Topic)
 	}
 	envelope := func() *object {
@@ -155,6 +158,8 @@ func (f *debeziumFormat) decode(r *kgo.Record, inSnapshot bool) error {
 func (f *debeziumFormat) noteRow(r *kgo.Record, op byte) {
 	f.snapshots.note(r, op == 'r')
 	switch {
+	case f.runs != nil && op != 'r':
+		f.runs.note(r)
 	case len(f.rows.partial.gaps) == 0:
 	case op == 'c':
 		f.link()
@@ -214,7 +219,10 @@ func (f *debeziumFormat) delete(r *kgo.Record, hasBefore bool) (err error) {
 	case !keyed && !hasBefore:
 		return errNoBefore
 	case !keyed:
-		return f.rows.appendRow(f.before, -1)
+		if err = f.rows.appendRow(f.before, -1); err == nil {
+			f.runs.note(r)
+		}
+		return err
 	case hasBefore:
 		trusted, err = f.keys.trusts(r, f.before)
 	}

@@ -13,11 +13,13 @@ import (
 //	'o' source table            when the first event from that table happened (repeated_snapshot.go)
 //	'k' SOURCE_TABLE 0          whether the table had rows before it began to keep the next keys
 //	'k' SOURCE_TABLE 0 origin   whose change events have had keys of that origin (routed_tombstone.go)
+//	'n' partition connector     storedRun, if the table has no primary key (redelivery_keyless.go)
 //	'u'                         how many updates with a placeholder have been applied
 //	'u' slot                    the ids of some of the latest (redelivery.go)
 const (
 	tagFirstEvent   = 'o'
 	tagKeyOrigin    = 'k'
+	tagRun          = 'n'
 	tagAppliedEvent = 'u'
 )
 
@@ -26,6 +28,7 @@ type historyNotes struct {
 	sourceEvents []sourceEvent
 	keyOrigins   map[string]keyUse
 	tombstones   []routedTombstone
+	runs         []connectorRun
 }
 
 // history reads a table's history, and holds the changes to it until its step commits.
@@ -58,7 +61,7 @@ func (h *history) set(key, value []byte) {
 // review checks the notes of a step's changes. It returns the changes with the deletes
 // that tombstones turned out to be, and the records to list as rejected.
 func (h *history) review(ctx context.Context, changes changeList) (changeList, []storedRejection, error) {
-	rejections := h.findRepeatedSnapshots(changes)
+	rejections := append(h.findRepeatedSnapshots(changes), h.findResentChanges(changes)...)
 	deletes, unclear, err := h.resolveTombstones(ctx, changes)
 	return append(changes, deletes...), append(rejections, unclear...), err
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/twmb/franz-go/pkg/kadm"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 // toastEvent returns a record of a Postgres table whose column big, unless it is given, did not change.
@@ -123,4 +124,21 @@ func TestRepeatedDebeziumSnapshot(t *testing.T) {
 	r = newRig(t, "ID int key", "FORMAT=debezium", "ON_ERROR=stop").create()
 	r.send(0, append(first, second...)...)
 	r.wantFailure("another snapshot of d.a from p")
+}
+
+func TestResentChangesOfATableWithNoKey(t *testing.T) {
+	r := newRig(t, "V int", "FORMAT=debezium").create()
+	run := func(id string, positions ...int) {
+		for _, lsn := range positions {
+			r.produce(r.producer, 0, kgo.RecordHeader{Key: headerRunID, Value: []byte(id)}, fmt.Sprintf(`{"op":"c","after":{"v":%d},"source":{"lsn":%[1]d}}`, lsn))
+		}
+	}
+	run("first", 1, 1) // the rows of a COPY share a position
+	run("after a clean stop", 2, 3)
+	r.wantRows("1", "1", "2", "3")
+	r.wantRejections()
+	r.restart()
+	run("after a crash", 2, 3, 4)
+	r.wantRows("1", "1", "2", "2", "3", "3", "4")
+	r.wantRejections("0@5 applied them twice")
 }

@@ -55,6 +55,7 @@ type keyOriginReader struct {
 
 func newKeyOriginReader(w *rowWriter, topic string) *keyOriginReader {
 	keys := newBareRows(w)
+	keys.avro.keys = true
 	return &keyOriginReader{rows: w, keys: keys, physicalTable: keys.want(fieldPhysicalTable), routedSchema: topic + ".Key"}
 }
 

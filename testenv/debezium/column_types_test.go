@@ -158,7 +158,7 @@ func testColumnTypes(s *stack, columns []column) {
 	}
 	s.query("CREATE TABLE typed (id INT PRIMARY KEY, " + list(func(name string, c column) string { return name + " " + c.declared }) + ")")
 	insert(0)
-	replicas := s.captureBothWays("types", "typed")
+	replicas := s.captureBothWays("types", []string{"typed"})
 	insert(100)
 	for row := range valueRows {
 		assignments := list(func(name string, c column) string { return name + " = " + c.value(row) })

@@ -180,12 +180,13 @@ type replica struct {
 }
 
 // captureBothWays starts two connectors for some tables, of which the second has the unwrap transform.
-// Each gets a Freshet with the tables that `freshet discover` prints. The tables must have rows.
-func (s *stack) captureBothWays(prefix string, tables ...string) []*replica {
+// Each gets a Freshet with the tables that `freshet discover` prints. The tables must have rows. The others
+// are captured too, and left to the caller.
+func (s *stack) captureBothWays(prefix string, tables []string, others ...string) []*replica {
 	s.Helper()
 	replicas := []*replica{{connector: prefix}, {connector: prefix + "_unwrapped", unwrapped: true}}
 	for _, r := range replicas {
-		settings := s.settingsFor(r.connector, tables...)
+		settings := s.settingsFor(r.connector, slices.Concat(tables, others)...)
 		if r.unwrapped {
 			maps.Copy(settings, settingsFile(s.T, "unwrap"))
 		}

@@ -23,12 +23,13 @@ func testWorkload(s *stack) {
 	w := &workload{stack: s, random: s.random()}
 	s.query(`CREATE TABLE products (id INT PRIMARY KEY, category VARCHAR(10) DEFAULT 'Other', price NUMERIC(10, 2) NOT NULL, leaflet TEXT);
 		CREATE TABLE orders (id INT, line INT, product_id INT NOT NULL, quantity INT DEFAULT 1, PRIMARY KEY (id, line));
-		CREATE TABLE baskets (id INT PRIMARY KEY)`)
+		CREATE TABLE baskets (id INT PRIMARY KEY); CREATE TABLE visits (n INT)`)
 	if s.hasToast {
 		s.query("ALTER TABLE products ALTER leaflet SET STORAGE EXTERNAL")
 	}
 	w.change()
-	replicas := s.captureBothWays("workload", "products", "orders", "baskets")
+	replicas := s.captureBothWays("workload", []string{"products", "orders", "baskets"}, "visits")
+	keyless := s.discover("workload." + s.schema + ".visits")
 	for _, r := range replicas {
 		r.Exec("ALTER SOURCE products SET (ON_SCHEMA_CHANGE = 'append_new_columns')")
 		r.Exec("CREATE DYNAMIC TABLE revenue TARGET_LAG = '1 second' REFRESH_MODE = INCREMENTAL AS " + revenueQuery)
@@ -46,6 +47,7 @@ func testWorkload(s *stack) {
 	s.query("TRUNCATE TABLE baskets")
 	w.change()
 	w.compare(replicas)
+	s.awaitSame(keyless, "SELECT n FROM visits", "SELECT n FROM visits")
 	s.connect.Kill()
 	w.change()
 	s.check(s.connect.Start(s.Context()))
@@ -65,6 +67,16 @@ func testWorkload(s *stack) {
 	s.check(s.connect.Start(s.Context()))
 	w.change()
 	w.compare(replicas)
+
+	// A table with no key is right only if Connect happened to store its offsets just before it was killed.
+	s.await(func() error {
+		wrong := difference("visits", keyless.Query("FLUSH; SELECT n FROM visits"), s.query("SELECT n FROM visits"))
+		if reasons := rejections(keyless); len(reasons) > 0 && strings.Contains(reasons[0], "applied them twice") {
+			s.Log("Connect sent changes again, and the table with no key reported it")
+			return nil
+		}
+		return wrong
+	})
 }
 
 // compare waits for the replicas to equal the source. Each change ends with a new row in
@@ -103,7 +115,7 @@ func (w *workload) change() {
 		}
 		w.query(strings.Join(append(statements, end), "; "))
 	}
-	w.query(w.insertProduct() + "; " + w.insertOrder() + "; " + fmt.Sprintf("INSERT INTO baskets VALUES (%d)", w.newID()))
+	w.query(w.insertProduct() + "; " + w.insertOrder() + "; " + fmt.Sprintf("INSERT INTO baskets VALUES (%d); INSERT INTO visits VALUES (%[1]d)", w.newID()))
 }
 
 func (w *workload) statement() string {
