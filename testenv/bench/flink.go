@@ -186,9 +186,13 @@ func (b *bench) warmFlink(ctx context.Context, job flinkJob) error {
 			job.ends[i] = (end + warmUpDivisor - 1) / warmUpDivisor
 		}
 	}
-	_, err := b.finishFlink(ctx, job, nil)
-	warm[kind] = err == nil
-	return err
+	last, err := b.finishFlink(ctx, job, nil)
+	if err != nil {
+		return err
+	}
+	warm[kind] = true
+	b.logf("%s warmed up for %s", job.state.label, formatDuration(last.Took))
+	return nil
 }
 
 // besideFlink prints the line that compare returns for each chosen configuration, as soon as it has
