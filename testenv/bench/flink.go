@@ -91,7 +91,7 @@ func (b *bench) flinkSettings(job flinkJob, checkpoints string) []string {
 		settings = append(settings, address+"=127.0.0.1")
 	}
 	if job.state.onDisk {
-		settings = append(settings, "state.backend.type=rocksdb", "execution.checkpointing.incremental=true")
+		settings = append(settings, "state.backend.type=rocksdb", "state.backend.rocksdb.use-bloom-filter=true", "execution.checkpointing.incremental=true")
 	} else {
 		settings = append(settings, "state.backend.type=hashmap")
 	}
@@ -108,9 +108,9 @@ func (b *bench) flinkSettings(job flinkJob, checkpoints string) []string {
 
 // statements create the job's tables and run its query.
 //
-// Flink joins faster when it knows that products have a key. Its kafka connector takes no key
-// for plain JSON, so upsert-kafka reads those. Orders in plain JSON are only ever inserted, and
-// are given no key, which spares Flink an index of them that Freshet does keep.
+// Flink's kafka connector takes no primary key for plain JSON. So upsert-kafka reads the products,
+// which lets the join look one up by its key. Orders in plain JSON are only ever inserted, and
+// are given no key, since upsert-kafka would keep a second copy of them all.
 func (job flinkJob) statements(brokers []string) []string {
 	products, orders := "'connector' = 'upsert-kafka', 'key.format' = 'json', 'value.format' = 'json'", kafkaSource("json")
 	orderKey := ""
