@@ -82,12 +82,7 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 	if err != nil {
 		return err
 	}
-	var topic kafka.Topic
-	if m.config.Cluster.Embedded || d.Options.Partitions > 0 {
-		topic, err = kafka.EnsureTopic(ctx, admin, kafka.TopicSpec{Name: d.Options.Topic, Partitions: d.Options.Partitions})
-	} else if topic, err = kafka.LookupTopic(ctx, admin, d.Options.Topic); errors.Is(err, kafka.ErrNoTopic) {
-		return fmt.Errorf("%w; give PARTITIONS to have it created", err)
-	}
+	topic, err := m.findTopic(ctx, admin, d.Options)
 	if err != nil {
 		return err
 	}
@@ -102,6 +97,23 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 		return err
 	}
 	return checkpoint{TopicID: topic.ID[:], Offsets: offsets}.save(txn, d.ID)
+}
+
+// findTopic returns a new table's topic, which it creates if that is missing and may be created.
+func (m *Manager) findTopic(ctx context.Context, admin *kgo.Client, o Options) (kafka.Topic, error) {
+	spec := kafka.TopicSpec{Name: o.Topic, TopicOptions: o.TopicOptions}
+	topic, err := kafka.LookupTopic(ctx, admin, o.Topic)
+	switch {
+	case err == nil:
+		settings, _ := kafka.TopicSettings(ctx, admin, o.Topic) // without the right to read them, they are taken on trust
+		return topic, spec.CheckExisting(topic, settings)
+	case !errors.Is(err, kafka.ErrNoTopic):
+		return topic, err
+	case !m.config.Cluster.Embedded && o.Partitions == 0:
+		return topic, fmt.Errorf("%w; give PARTITIONS to have it created", err)
+	}
+	spec.Partitions = o.Partitions
+	return kafka.EnsureTopic(ctx, admin, spec)
 }
 
 // Add loads a table whose Create has committed, with the snapshots that it has

@@ -43,6 +43,7 @@ type Options struct {
 	TimestampUnit   string        `json:"timestamp_unit,omitempty"`
 	DecimalEncoding string        `json:"decimal_encoding,omitempty"`
 	SnapshotTimeout time.Duration `json:"snapshot_timeout"`
+	kafka.TopicOptions
 
 	SourceTable     string `json:"source_table,omitempty"`
 	Placeholder     string `json:"placeholder,omitempty"` // "": Debezium's default
@@ -123,6 +124,10 @@ func (o *Options) set(name, value string) (err error) {
 			return fmt.Errorf("PARTITIONS must be a whole number from 1 to %d, not '%s'", maxPartitions, value)
 		}
 		o.Partitions = int32(n)
+	case kafka.ReplicationFactorOption:
+		return o.SetReplicationFactor(value)
+	case kafka.TopicSettingsOption:
+		return o.SetTopicSettings(value)
 	case "START_AT":
 		o.StartAt, err = parseStart(value)
 	case "ON_ERROR":
@@ -170,6 +175,7 @@ func (o *Options) set(name, value string) (err error) {
 			"TOPIC", "FORMAT", "PARTITIONS", "START_AT", "ON_ERROR", "TIMESTAMP_UNIT", "DECIMAL_ENCODING", "SNAPSHOT_TIMEOUT",
 			"ON_SCHEMA_CHANGE", "SOURCE_TABLE", "UNAVAILABLE_VALUE_PLACEHOLDER", "DEAD_LETTER_TOPIC",
 			"VERSION_COLUMN", "MERGE_UPDATE_COLUMNS", "MERGE_EXCLUDE_COLUMNS", "MAX_DELETE_PERCENT", "ON_RESNAPSHOT", "LOST_RECORDS",
+			kafka.ReplicationFactorOption, kafka.TopicSettingsOption,
 		)
 	}
 	return err

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 	"time"
+
+	"freshet/internal/kafka"
 )
 
 // Alter returns the options with some set or, if unset, back at their defaults. It refuses
@@ -19,6 +21,8 @@ func (o Options) Alter(list []Option, unset bool) (Options, error) {
 			err = errors.New("START_AT is only for CREATE; write ALTER SOURCE ... RESET OFFSETS TO")
 		case name == "TOPIC" || name == "PARTITIONS" || name == "VERSION_COLUMN":
 			err = fmt.Errorf("%s cannot be changed in place; write CREATE OR REPLACE TABLE", name)
+		case name == kafka.ReplicationFactorOption || name == kafka.TopicSettingsOption:
+			err = fmt.Errorf("%s is only for a topic that has to be created; change the topic with Kafka's tools", name)
 		case unset:
 			err = o.unset(name)
 		default:

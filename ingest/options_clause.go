@@ -31,6 +31,7 @@ func (o Options) Clause() (items []string) {
 	if o.Partitions > 0 {
 		items = append(items, fmt.Sprint("PARTITIONS = ", o.Partitions))
 	}
+	items = append(items, o.TopicOptions.Clause()...)
 	if o.StartAt == kafka.LastStable {
 		text("START_AT", "latest")
 	} else if o.StartAt != kafka.Earliest {
