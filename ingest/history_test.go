@@ -39,6 +39,22 @@ func TestRedeliveredPlaceholderOfADeletedRow(t *testing.T) {
 	r.wantRejections("0@17 no row with this key", "0@18 no row with this key")
 }
 
+func TestRedeliveredKeyChange(t *testing.T) {
+	// Row 1 gets the key 2, and another row takes the key 1.
+	resent := []string{toastEvent("d", 1, 20, "-"), toastEvent("c", 2, 20, ""), toastEvent("c", 1, 30, "b")}
+	r := newRig(t, "ID int key, BIG text", "FORMAT=debezium").create()
+	r.send(0, toastEvent("c", 1, 10, "a"))
+	for range 2 {
+		r.send(0, resent...)
+		r.wantRows("1|b", "2|a")
+	}
+	for range 2 {
+		r.send(0, append(resent, `{"op":"t"}`)...)
+		r.wantRows()
+	}
+	r.wantRejections()
+}
+
 func TestAppliedEventsAreBounded(t *testing.T) {
 	r := newRig(t, "ID int key, BIG text", "FORMAT=debezium").create()
 	const capacity, total = ringSlots * idsPerSlot, 2*ringSlots*idsPerSlot + 100

@@ -50,9 +50,12 @@ type origin struct {
 	awaited   []Link // its deletes that have yet to be applied
 }
 
+// found keeps the first row. If the delete is sent again, its key may have another row by then.
 func (o *origin) found(key, rest []byte) {
-	o.ambiguous = o.ambiguous || o.key != nil && !bytes.Equal(o.key, key)
-	o.key, o.rest = bytes.Clone(key), bytes.Clone(rest)
+	if o.key == nil {
+		o.key, o.rest = bytes.Clone(key), bytes.Clone(rest)
+	}
+	o.ambiguous = o.ambiguous || !bytes.Equal(o.key, key)
 }
 
 // keyEvent is an event of a key that takes part in a key change.

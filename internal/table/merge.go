@@ -78,11 +78,11 @@ func (w *Write) Merge(events changelog.Stream, o MergeOptions) error {
 	return w.append(w.diff(events, r, false))
 }
 
-// Truncate deletes every row, and forgets the deleted ones.
+// Truncate deletes every row, and forgets the versions of deleted ones. It keeps the rows
+// of key changes, because those from before it may be sent again.
 func (w *Write) Truncate() error {
 	t := w.table
 	w.noteDeletes(&t.recent.buried).forget = true
-	w.noteDeletes(&t.recent.moved).forget = true
 	return w.Overwrite(changelog.Batches())
 }
 

@@ -98,7 +98,10 @@ func (m *reference) delete(c change) {
 	key := c.record[columnKey]
 	m.buried[key] = max(m.buried[key], c.record[columnVersion])
 	if i := m.find(c.record); i >= 0 {
-		m.buried[key], m.moved[c.link] = max(m.buried[key], m.rows[i][columnVersion]), m.rows[i]
+		m.buried[key] = max(m.buried[key], m.rows[i][columnVersion])
+		if _, known := m.moved[c.link]; !known {
+			m.moved[c.link] = m.rows[i]
+		}
 		m.rows = slices.Delete(m.rows, i, i+1)
 	} else if !m.keyed {
 		m.problems[c.position] = AbsentRow
@@ -282,7 +285,7 @@ func TestMergesAgreeWithOneRowAtATime(t *testing.T) {
 				switch kind := r.IntN(50); {
 				case kind == 0:
 					check(t, x.write((*Write).Truncate))
-					model.rows, model.buried, model.moved = nil, map[int64]int64{}, map[byte]record{}
+					model.rows, model.buried = nil, map[int64]int64{}
 				case kind < 3:
 					x.loseIndex()
 				case kind < 6:

@@ -3,6 +3,7 @@ package debezium
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 )
 
@@ -15,6 +16,7 @@ type workload struct {
 	*stack
 	random   *rand.Rand
 	products []int // their ids
+	vacated  []int // ids that products have had
 	lastID   int   // of a product or an order
 	added    []string
 }
@@ -104,17 +106,18 @@ func (w *workload) addColumn(name string) {
 // change commits some transactions, and rolls some back.
 func (w *workload) change() {
 	for range 40 {
-		before := append([]int(nil), w.products...)
+		products, vacated := slices.Clone(w.products), slices.Clone(w.vacated)
 		statements := []string{"BEGIN"}
 		for range 1 + w.random.IntN(8) {
 			statements = append(statements, w.statement())
 		}
 		end := "COMMIT"
 		if w.random.IntN(10) == 0 {
-			end, w.products = "ROLLBACK", before
+			end, w.products, w.vacated = "ROLLBACK", products, vacated
 		}
 		w.query(strings.Join(append(statements, end), "; "))
 	}
+	w.vacated = nil
 	w.query(w.insertProduct() + "; " + w.insertOrder() + "; " + fmt.Sprintf("INSERT INTO baskets VALUES (%d); INSERT INTO visits VALUES (%[1]d)", w.newID()))
 }
 
@@ -136,9 +139,9 @@ func (w *workload) statement() string {
 	case 3:
 		return update("leaflet = " + w.leaflet())
 	case 4:
-		id := w.newID()
+		id := w.productID()
 		statement := update(fmt.Sprint("id = ", id)) + fmt.Sprintf("; UPDATE orders SET product_id = %d WHERE product_id = %d", id, w.products[i])
-		w.products[i] = id
+		w.vacated, w.products[i] = append(w.vacated, w.products[i]), id
 		return statement
 	case 5:
 		statement := fmt.Sprint("DELETE FROM products WHERE id = ", w.products[i])
@@ -159,13 +162,22 @@ func (w *workload) statement() string {
 }
 
 func (w *workload) insertProduct() string {
-	id := w.newID()
+	id := w.productID()
 	w.products = append(w.products, id)
 	return fmt.Sprintf("INSERT INTO products (id, category, price, leaflet) VALUES (%d, %s, %s, %s)", id, w.category(), w.price(), w.leaflet())
 }
 
 func (w *workload) insertOrder() string {
 	return fmt.Sprintf("INSERT INTO orders VALUES (%d, 0, %d, %d)", w.newID(), w.products[w.random.IntN(len(w.products))], w.random.IntN(10))
+}
+
+// productID returns an id that is free, and has been used if possible.
+func (w *workload) productID() (id int) {
+	if len(w.vacated) == 0 {
+		return w.newID()
+	}
+	id, w.vacated = w.vacated[0], w.vacated[1:]
+	return id
 }
 
 func (w *workload) newID() int {
