@@ -40,6 +40,31 @@ func TestAvroIDsAreLookedUpWithTheTopicsSubjects(t *testing.T) {
 	r.wantRows("2|20")
 }
 
+func TestRetryAndInferenceUseTheTopicsSubjectsToo(t *testing.T) {
+	schemas := newRegistry(t, map[int]string{1: `"string"`})
+	r := newRig(t, "ID int key, V int", "FORMAT=avro")
+	r.schemas = schemas.client
+	r.sendRecords(&kgo.Record{Value: pair(2, 1, 10)})
+	r.check(r.create().catchUp())
+	r.wantRejections("0@0 schema 2 is not in")
+
+	schemas.add(2, pairSchema("v", "id"))
+	for id := 1; id <= 2; id++ {
+		schemas.SeedSchema(":.eu:t-value", id, id, sr.Schema{Schema: pairSchema("id", "v")})
+	}
+	r.eventually("the record is applied", func() bool {
+		counts, err := r.manager.Retry(r.ctx, r.definition.ID)
+		r.check(err)
+		return counts.Applied == 1
+	})
+	r.wantRows("1|10")
+
+	tables, err := Infer(r.ctx, schemas.client, []*kgo.Record{{Topic: "t", Value: pair(1, 1, 10)}})
+	if err != nil || tables[0].Options[0].Value != formatAvro {
+		t.Errorf("got %v, %v", tables, err)
+	}
+}
+
 func TestPassingAbsenceOfASchemaRejectsNothing(t *testing.T) {
 	schemas := newRegistry(t, map[int]string{1: pairSchema("id", "v")})
 	var asked atomic.Int32

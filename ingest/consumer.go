@@ -71,6 +71,7 @@ func startConsumer(ctx context.Context, s *source, from map[int32]kafka.Position
 	copy(topic.ID[:], *s.topicID.Load())
 	fetchBytes := int32(min(max(s.config.Memory.Budget()/256, 64<<10), maxFetchBytes))
 	c := &consumer{source: s, client: client, reader: kafka.NewReader(client, topic, from, fetchBytes), arrival: arrival, fetches: make(chan fetch)}
+	ctx, c.cancel = context.WithCancel(ctx) // also ends a decoder's wait for a schema
 	for range runtime.GOMAXPROCS(0) {
 		d := newDecoder(s.definition)
 		d.truncates, d.refused = partitions == 1, s.refused.Load()
@@ -78,7 +79,6 @@ func startConsumer(ctx context.Context, s *source, from map[int32]kafka.Position
 		d.rows.avro = newAvroSchemas(ctx, s.config.Registry)
 		c.decoders = append(c.decoders, d)
 	}
-	ctx, c.cancel = context.WithCancel(ctx)
 	unpacked := make(chan fetch)
 	c.running.Go(func() {
 		defer close(unpacked)

@@ -110,7 +110,7 @@ func inferFormat(access avroSchemas, records []*kgo.Record) (string, error) {
 			continue
 		}
 		if isAvro(r.Value, id) {
-			format = formatAvro
+			format, w.record = formatAvro, r
 			bare, err = values.readAvro(r.Value, id)
 		} else if bare, err = values.readJSON(r.Value); err == nil && values.outer.count == 1 && values.outer.tokens[values.payload].kind == tokenObject {
 			values.row.object = values.inner

@@ -123,7 +123,9 @@ func (r *retry) decode(ctx context.Context) error {
 			if len(records) > 0 && (a.Partition != records[0].Partition || a.Offset <= records[len(records)-1].Offset) {
 				break
 			}
-			records = append(records, a.record())
+			record := a.record()
+			record.Topic = r.source.topic // which names the subject of an Avro schema
+			records = append(records, record)
 		}
 		next := first + len(records)
 		for _, s := range decoder.decode(records, int64(first)) {

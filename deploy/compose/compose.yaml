@@ -4,7 +4,7 @@ name: freshet
 
 services:
   postgres:
-    image: postgres:15
+    image: postgres:16
     command: [postgres, -c, wal_level=logical]
     environment:
       POSTGRES_DB: shop
