@@ -49,6 +49,11 @@ linters:
           list-mode: lax
           deny: *module
           allow: [freshet/internal/descriptors]
+        embedded:
+          files: ["**/internal/kafka/embedded/*.go", "!$test"]
+          list-mode: lax
+          deny: *module
+          allow: [freshet/internal/descriptors, freshet/internal/kafka]
         console:
           files: ["**/internal/console/*.go", "!$test"]
           list-mode: lax

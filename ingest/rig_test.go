@@ -17,6 +17,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/internal/registry"
 	"freshet/internal/table"
 	"freshet/state"
@@ -31,8 +32,8 @@ type rig struct {
 	dir        string
 	budget     int64
 	brokers    kafka.Cluster
-	broker     *kafka.Broker  // nil unless the brokers are an embedded one
-	cluster    *kafka.Cluster // for the table, in place of brokers
+	broker     *embedded.Broker // nil unless the brokers are an embedded one
+	cluster    *kafka.Cluster   // for the table, in place of brokers
 	producer   *kgo.Client
 	definition Definition
 	schemas    *registry.Client
@@ -101,7 +102,7 @@ func (r *rig) check(err error) {
 
 func (r *rig) startBroker(address string) {
 	var err error
-	r.broker, err = kafka.StartBroker(kafka.BrokerOptions{Dir: filepath.Join(r.dir, "broker"), Listen: address})
+	r.broker, err = embedded.Start(embedded.Options{Dir: filepath.Join(r.dir, "broker"), Listen: address})
 	r.check(err)
 	r.brokers = r.broker.Cluster()
 }

@@ -16,11 +16,12 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 )
 
 // The client would abort such a transaction, and report success.
 func TestNothingCommitsBeforeTheClientKnowsItsPartitions(t *testing.T) {
-	broker := must(kafka.StartBroker(kafka.BrokerOptions{}))(t)
+	broker := must(embedded.Start(embedded.Options{}))(t)
 	defer broker.Close()
 	p := must(newProducer(t.Context(), broker.Cluster(), "id", 1, batchLimit{BatchLimit: kafka.BatchLimit{Bytes: 1 << 20}}, defaultBounds()))(t)
 	defer p.close()

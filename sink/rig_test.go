@@ -19,6 +19,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/internal/registry"
 	"freshet/internal/table"
 	"freshet/internal/types"
@@ -37,7 +38,7 @@ type rig struct {
 	dir string
 	rigOptions
 
-	broker   *kafka.Broker
+	broker   *embedded.Broker
 	client   *kgo.Client
 	state    *state.Store
 	tables   *table.Store
@@ -109,7 +110,7 @@ func openRig(t testing.TB, dir string, o rigOptions) *rig {
 	if o.cluster != nil {
 		cluster = *o.cluster
 	} else {
-		r.broker = must(kafka.StartBroker(kafka.BrokerOptions{Dir: filepath.Join(dir, "kafka")}))(t)
+		r.broker = must(embedded.Start(embedded.Options{Dir: filepath.Join(dir, "kafka")}))(t)
 		cluster = r.broker.Cluster()
 	}
 	r.client = must(cluster.Client())(t)

@@ -11,7 +11,7 @@ import (
 	"testing"
 
 	"freshet/internal/client"
-	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/testenv"
 )
 
@@ -28,7 +28,7 @@ func expectRefusal(t *testing.T, reason string, args ...string) {
 }
 
 func TestBackupAndRestore(t *testing.T) {
-	outside, err := kafka.StartBroker(kafka.BrokerOptions{})
+	outside, err := embedded.Start(embedded.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"testing"
 
-	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/testenv"
 )
 
@@ -16,7 +16,7 @@ func forEachBroker(t *testing.T, test func(*testing.T, *testenv.Env)) {
 		test(t, testenv.Start(t, testenv.Options{Binary: testenv.Binary(t)}))
 	})
 	t.Run("separate broker", func(t *testing.T) {
-		broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+		broker, err := embedded.Start(embedded.Options{})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -17,7 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/client"
-	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/testenv"
 )
 
@@ -30,7 +30,7 @@ const soakSettles = 5 * time.Minute
 // TestSoak keeps a mixed load on the real binary, and then checks its tables and that
 // what it holds has levelled off. The broker is outside it, since topics do grow.
 func TestSoak(t *testing.T) {
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+	broker, err := embedded.Start(embedded.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -10,7 +10,7 @@ import (
 
 	"freshet/changelog"
 	"freshet/internal/backup"
-	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/internal/table"
 )
 
@@ -52,7 +52,7 @@ func (c *call) backUp(send func(piece []byte) error) (backup.Manifest, error) {
 	return m, nil
 }
 
-func sendFiles(out *backup.Sender, tables *table.Export, topics kafka.Frozen) error {
+func sendFiles(out *backup.Sender, tables *table.Export, topics embedded.Frozen) error {
 	if err := topics.Verify(); err != nil {
 		return err
 	}

@@ -18,7 +18,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/state"
 )
 
@@ -72,7 +72,7 @@ func (d *smallDisk) GetDiskUsage(string) (vfs.DiskUsage, error) {
 }
 
 func TestLowDiskPausesAndResumes(t *testing.T) {
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+	broker, err := embedded.Start(embedded.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -19,6 +19,7 @@ import (
 	"freshet/ingest"
 	"freshet/internal/catalog"
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/internal/refresh"
 	"freshet/internal/registry"
 	"freshet/internal/sql"
@@ -46,7 +47,7 @@ const (
 type Options struct {
 	Dir          string
 	Cluster      kafka.Cluster
-	Broker       *kafka.Broker         // the embedded one, whose topics are backed up; nil for none
+	Broker       *embedded.Broker      // the embedded one, whose topics are backed up; nil for none
 	Registry     *registry.Client      // nil for no schema registry
 	MemoryBytes  int64                 // 0 for 2 GiB
 	FS           vfs.FS                // holds all but spill files; nil is the disk
@@ -61,7 +62,7 @@ type Options struct {
 type Engine struct {
 	log        *slog.Logger
 	cluster    kafka.Cluster
-	broker     *kafka.Broker
+	broker     *embedded.Broker
 	registry   *registry.Client
 	memory     *changelog.Memory
 	state      *state.Store

@@ -10,15 +10,14 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"freshet/internal/kafka"
-
+	"freshet/internal/kafka/embedded"
 	"freshet/internal/transfer"
 )
 
 const appending = "(id INT PRIMARY KEY) WITH (TOPIC = 'in', ON_SCHEMA_CHANGE = 'append_new_columns')"
 
 func newKafkaScript(t *testing.T, o Options) *scriptTest {
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+	broker, err := embedded.Start(embedded.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -8,13 +8,13 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
+	"freshet/internal/kafka/embedded"
 
-	"freshet/internal/kafka"
+	"github.com/cockroachdb/pebble/v2/vfs"
 )
 
-func startBroker(t *testing.T, dir string) *kafka.Broker {
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{Dir: dir})
+func startBroker(t *testing.T, dir string) *embedded.Broker {
+	broker, err := embedded.Start(embedded.Options{Dir: dir})
 	if err != nil {
 		t.Fatal(err)
 	}

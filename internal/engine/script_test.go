@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/internal/sql"
 )
 
@@ -32,7 +33,7 @@ func TestScripts(t *testing.T) {
 	for _, mode := range []string{"INCREMENTAL", "ADAPTIVE", "FULL", "AUTO"} {
 		t.Run(mode, func(t *testing.T) {
 			datadriven.Walk(t, "testdata", func(t *testing.T, path string) {
-				broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+				broker, err := embedded.Start(embedded.Options{})
 				if err != nil {
 					t.Fatal(err)
 				}

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/internal/sql"
 )
 
@@ -16,7 +16,7 @@ func TestMartExample(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+	broker, err := embedded.Start(embedded.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

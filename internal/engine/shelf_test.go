@@ -6,9 +6,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"freshet/internal/kafka/embedded"
 
-	"freshet/internal/kafka"
+	"github.com/twmb/franz-go/pkg/kgo"
 )
 
 func (h *harness) files() int {
@@ -48,7 +48,7 @@ func TestAFileGoesWithItsLastHolder(t *testing.T) {
 }
 
 func TestAnOpenSnapshotSurvivesUndrop(t *testing.T) {
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+	broker, err := embedded.Start(embedded.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,5 +1,4 @@
-// Package kafka owns the way to a Kafka cluster: clients, topics and the
-// embedded broker.
+// Package kafka owns the way to a Kafka cluster: clients, topics, and reading their logs.
 package kafka
 
 import (
@@ -26,12 +25,12 @@ const MaxUnpackedBytes = 256 << 20
 type Cluster struct {
 	Access
 	Brokers  []string
-	Embedded bool      // the cluster is a Broker in this process
+	Embedded bool      // the cluster is the embedded broker
 	Options  []kgo.Opt // given to every client
 	// Descriptors limits the clients and their connections. Nil is no limit.
 	Descriptors *descriptors.Pool
-
-	pipe func(context.Context) (net.Conn, error) // connects to a Broker through memory
+	// Pipe, unless nil, connects to the embedded broker through memory.
+	Pipe func(context.Context) (net.Conn, error)
 }
 
 // Client returns a new client, which the caller closes. It connects when first

@@ -15,6 +15,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
 // fakeLog returns two fake brokers, and a partition of theirs with one batch for each value.
 func fakeLog(t *testing.T, settings Settings, values []string, options ...kgo.Opt) (*kfake.Cluster, Log) {
 	t.Helper()
@@ -140,16 +147,5 @@ func TestFetchUnpacksABoundedPartOfItsAnswer(t *testing.T) {
 	check(t, log.Read(t.Context(), 0, func(*kgo.Record) error { read++; return nil }))
 	if len(fetched.records)*valueBytes > fetchUnpackedBytes || read != count {
 		t.Errorf("one fetch unpacked %d records, and Read visited %d of %d", len(fetched.records), read, count)
-	}
-}
-
-func TestSkipGapUnpacksNoMoreThanItsClientMay(t *testing.T) {
-	b := start(t, "")
-	client := connect(t, b, kgo.MaxDecompressBatchBytes(1<<10))
-	topic, err := EnsureTopic(t.Context(), client, TopicSpec{Name: "t"})
-	check(t, err)
-	send(t, connect(t, b, kgo.ProducerBatchCompression(kgo.GzipCompression())), strings.Repeat("a", 1<<16))
-	if next, err := SkipGap(t.Context(), client, topic, 0, 0); next != 0 || !errors.Is(err, kgo.ErrMaxDecompress) {
-		t.Errorf("got offset %d, %v", next, err)
 	}
 }

@@ -11,6 +11,10 @@ import (
 	"freshet/internal/descriptors"
 )
 
+// EmbeddedFilesPerPartition is how many files the embedded broker keeps open for a new
+// partition: its last segment, and that segment's index.
+const EmbeddedFilesPerPartition = 2
+
 // socketsPerClient guesses how many connections a client needs: one to a seed, one for
 // metadata and transactions, and one for records to each broker that is listed, up to three.
 func (c Cluster) socketsPerClient() int { return 2 + min(len(c.Brokers), 3) }
@@ -20,7 +24,7 @@ func (c Cluster) socketsPerClient() int { return 2 + min(len(c.Brokers), 3) }
 func (c Cluster) CheckRoom(partitions int32) error {
 	needed := 2 * c.socketsPerClient() // a sink starts with two clients
 	if c.Embedded {
-		needed += filesPerPartition * (int(max(partitions, 1)) + 1) // and one for dead letters
+		needed += EmbeddedFilesPerPartition * (int(max(partitions, 1)) + 1) // and one for dead letters
 	}
 	if err := c.Descriptors.Take(needed, descriptors.NewWork); err != nil {
 		return err
@@ -47,8 +51,8 @@ func (c Cluster) reserveSockets() (*clientSockets, error) {
 }
 
 func (s *clientSockets) dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if s.cluster.pipe != nil {
-		return s.cluster.pipe(ctx)
+	if s.cluster.Pipe != nil {
+		return s.cluster.Pipe(ctx)
 	}
 	if err := s.opening(); err != nil {
 		return nil, err

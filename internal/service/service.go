@@ -24,6 +24,7 @@ import (
 	"freshet/internal/descriptors"
 	"freshet/internal/engine"
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/internal/registry"
 	"freshet/internal/server"
 )
@@ -52,7 +53,7 @@ type Options struct {
 // Service is a running Freshet.
 type Service struct {
 	kafkaAddr, sqlAddr, httpAddr string
-	broker                       *kafka.Broker // nil unless it is embedded
+	broker                       *embedded.Broker // nil unless it is embedded
 
 	mu    sync.Mutex
 	stops []func() error // one for each part that has started, in that order
@@ -176,7 +177,7 @@ func (s *Service) connect(o Options) (kafka.Cluster, error) {
 		s.kafkaAddr = o.Brokers[0]
 		return kafka.Cluster{Access: o.Kafka, Brokers: o.Brokers, Descriptors: pool}, nil
 	}
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{
+	broker, err := embedded.Start(embedded.Options{
 		Dir: filepath.Join(o.DataDir, "kafka"), Listen: o.KafkaListen, Logger: o.Logger,
 		Files: pool, Connections: shares.NewPool(shares.Connections, "connections to the embedded broker", o.Logger),
 	})

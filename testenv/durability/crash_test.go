@@ -16,6 +16,7 @@ import (
 
 	"freshet/internal/engine"
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/state"
 )
 
@@ -88,7 +89,7 @@ type simulation struct {
 }
 
 func newSimulation(t *testing.T, random *rand.Rand, count *tally) *simulation {
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+	broker, err := embedded.Start(embedded.Options{})
 	if err != nil {
 		t.Fatal(err)
 	}

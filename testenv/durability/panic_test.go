@@ -21,6 +21,7 @@ import (
 
 	"freshet/internal/engine"
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/state"
 )
 
@@ -156,7 +157,7 @@ func TestAPanicAfterACommitIsDurableStopsTheProcess(t *testing.T) {
 		})), "FLUSH")
 		return
 	}
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+	broker, err := embedded.Start(embedded.Options{})
 	check(t, err)
 	defer broker.Close()
 	client, err := broker.Cluster().Client()

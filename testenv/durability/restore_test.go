@@ -8,11 +8,12 @@ import (
 
 	"freshet/internal/engine"
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 )
 
 // A table that reads the topic back stands for a consumer.
 func TestArrowSinkOfEveryTypeReconciles(t *testing.T) {
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{})
+	broker, err := embedded.Start(embedded.Options{})
 	check(t, err)
 	defer broker.Close()
 	run := func(dir, script string) ([]string, error) {

@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/internal/kafka"
+	"freshet/internal/kafka/embedded"
 	"freshet/testenv"
 )
 
@@ -143,7 +144,7 @@ func TestStuckSnapshotShowsAcrossARestart(t *testing.T) {
 
 func TestKafkaOutageShows(t *testing.T) {
 	t.Parallel()
-	broker, err := kafka.StartBroker(kafka.BrokerOptions{Dir: t.TempDir(), Listen: "127.0.0.1:0"})
+	broker, err := embedded.Start(embedded.Options{Dir: t.TempDir(), Listen: "127.0.0.1:0"})
 	check(t, err)
 	running := true
 	t.Cleanup(func() {

@@ -1,4 +1,4 @@
-package kafka
+package embedded
 
 import (
 	"bufio"
@@ -12,6 +12,8 @@ import (
 	"sync"
 	"testing"
 	"time"
+
+	"freshet/internal/kafka"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -29,7 +31,7 @@ func TestMain(m *testing.M) {
 		m.Run()
 		return
 	}
-	b, err := StartBroker(BrokerOptions{Dir: dir})
+	b, err := Start(Options{Dir: dir})
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
@@ -55,7 +57,7 @@ func startProcess(t *testing.T, dir string, options ...kgo.Opt) (client *kgo.Cli
 	t.Cleanup(kill)
 	address, _, err := bufio.NewReader(out).ReadLine()
 	check(t, err)
-	client, err = Cluster{Brokers: []string{string(address)}}.Client(append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	client, err = kafka.Cluster{Brokers: []string{string(address)}}.Client(append(options, kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	check(t, err)
 	t.Cleanup(client.Close)
 	return client, kill
@@ -70,7 +72,7 @@ func sendToEveryPartition(t *testing.T, client *kgo.Client, value string) {
 		records = append(records, &kgo.Record{Topic: "t", Partition: p, Key: []byte("key"), Value: []byte(value)})
 	}
 	check(t, client.ProduceSync(t.Context(), records...).FirstErr())
-	check(t, AwaitPartitions(t.Context(), client, "t", 0))
+	check(t, kafka.AwaitPartitions(t.Context(), client, "t", 0))
 }
 
 // killDuring kills a broker as soon as a request has changed the log of any partition of topic t.
@@ -96,7 +98,7 @@ func killDuring(t *testing.T, dir string, client *kgo.Client, kill, request func
 
 func countValues(t *testing.T, b *Broker) map[string]int {
 	t.Helper()
-	records, err := ReadTopic(t.Context(), connect(t, b), "t")
+	records, err := kafka.ReadTopic(t.Context(), connect(t, b), "t")
 	check(t, err)
 	counts := map[string]int{}
 	for _, record := range records {
@@ -111,7 +113,7 @@ func TestKillDuringACommitLeavesItWhole(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
 			client, kill := startProcess(t, dir, kgo.TransactionalID("writer"), kgo.MaxVersions(versions))
-			_, err := EnsureTopic(t.Context(), client, TopicSpec{Name: "t", Partitions: manyPartitions, Compacted: true})
+			_, err := kafka.EnsureTopic(t.Context(), client, kafka.TopicSpec{Name: "t", Partitions: manyPartitions, Compacted: true})
 			check(t, err)
 			check(t, client.BeginTransaction())
 			sendToEveryPartition(t, client, "torn")
@@ -136,16 +138,16 @@ func TestKillDuringACommitLeavesItWhole(t *testing.T) {
 func TestKillDuringTheDeletionOfATopicFinishesIt(t *testing.T) {
 	dir := t.TempDir()
 	client, kill := startProcess(t, dir)
-	_, err := EnsureTopic(t.Context(), client, TopicSpec{Name: "t", Partitions: manyPartitions})
+	_, err := kafka.EnsureTopic(t.Context(), client, kafka.TopicSpec{Name: "t", Partitions: manyPartitions})
 	check(t, err)
 	sendToEveryPartition(t, client, "old")
 	killDuring(t, dir, client, kill, func() { _, _ = kadm.NewClient(client).DeleteTopic(t.Context(), "t") })
 
 	client, kill = startProcess(t, dir)
-	if _, err := LookupTopic(t.Context(), client, "t"); !errors.Is(err, ErrNoTopic) {
-		t.Fatalf("got %v, want ErrNoTopic", err)
+	if _, err := kafka.LookupTopic(t.Context(), client, "t"); !errors.Is(err, kafka.ErrNoTopic) {
+		t.Fatalf("got %v, want kafka.ErrNoTopic", err)
 	}
-	_, err = EnsureTopic(t.Context(), client, TopicSpec{Name: "t", Partitions: manyPartitions})
+	_, err = kafka.EnsureTopic(t.Context(), client, kafka.TopicSpec{Name: "t", Partitions: manyPartitions})
 	check(t, err)
 	sendToEveryPartition(t, client, "new")
 	kill()

@@ -1,4 +1,4 @@
-package kafka
+package embedded
 
 import (
 	"os"
@@ -8,13 +8,14 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"freshet/internal/kafka"
 	"freshet/testenv/port"
 )
 
 func TestCrashBetweenABatchAndItsIndexEntry(t *testing.T) {
 	dir, left := t.TempDir(), t.TempDir()
 	b := start(t, dir)
-	_, err := EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
+	_, err := kafka.EnsureTopic(t.Context(), connect(t, b), kafka.TopicSpec{Name: "t"})
 	check(t, err)
 	send(t, connect(t, b), "before")
 	begin(t, b, "open", "uncommitted")
@@ -28,10 +29,10 @@ func TestCrashBetweenABatchAndItsIndexEntry(t *testing.T) {
 
 func TestTransactionOpenAtACrashIsAbortedForGood(t *testing.T) {
 	dir, left := t.TempDir(), t.TempDir()
-	b, err := StartBroker(BrokerOptions{Dir: dir, Listen: port.Reserve(t)})
+	b, err := Start(Options{Dir: dir, Listen: port.Reserve(t)})
 	check(t, err)
 	t.Cleanup(b.Close)
-	_, err = EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
+	_, err = kafka.EnsureTopic(t.Context(), connect(t, b), kafka.TopicSpec{Name: "t"})
 	check(t, err)
 	survivor := connect(t, b, kgo.TransactionalID("survivor"), kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }))
 	check(t, survivor.BeginTransaction())
@@ -40,7 +41,7 @@ func TestTransactionOpenAtACrashIsAbortedForGood(t *testing.T) {
 	check(t, os.CopyFS(left, os.DirFS(dir)))
 	b.Close()
 
-	b, err = StartBroker(BrokerOptions{Dir: left, Listen: b.Addr()})
+	b, err = Start(Options{Dir: left, Listen: b.Addr()})
 	check(t, err)
 	t.Cleanup(b.Close)
 	if err := survivor.ProduceSync(t.Context(), kgo.StringRecord("the other half")).FirstErr(); err == nil {

@@ -1,12 +1,13 @@
-package kafka
+package embedded
 
 import (
 	"context"
-	"errors"
 	"os"
 	"slices"
 	"testing"
 	"time"
+
+	"freshet/internal/kafka"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 )
@@ -20,7 +21,7 @@ func check(t *testing.T, err error) {
 
 func start(t *testing.T, dir string) *Broker {
 	t.Helper()
-	b, err := StartBroker(BrokerOptions{Dir: dir})
+	b, err := Start(Options{Dir: dir})
 	check(t, err)
 	t.Cleanup(b.Close)
 	return b
@@ -52,7 +53,7 @@ func begin(t *testing.T, b *Broker, id, value string) *kgo.Client {
 	client := connect(t, b, kgo.TransactionalID(id))
 	check(t, client.BeginTransaction())
 	send(t, client, value)
-	check(t, AwaitPartitions(t.Context(), client, "t", 0))
+	check(t, kafka.AwaitPartitions(t.Context(), client, "t", 0))
 	return client
 }
 
@@ -77,11 +78,11 @@ func TestTopicThatAProducerAskedForSurvivesACrash(t *testing.T) {
 	client := connect(t, b, kgo.AllowAutoTopicCreation())
 	check(t, client.Ping(t.Context())) // so that the topic is not in the broker's first metadata request
 	send(t, client, "a")
-	before, err := LookupTopic(t.Context(), client, "t")
+	before, err := kafka.LookupTopic(t.Context(), client, "t")
 	check(t, err)
 
 	b = crash(t, dir)
-	after, err := LookupTopic(t.Context(), connect(t, b), "t")
+	after, err := kafka.LookupTopic(t.Context(), connect(t, b), "t")
 	check(t, err)
 	if after.ID != before.ID || after.ID == [16]byte{} {
 		t.Errorf("the topic's id went from %x to %x", before.ID, after.ID)
@@ -92,7 +93,7 @@ func TestTopicThatAProducerAskedForSurvivesACrash(t *testing.T) {
 func TestTransactionOpenAtACrashNeitherShowsNorBlocks(t *testing.T) {
 	dir := t.TempDir()
 	b := start(t, dir)
-	_, err := EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
+	_, err := kafka.EnsureTopic(t.Context(), connect(t, b), kafka.TopicSpec{Name: "t"})
 	check(t, err)
 	check(t, begin(t, b, "first", "committed").EndTransaction(t.Context(), kgo.TryCommit))
 	begin(t, b, "second", "lost")
@@ -103,52 +104,9 @@ func TestTransactionOpenAtACrashNeitherShowsNorBlocks(t *testing.T) {
 	wantCommitted(t, b, "committed", "later", "plain")
 }
 
-func TestTopics(t *testing.T) {
-	ctx, client := t.Context(), connect(t, start(t, ""))
-	if _, err := LookupTopic(ctx, client, "t"); !errors.Is(err, ErrNoTopic) {
-		t.Errorf("got %v, want ErrNoTopic", err)
-	}
-	for _, spec := range []TopicSpec{{Name: "t", Partitions: 3, Compacted: true}, {Name: "t", Partitions: 5}} {
-		topic, err := EnsureTopic(ctx, client, spec)
-		check(t, err)
-		settings, err := TopicSettings(ctx, client, "t")
-		check(t, err)
-		if topic.Partitions != 3 || !settings.Compacted() {
-			t.Errorf("after %+v: %d partitions, compacted: %v", spec, topic.Partitions, settings.Compacted())
-		}
-	}
-	for _, name := range []string{"", "..", "a/b", "a b", "é"} {
-		if _, err := EnsureTopic(ctx, client, TopicSpec{Name: name}); err == nil {
-			t.Errorf("%q was accepted", name)
-		}
-	}
-}
-
-func TestOffsetsAroundTransactions(t *testing.T) {
-	ctx, b := t.Context(), start(t, "")
-	client := connect(t, b)
-	topic, err := EnsureTopic(ctx, client, TopicSpec{Name: "t"})
-	check(t, err)
-	send(t, client, "plain")
-	aborted := begin(t, b, "a", "aborted")
-	begin(t, b, "b", "open")
-	check(t, aborted.EndTransaction(ctx, kgo.TryAbort))
-
-	for at, want := range map[int64]int64{Earliest: 0, LastStable: 2, 0: 0, time.Now().Add(time.Hour).UnixMilli(): 2} {
-		if got, err := StartOffsets(ctx, client, topic, at); err != nil || got[0] != want {
-			t.Errorf("start at %d: got %v, %v, want %d", at, got, err, want)
-		}
-	}
-	for from, want := range []int64{0, 2, 2} {
-		if got, err := SkipGap(ctx, client, topic, 0, int64(from)); err != nil || got != want {
-			t.Errorf("gap from %d: got %d, %v, want %d", from, got, err, want)
-		}
-	}
-}
-
 func TestAbortedRecordsStayUnseenWhenAFetchIsFull(t *testing.T) {
 	b := start(t, "")
-	_, err := EnsureTopic(t.Context(), connect(t, b), TopicSpec{Name: "t"})
+	_, err := kafka.EnsureTopic(t.Context(), connect(t, b), kafka.TopicSpec{Name: "t"})
 	check(t, err)
 	writer := begin(t, b, "writer", "aborted")
 	for range 20 {

@@ -1,4 +1,4 @@
-package kafka
+package embedded
 
 import (
 	"log/slog"
@@ -10,14 +10,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"freshet/internal/descriptors"
+	"freshet/internal/kafka"
 )
 
-// kfake keeps open the last segment of each partition and its index, and each earlier
-// segment that has been read.
-const (
-	filesPerPartition = 2
-	segmentBytes      = 100 << 20
-)
+// segmentBytes is the size of a full segment. kfake keeps open each one that has been read.
+const segmentBytes = 100 << 20
 
 // topicFiles reserves file descriptors for the embedded broker's topics.
 type topicFiles struct {
@@ -35,7 +32,7 @@ func newTopicFiles(fake *kfake.Cluster, pool *descriptors.Pool, logger *slog.Log
 // reserve raises a topic's descriptors to what it needs with at least so many partitions.
 func (t topicFiles) reserve(topic string, partitions int, priority descriptors.Priority) error {
 	logs := t.fake.PartitionInfos(topic)
-	needed := filesPerPartition * max(partitions, len(logs))
+	needed := kafka.EmbeddedFilesPerPartition * max(partitions, len(logs))
 	for _, log := range logs {
 		needed += int(log.NumBytes / segmentBytes)
 	}
@@ -90,7 +87,7 @@ func topicsOf(logs map[string]*storedLog) []string {
 // does not store the topic: a crash would lose it with its records.
 func (b *Broker) createRequestedTopics(metadata *kmsg.MetadataRequest) (kmsg.Response, error) {
 	for _, topic := range metadata.Topics {
-		if !metadata.AllowAutoTopicCreation || topic.Topic == nil || CheckTopicName(*topic.Topic) != nil || b.fake.TopicInfo(*topic.Topic) != nil {
+		if !metadata.AllowAutoTopicCreation || topic.Topic == nil || kafka.CheckTopicName(*topic.Topic) != nil || b.fake.TopicInfo(*topic.Topic) != nil {
 			continue
 		}
 		err := b.files.reserve(*topic.Topic, 1, descriptors.NewWork)

@@ -1,4 +1,4 @@
-package kafka
+package embedded
 
 import (
 	"bytes"
@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"freshet/internal/kafka"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -18,7 +20,7 @@ func usedDirectories(t *testing.T) (stopped, crashed string) {
 	stopped, crashed = t.TempDir(), t.TempDir()
 	b := start(t, stopped)
 	client := connect(t, b)
-	_, err := EnsureTopic(t.Context(), client, TopicSpec{Name: "t"})
+	_, err := kafka.EnsureTopic(t.Context(), client, kafka.TopicSpec{Name: "t"})
 	check(t, err)
 	send(t, client, "first")
 	check(t, begin(t, b, "a", "aborted").EndTransaction(t.Context(), kgo.TryAbort))
@@ -48,7 +50,7 @@ func wantRefusal(t *testing.T, dir, file string, change func([]byte) []byte) {
 	if check(t, os.Remove(name)); changed != nil {
 		check(t, os.WriteFile(name, changed, 0o600))
 	}
-	b, err := StartBroker(BrokerOptions{Dir: dir})
+	b, err := Start(Options{Dir: dir})
 	if err == nil {
 		b.Close()
 	}
@@ -137,7 +139,7 @@ func TestADamagedSummaryCanBeDeleted(t *testing.T) {
 	dir, _ := usedDirectories(t)
 	name := filepath.Join(dir, "partitions", "t-0", summaryFile)
 	check(t, os.WriteFile(name, []byte("{}"), 0o600))
-	if _, err := StartBroker(BrokerOptions{Dir: dir}); err == nil || !strings.Contains(err.Error(), name+" is damaged; delete it") {
+	if _, err := Start(Options{Dir: dir}); err == nil || !strings.Contains(err.Error(), name+" is damaged; delete it") {
 		t.Fatalf("got %v", err)
 	}
 	check(t, os.Remove(name))

@@ -1,4 +1,4 @@
-package kafka
+package embedded
 
 import (
 	"os"
@@ -11,7 +11,7 @@ import (
 
 func TestADamagedLogIsRefusedNotCut(t *testing.T) {
 	dir := t.TempDir()
-	broker, err := StartBroker(BrokerOptions{Dir: dir})
+	broker, err := Start(Options{Dir: dir})
 	if err != nil {
 		t.Fatal(err)
 	}

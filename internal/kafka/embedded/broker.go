@@ -1,4 +1,6 @@
-package kafka
+// Package embedded owns the Kafka broker that runs inside Freshet: franz-go's kfake, and
+// what it takes to make kfake's files safe at a crash and fit to back up.
+package embedded
 
 import (
 	"context"
@@ -18,6 +20,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"freshet/internal/descriptors"
+	"freshet/internal/kafka"
 )
 
 const (
@@ -29,8 +32,8 @@ const (
 
 var errStopping = errors.New("the broker is stopping")
 
-// BrokerOptions configures the embedded broker.
-type BrokerOptions struct {
+// Options configures the embedded broker.
+type Options struct {
 	Dir         string            // where topics are kept; empty keeps them in memory
 	Listen      string            // host:port; empty is a free loopback port
 	Files       *descriptors.Pool // for the files of topics; nil for no limit
@@ -57,8 +60,8 @@ type Broker struct {
 	files    topicFiles
 }
 
-// StartBroker loads the broker's topics and starts to serve them.
-func StartBroker(o BrokerOptions) (*Broker, error) {
+// Start loads the broker's topics and starts to serve them.
+func Start(o Options) (*Broker, error) {
 	if o.Listen == "" {
 		o.Listen = "127.0.0.1:0"
 	}
@@ -188,13 +191,15 @@ func (b *Broker) keepUp(ctx context.Context) {
 func (b *Broker) Addr() string { return b.listener.local }
 
 // Cluster returns the way to connect to the broker's address.
-func (b *Broker) Cluster() Cluster { return Cluster{Brokers: []string{b.Addr()}, Embedded: true} }
+func (b *Broker) Cluster() kafka.Cluster {
+	return kafka.Cluster{Brokers: []string{b.Addr()}, Embedded: true}
+}
 
 // InProcess is Cluster for clients that connect through memory. They need no
 // sockets, so other programs' connections cannot keep them out.
-func (b *Broker) InProcess() Cluster {
+func (b *Broker) InProcess() kafka.Cluster {
 	c := b.Cluster()
-	c.pipe = b.listener.pipe
+	c.Pipe = b.listener.pipe
 	return c
 }
 
