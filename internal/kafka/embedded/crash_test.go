@@ -19,6 +19,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/kversion"
 )
 
@@ -209,6 +210,23 @@ func TestRetentionDeletesOnlyWhatHasExpired(t *testing.T) {
 	for topic, start := range map[string]int64{"plain": 0, "hour": 1, "second": 3, "compacted": 0} {
 		wantOffsets(t, b, topic, start, 3)
 	}
+}
+
+func TestRetentionKeepsARecordThatArrivesMeanwhile(t *testing.T) {
+	b := start(t, "")
+	check(t, b.fake.CreateTopic("t", 1, map[string]string{"retention.ms": "3600000"}))
+	client := connect(t, b)
+	check(t, client.ProduceSync(t.Context(), &kgo.Record{Timestamp: time.Now().Add(-2 * time.Hour)}).FirstErr())
+	var listings int
+	b.fake.ControlKey(kmsg.ListOffsets.Int16(), func(kmsg.Request) (kmsg.Response, error, bool) {
+		if listings++; listings == 2 {
+			b.fake.SleepControl(func() { client.ProduceSync(t.Context(), kgo.StringRecord("fresh")) })
+		}
+		return nil, nil, false
+	})
+	_, err := b.applyRetention(t.Context(), time.Now())
+	check(t, err)
+	wantOffsets(t, b, "t", 1, 2)
 }
 
 func TestNoSettingStartsCompaction(t *testing.T) {

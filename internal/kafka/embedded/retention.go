@@ -11,7 +11,10 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"freshet/internal/kafka"
 )
 
 // fixedSettings is why the broker's own settings cannot be changed. One of them starts
@@ -26,25 +29,33 @@ func (b *Broker) applyRetention(ctx context.Context, now time.Time) ([]string, e
 		return nil, err
 	}
 	defer client.Close()
-	admin := kadm.NewClient(client)
-	topics, err := admin.ListTopics(ctx)
+	topics, err := kadm.NewClient(client).ListTopics(ctx)
 	for _, topic := range topics.Names() {
-		retention, expires := b.retentionOf(topic)
-		if !expires {
-			continue
-		}
-		// Where no record is as late as that, the answer is the end of the partition.
-		kept, failure := admin.ListOffsetsAfterMilli(ctx, max(now.UnixMilli()-retention, 0), topic)
-		if failure = errors.Join(failure, kept.Error()); failure == nil {
-			var deleted kadm.DeleteRecordsResponses
-			deleted, failure = admin.DeleteRecords(ctx, kept.Offsets())
-			failure = errors.Join(failure, deleted.Error())
-		}
-		if failure != nil {
-			err = errors.Join(err, fmt.Errorf("topic %s: %w", topic, failure))
+		if retention, expires := b.retentionOf(topic); expires {
+			if failure := deleteBefore(ctx, client, topic, max(now.UnixMilli()-retention, 0)); failure != nil {
+				err = errors.Join(err, fmt.Errorf("topic %s: %w", topic, failure))
+			}
 		}
 	}
 	return topics.Names(), err
+}
+
+// deleteBefore deletes the records that a reader who starts at a time would not see.
+func deleteBefore(ctx context.Context, client *kgo.Client, name string, millis int64) error {
+	topic, err := kafka.LookupTopic(ctx, client, name)
+	if err != nil {
+		return err
+	}
+	starts, err := kafka.StartOffsets(ctx, client, topic, millis)
+	if err != nil {
+		return err
+	}
+	var kept kadm.Offsets
+	for partition, start := range starts {
+		kept.AddOffset(name, int32(partition), start, -1)
+	}
+	deleted, err := kadm.NewClient(client).DeleteRecords(ctx, kept)
+	return errors.Join(err, deleted.Error())
 }
 
 // retentionOf returns how many milliseconds a topic keeps its records for. As in
