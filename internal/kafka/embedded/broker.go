@@ -162,6 +162,7 @@ func intercept[R kmsg.Request](b *Broker, see func(R) (kmsg.Response, error)) {
 		if b.stopping {
 			return nil, errStopping, true
 		}
+		b.files.forgetRefused() // kfake has served the request before this one
 		response, err := see(request.(R))
 		if err != nil {
 			b.logger.Warn("the embedded broker failed a request", "request", kmsg.NameForKey(request.Key()), "error", err)

@@ -23,6 +23,7 @@ type topicFiles struct {
 	logger   *slog.Logger
 	reserved map[string]int
 	readOnly map[string]*kfake.FaultHandle // the stored topics for which there are too few
+	admitted []string                      // the new topics of the latest request, which kfake may yet refuse
 }
 
 func newTopicFiles(fake *kfake.Cluster, pool *descriptors.Pool, logger *slog.Logger) topicFiles {
@@ -30,7 +31,7 @@ func newTopicFiles(fake *kfake.Cluster, pool *descriptors.Pool, logger *slog.Log
 }
 
 // reserve raises a topic's descriptors to what it needs with at least so many partitions.
-func (t topicFiles) reserve(topic string, partitions int, priority descriptors.Priority) error {
+func (t *topicFiles) reserve(topic string, partitions int, priority descriptors.Priority) error {
 	logs := t.fake.PartitionInfos(topic)
 	needed := kafka.EmbeddedFilesPerPartition * max(partitions, len(logs))
 	for _, log := range logs {
@@ -46,7 +47,7 @@ func (t topicFiles) reserve(topic string, partitions int, priority descriptors.P
 
 // recount reserves descriptors for topics that exist. One that gets none takes no records,
 // for which it would open its files, until a later count finds room.
-func (t topicFiles) recount(topics []string) {
+func (t *topicFiles) recount(topics []string) {
 	for _, topic := range topics {
 		if t.reserved[topic] > 0 {
 			_ = t.reserve(topic, 0, descriptors.Client) // it goes on anyway, and the pool logs the shortage
@@ -61,7 +62,7 @@ func (t topicFiles) recount(topics []string) {
 	}
 }
 
-func (t topicFiles) allowWrites(topic string) {
+func (t *topicFiles) allowWrites(topic string) {
 	if refusal := t.readOnly[topic]; refusal != nil {
 		refusal.Remove()
 		delete(t.readOnly, topic)
@@ -69,10 +70,20 @@ func (t topicFiles) allowWrites(topic string) {
 }
 
 // forget is for a topic that is being deleted.
-func (t topicFiles) forget(topic string) {
+func (t *topicFiles) forget(topic string) {
 	t.pool.Release(t.reserved[topic])
 	delete(t.reserved, topic)
 	t.allowWrites(topic)
+}
+
+// forgetRefused gives back the descriptors of topics that were admitted but not created.
+func (t *topicFiles) forgetRefused() {
+	for _, topic := range t.admitted {
+		if t.fake.TopicInfo(topic) == nil {
+			t.forget(topic)
+		}
+	}
+	t.admitted = nil
 }
 
 func topicsOf(logs map[string]*storedLog) []string {
@@ -104,18 +115,15 @@ func (b *Broker) createRequestedTopics(metadata *kmsg.MetadataRequest) (kmsg.Res
 
 // admitTopics refuses the whole request if there are too few descriptors for its topics.
 func (b *Broker) admitTopics(request *kmsg.CreateTopicsRequest) (kmsg.Response, error) {
-	var added []string
 	var refusal error
 	for _, topic := range request.Topics {
 		if refusal == nil && b.fake.TopicInfo(topic.Topic) == nil {
-			added = append(added, topic.Topic)
+			b.files.admitted = append(b.files.admitted, topic.Topic)
 			refusal = b.files.reserve(topic.Topic, max(int(topic.NumPartitions), len(topic.ReplicaAssignment), 1), descriptors.NewWork)
 		}
 	}
 	if refusal != nil || request.ValidateOnly {
-		for _, topic := range added {
-			b.files.forget(topic)
-		}
+		b.files.forgetRefused()
 	}
 	if refusal == nil {
 		return nil, nil

@@ -51,3 +51,15 @@ func TestTopicsNeedFileDescriptors(t *testing.T) {
 	b.mu.Unlock()
 	send(t, connect(t, b), "now there is room")
 }
+
+func TestATopicThatIsRefusedKeepsNoFileDescriptors(t *testing.T) {
+	b, err := Start(Options{Files: poolOf(20)})
+	check(t, err)
+	t.Cleanup(b.Close)
+	admin := kadm.NewClient(connect(t, b))
+	if _, err := admin.CreateTopic(t.Context(), 6, 3, nil, "a"); !errors.Is(err, kerr.InvalidReplicationFactor) {
+		t.Fatalf("three replicas on one broker gave %v", err)
+	}
+	_, err = admin.CreateTopic(t.Context(), 6, 1, nil, "t")
+	check(t, err)
+}
