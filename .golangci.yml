@@ -78,7 +78,7 @@ linters:
           files: ["**/changelog/*.go", "!$test"]
           list-mode: lax
           deny: *module
-          allow: [freshet/internal/types]
+          allow: [freshet/internal/descriptors, freshet/internal/types]
         sql:
           files: ["**/internal/sql/*.go", "!$test"]
           list-mode: lax

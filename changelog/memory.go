@@ -6,6 +6,8 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
+
+	"freshet/internal/descriptors"
 )
 
 // Memory is the budget that all of an engine's sorts, hash tables and buffers
@@ -95,7 +97,7 @@ func (o *overflow) write(data []byte) (*io.SectionReader, error) {
 		}
 		file, err := os.CreateTemp(o.memory.spillDir, "spill-")
 		if err != nil {
-			return nil, fmt.Errorf("spill to disk: %w", err)
+			return nil, fmt.Errorf("spill to disk: %w", descriptors.Explain(err))
 		}
 		o.file = file
 		// Where an open file can be unlinked, a crash leaves nothing behind.

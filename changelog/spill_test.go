@@ -3,6 +3,7 @@ package changelog
 import (
 	"errors"
 	"strings"
+	"syscall"
 	"testing"
 )
 
@@ -22,5 +23,24 @@ func TestADamagedSpillIsReported(t *testing.T) {
 	}
 	if err := sorter.Drain(func(*Entries) error { return nil }); !errors.Is(err, ErrDamaged) || !strings.Contains(err.Error(), dir) {
 		t.Errorf("got %v, want damage to a file in %s", err, dir)
+	}
+}
+
+func TestASpillThatLacksAFileDescriptorNamesTheLimit(t *testing.T) {
+	spill := overflow{memory: NewMemory(0, t.TempDir())}
+	defer spill.close()
+	var limit syscall.Rlimit
+	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		t.Fatal(err)
+	}
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &syscall.Rlimit{Max: limit.Max}); err != nil {
+		t.Fatal(err)
+	}
+	_, err := spill.write([]byte("rows"))
+	if err := syscall.Setrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
+		t.Fatal(err)
+	}
+	if !errors.Is(err, syscall.EMFILE) || !strings.Contains(err.Error(), "ulimit -n") {
+		t.Errorf("got %v", err)
 	}
 }

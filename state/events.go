@@ -24,7 +24,7 @@ func stop(log *slog.Logger, cause error) {
 }
 
 func remedy(cause error) string {
-	if lacksDescriptors(cause) {
+	if descriptors.Lacking(cause) {
 		return descriptors.Advice
 	}
 	return "mend the disk and start again"

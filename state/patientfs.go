@@ -1,9 +1,6 @@
 package state
 
 import (
-	"fmt"
-	"strings"
-	"syscall"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
@@ -16,12 +13,6 @@ const (
 	descriptorRetry = 20 * time.Millisecond
 )
 
-// lacksDescriptors goes by the text, because Pebble passes on only that of a fatal error.
-// It also matches the text for a shortage in the whole system.
-func lacksDescriptors(err error) bool {
-	return err != nil && strings.Contains(err.Error(), syscall.EMFILE.Error())
-}
-
 // patientFS waits a while for a file descriptor when the process has none. The store has a
 // share of its own, but many queries at once can use that up for a moment, and a log
 // that cannot be created ends the process.
@@ -32,9 +23,9 @@ type patientFS struct {
 
 func (fs patientFS) retry(open func() (vfs.File, error)) (vfs.File, error) {
 	file, err := open()
-	for waited := time.Duration(0); lacksDescriptors(err); waited += descriptorRetry {
+	for waited := time.Duration(0); descriptors.Lacking(err); waited += descriptorRetry {
 		if waited >= fs.wait {
-			return nil, fmt.Errorf("%w; %s", err, descriptors.Advice)
+			return nil, descriptors.Explain(err)
 		}
 		time.Sleep(descriptorRetry)
 		file, err = open()
@@ -61,7 +52,7 @@ func (fs patientFS) OpenDir(name string) (vfs.File, error) {
 // ReuseForWrite renames the file and then opens it, so only the opening is tried again.
 func (fs patientFS) ReuseForWrite(old, name string, category vfs.DiskWriteCategory) (vfs.File, error) {
 	file, err := fs.FS.ReuseForWrite(old, name, category)
-	if lacksDescriptors(err) {
+	if descriptors.Lacking(err) {
 		return fs.OpenReadWrite(name, category)
 	}
 	return file, err

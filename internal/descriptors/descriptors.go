@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"math"
 	"net"
+	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -21,6 +22,20 @@ const warningGap = 10 * time.Second
 
 // ErrExhausted is wrapped by a Pool's refusals.
 var ErrExhausted = errors.New("too few file descriptors are left")
+
+// Lacking reports whether an error says that the process or the system has no file descriptor
+// left. It goes by the text, because Pebble passes on only that of a fatal error.
+func Lacking(err error) bool {
+	return err != nil && strings.Contains(err.Error(), syscall.EMFILE.Error())
+}
+
+// Explain adds Advice to an error that is Lacking, and returns any other as it is.
+func Explain(err error) error {
+	if Lacking(err) {
+		return fmt.Errorf("%w; %s", err, Advice)
+	}
+	return err
+}
 
 // Shares is a division of the limit on open files.
 type Shares struct {
