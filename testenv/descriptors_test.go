@@ -12,6 +12,7 @@ import (
 
 	"freshet/internal/client"
 	"freshet/testenv"
+	"freshet/testenv/rig"
 )
 
 // underFileLimit returns a program that runs Freshet with a hard limit on open files, and the
@@ -84,6 +85,9 @@ func TestTooManyPipelinesForTheLimitOnOpenFiles(t *testing.T) {
 	}
 	t.Logf("%d pipelines fit: %v", pipelines, err)
 	expectLimitNamed(t, "one pipeline", err)
+	if embedded := os.Getenv(rig.BrokersVariable) == ""; embedded && pipelines < 35 {
+		t.Errorf("only %d pipelines fit, though they need no sockets", pipelines)
+	}
 	expectPipelinesWork(t, env, pipelines, 1)
 	if output, err := runFreshet(t, "backup", "--server", env.SQLAddr, filepath.Join(t.TempDir(), "backup")); err != nil {
 		t.Fatal(output, err)

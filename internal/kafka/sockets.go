@@ -17,7 +17,14 @@ const EmbeddedFilesPerPartition = 2
 
 // socketsPerClient guesses how many connections a client needs: one to a seed, one for
 // metadata and transactions, and one for records to each broker that is listed, up to three.
-func (c Cluster) socketsPerClient() int { return 2 + min(len(c.Brokers), 3) }
+// A client that connects through memory needs none. It counts as one, for the file that
+// its source or sink writes or reads.
+func (c Cluster) socketsPerClient() int {
+	if c.Pipe != nil {
+		return 1
+	}
+	return 2 + min(len(c.Brokers), 3)
+}
 
 // CheckRoom fails unless there are file descriptors for a new source or sink, whose topic
 // may have to be created with so many partitions.

@@ -172,11 +172,13 @@ func listenError(err error, address, protocol, flag string) error {
 // connect returns the way to Kafka, starting the embedded broker if need be.
 func (s *Service) connect(o Options) (kafka.Cluster, error) {
 	shares := descriptors.OfProcess()
-	pool := shares.NewPool(shares.Kafka, "sources, sinks and their topics", o.Logger)
 	if len(o.Brokers) > 0 {
+		// There is no embedded broker, so its clients' share is free.
+		pool := shares.NewPool(shares.Kafka+shares.Connections, "sources and sinks", o.Logger)
 		s.kafkaAddr = o.Brokers[0]
 		return kafka.Cluster{Access: o.Kafka, Brokers: o.Brokers, Descriptors: pool}, nil
 	}
+	pool := shares.NewPool(shares.Kafka, "sources, sinks and their topics", o.Logger)
 	broker, err := embedded.Start(embedded.Options{
 		Dir: filepath.Join(o.DataDir, "kafka"), Listen: o.KafkaListen, Logger: o.Logger,
 		Files: pool, Connections: shares.NewPool(shares.Connections, "connections to the embedded broker", o.Logger),
