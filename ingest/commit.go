@@ -69,6 +69,11 @@ func (s *source) commit(ctx context.Context, st *step) error {
 			w.Abort()
 		}
 	}()
+	leave, err := s.config.Tables.Admit(ctx, st.size)
+	if err != nil {
+		return err
+	}
+	defer leave()
 	w, err := s.writeTable(ctx, st)
 	if err != nil {
 		return err
@@ -90,6 +95,7 @@ func (s *source) commit(ctx context.Context, st *step) error {
 			txn.OnCommit(func() { delete(s.staging, number) })
 		}
 	}
+	leave() // before a wait for Kafka
 	if err := s.letters.send(ctx, st.rejections); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+	"golang.org/x/sync/semaphore"
 
 	"freshet/changelog"
 	"freshet/state"
@@ -29,6 +30,8 @@ type Store struct {
 	dir    string
 	memory *changelog.Memory
 	log    *slog.Logger
+
+	admitted *semaphore.Weighted // see Admit
 
 	onDamage func(table uint64)
 
@@ -63,6 +66,7 @@ func Open(st *state.Store, dir string, m *changelog.Memory, log *slog.Logger) (*
 		log = slog.New(slog.DiscardHandler)
 	}
 	s := &Store{state: st, fs: st.FS(), dir: dir, memory: m, log: log, tables: map[uint64]*Table{}, reclustering: make(chan struct{}, 1)}
+	s.admitted = semaphore.NewWeighted(m.Budget() / admittedShare)
 	s.clock.now, s.files.holders, s.onDamage = time.Now, map[uint64]int{}, func(uint64) {}
 	if err := s.fs.MkdirAll(dir, 0o750); err != nil {
 		return nil, fmt.Errorf("open the tables: %w", err)
