@@ -13,6 +13,8 @@ import (
 const (
 	runBytes   = 2 << 20  // what is sorted at once
 	blockBytes = 32 << 10 // what a merge holds of each run
+
+	keptKeyBytes = 512 // of a spilled block's first key, beyond what its neighbours share
 )
 
 // Sorter consolidates entries of any total size.
@@ -64,10 +66,34 @@ func (s *Sorter) addRun(parts []*Entries) error {
 		return nil
 	}
 	blocks, err := s.overflow.cut(consolidate(concatEntries(parts)), true)
+	shortenFirstKeys(blocks)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.blocks = append(s.blocks, blocks...)
 	return err
+}
+
+// shortenFirstKeys leaves a run's spilled blocks only the start of their first keys. A key
+// is a whole row, so wide rows would otherwise all stay in memory. A merge needs only a lower
+// bound, and opens few blocks early if that tells a block from its neighbours.
+func shortenFirstKeys(blocks []block) {
+	before := 0
+	for i := range blocks {
+		b, after := &blocks[i], 0
+		if b.spilled == nil {
+			return
+		}
+		if i+1 < len(blocks) {
+			next := blocks[i+1].first
+			for after < min(len(b.first), len(next)) && b.first[after] == next[after] {
+				after++
+			}
+		}
+		if keep := max(before, after) + keptKeyBytes; keep < len(b.first) {
+			b.first = slices.Clone(b.first[:keep])
+		}
+		before = after
+	}
 }
 
 // Drain gives visit everything that was added, consolidated, in order and one

@@ -95,7 +95,9 @@ func (s *source) commit(ctx context.Context, st *step) error {
 			txn.OnCommit(func() { delete(s.staging, number) })
 		}
 	}
-	leave() // before a wait for Kafka
+	if len(st.rejections) > 0 {
+		leave() // their dead letters may wait long for Kafka
+	}
 	if err := s.letters.send(ctx, st.rejections); err != nil {
 		return err
 	}

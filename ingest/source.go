@@ -187,9 +187,9 @@ func (s *source) session(ctx context.Context) error {
 	return group.Wait()
 }
 
-// reserve leaves the last quarter of the budget to others, such as the commits that free the rest.
+// reserve leaves half of the budget to others, such as the commits that free the rest.
 func (s *source) reserve(bytes int64) bool {
-	if m := s.config.Memory; m.Usage().Reserved+bytes > m.Budget()/4*3 || !m.Reserve(bytes) {
+	if m := s.config.Memory; m.Usage().Reserved+bytes > m.Budget()/2 || !m.Reserve(bytes) {
 		return false
 	}
 	s.reserved.Add(bytes)

@@ -14,7 +14,7 @@ const (
 
 // Admit waits until a write of so many bytes of rows may begin. A write copies its rows several
 // times outside the memory budget, so only a few large ones may run at once. The caller calls
-// leave, at least once, when it has made its change.
+// leave, at least once, when it has committed.
 func (s *Store) Admit(ctx context.Context, bytes int64) (leave func(), err error) {
 	if bytes <= smallWriteBytes {
 		return func() {}, nil
