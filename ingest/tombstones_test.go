@@ -50,7 +50,7 @@ func (r *rig) compactAway(offset int64) {
 
 func TestCompactionNeverHidesADelete(t *testing.T) {
 	cluster, err := servers.StartKafka(t.Context(), servers.KafkaOptions{Settings: map[string]string{
-		"log.cleaner.backoff.ms": "50", "log.cleanup.policy": "compact", "log.roll.ms": "50", "log.cleaner.min.cleanable.ratio": "0",
+		"log.cleaner.backoff.ms": "50", "log.roll.ms": "50", "log.cleaner.min.cleanable.ratio": "0",
 		"log.cleaner.delete.retention.ms": "200",
 	}})
 	servers.Check(t, err)
@@ -63,6 +63,7 @@ func TestCompactionNeverHidesADelete(t *testing.T) {
 		return table
 	}
 	r := table(keyed)
+	r.configure("cleanup.policy", "compact")
 	r.create().stop() // while it is empty
 	r.send(0, keyedRecord(1, 0), keyedRecord(2, 0))
 	paused, appended := table(keyed).create(), table(keyless).create()
