@@ -229,6 +229,24 @@ func TestRetentionKeepsARecordThatArrivesMeanwhile(t *testing.T) {
 	wantOffsets(t, b, "t", 1, 2)
 }
 
+func TestRetentionKeepsWhatFollowsASegmentWhoseNewestRecordIsDeleted(t *testing.T) {
+	b, now := start(t, ""), time.Now()
+	check(t, b.fake.CreateTopic("t", 1, map[string]string{"retention.ms": "3600000", "segment.bytes": "200"}))
+	client := connect(t, b, kgo.ProducerBatchCompression(kgo.NoCompression()))
+	send(t, client, "deleted")
+	check(t, client.ProduceSync(t.Context(), &kgo.Record{Timestamp: now.Add(-2 * time.Hour), Value: make([]byte, 200)}).FirstErr())
+	send(t, client, "in the next segment")
+	check(t, b.fake.DeleteRecords("t", 0, 1))
+	for _, step := range []struct {
+		at    time.Time
+		start int64
+	}{{now, 1}, {time.Now().Add(2 * time.Hour), 3}} {
+		_, err := b.applyRetention(t.Context(), step.at)
+		check(t, err)
+		wantOffsets(t, b, "t", step.start, 3)
+	}
+}
+
 func TestNoSettingStartsCompaction(t *testing.T) {
 	const interval = "log.cleaner.backoff.ms"
 	dir := t.TempDir()

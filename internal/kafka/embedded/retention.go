@@ -40,21 +40,38 @@ func (b *Broker) applyRetention(ctx context.Context, now time.Time) ([]string, e
 	return topics.Names(), err
 }
 
-// deleteBefore deletes the records that a reader who starts at a time would not see.
+// deleteBefore deletes each partition's records up to the first that is as late as a time.
 func deleteBefore(ctx context.Context, client *kgo.Client, name string, millis int64) error {
 	topic, err := kafka.LookupTopic(ctx, client, name)
 	if err != nil {
 		return err
 	}
-	starts, err := kafka.StartOffsets(ctx, client, topic, millis)
+	// The ends come first, or a record that arrives in between would be deleted.
+	ends, err := kafka.ListOffsets(ctx, client, topic, kafka.LastStable)
 	if err != nil {
 		return err
 	}
-	var kept kadm.Offsets
-	for partition, start := range starts {
-		kept.AddOffset(name, int32(partition), start, -1)
+	starts, err := kafka.ListOffsets(ctx, client, topic, millis)
+	if err != nil {
+		return err
 	}
-	deleted, err := kadm.NewClient(client).DeleteRecords(ctx, kept)
+	admin := kadm.NewClient(client)
+	newest, err := admin.ListMaxTimestampOffsets(ctx, name)
+	if err = errors.Join(err, newest.Error()); err != nil {
+		return err
+	}
+	var kept kadm.Offsets
+	for i, start := range starts {
+		// The search by time also finds nothing if it meets a segment whose only records of that
+		// age have been deleted. Later segments may have more, so such a partition has to wait.
+		if start < 0 && newest[name][int32(i)].Timestamp < millis {
+			start = ends[i]
+		}
+		if start >= 0 {
+			kept.AddOffset(name, int32(i), start, -1)
+		}
+	}
+	deleted, err := admin.DeleteRecords(ctx, kept)
 	return errors.Join(err, deleted.Error())
 }
 
