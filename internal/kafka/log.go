@@ -14,7 +14,7 @@ const (
 	logFetchBytes      = 4 << 20
 	leastFetchBytes    = 64 << 10
 	logFetchWaitMillis = 250
-	gapFetchBytes      = 1 << 20
+	logUnpackBytes     = 4 << 20 // of records at a time
 
 	// A read that makes no progress waits this many times as long as usual for a new
 	// leader, and for a quota to let it through.
@@ -90,17 +90,24 @@ func (l Log) Read(ctx context.Context, offset int64, visit func(*kgo.Record) err
 	offset = max(offset, l.Start)
 	bytes := int32(logFetchBytes)
 	for moved := time.Now(); offset < l.End; {
-		fetched, err := l.fetch(ctx, offset, bytes, logFetchWaitMillis)
-		for _, record := range fetched.records {
-			if record.Attrs.IsControl() {
-				continue
+		from := offset
+		fetched, err := l.fetch(ctx, offset, bytes)
+		for u := fetched.batches; u != nil && !u.done() && offset < l.End; {
+			run, _, unreadable := u.read(logUnpackBytes)
+			for _, record := range run.Records {
+				if record.Attrs.IsControl() {
+					continue
+				}
+				if err := visit(record); err != nil {
+					return err
+				}
 			}
-			if err := visit(record); err != nil {
-				return err
+			if offset = run.Next.Offset; unreadable != nil && offset < l.End {
+				return unreadable
 			}
 		}
-		if fetched.next > offset {
-			offset, moved = fetched.next, time.Now()
+		if offset > from {
+			moved = time.Now()
 			bytes = min(bytes+bytes/4, logFetchBytes)
 			err = pause(ctx, fetched.throttle)
 		} else {
@@ -172,20 +179,4 @@ func (l Log) mayHaveEmptyTail(ctx context.Context, fetched logFetch) bool {
 	}
 	settings, err := TopicSettings(ctx, l.client, l.topic.Name)
 	return err == nil && settings.Compacted() && !settings.tiered()
-}
-
-// SkipGap returns how far a read-committed consumer at an offset moves without
-// being given a record or a transaction marker. Aborted and compacted records
-// leave such gaps, and of one at the end of a partition a consumer hears nothing.
-// An empty or throttled answer is no gap. The topic must come from LookupTopic.
-func SkipGap(ctx context.Context, client *kgo.Client, topic Topic, partition int32, offset int64) (int64, error) {
-	l := Log{client: client, topic: topic, partition: partition}
-	fetched, err := l.fetch(ctx, offset, gapFetchBytes, 0)
-	if err != nil {
-		return offset, fmt.Errorf("read %s@%d: %w", l, offset, err)
-	}
-	if len(fetched.records) > 0 {
-		return offset, nil
-	}
-	return fetched.next, nil
 }

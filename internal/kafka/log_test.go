@@ -118,9 +118,6 @@ func TestOnlyAnOlderBrokersCompactionEmptiesATail(t *testing.T) {
 			if test.isEnd != (err == nil) || !test.isEnd && !strings.Contains(err.Error(), "t[0]@0: the partition ends at offset 1") {
 				t.Errorf("got %v", err)
 			}
-			if next, err := SkipGap(t.Context(), log.client, log.topic, 0, 0); next != 0 || err != nil {
-				t.Errorf("SkipGap gave offset %d, %v", next, err)
-			}
 		})
 	}
 }
@@ -137,15 +134,18 @@ func TestReadOfADeletedTopicFails(t *testing.T) {
 	}
 }
 
-func TestFetchUnpacksABoundedPartOfItsAnswer(t *testing.T) {
-	const valueBytes, count = 8 << 20, fetchUnpackedBytes/(8<<20) + 2
-	values := slices.Repeat([]string{strings.Repeat("a", valueBytes)}, count)
-	_, log := fakeLog(t, nil, values, kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(2*valueBytes))
-	fetched, err := log.fetch(t.Context(), 0, logFetchBytes, 0)
-	check(t, err)
-	read := 0
-	check(t, log.Read(t.Context(), 0, func(*kgo.Record) error { read++; return nil }))
-	if len(fetched.records)*valueBytes > fetchUnpackedBytes || read != count {
-		t.Errorf("one fetch unpacked %d records, and Read visited %d of %d", len(fetched.records), read, count)
+func TestReadLimitsEachRecordAndNotItsBatch(t *testing.T) {
+	const limit, count = 1 << 20, 12
+	_, log := fakeLog(t, nil, nil, kgo.ProducerBatchCompression(kgo.ZstdCompression()), kgo.ProducerBatchMaxBytes(count*limit), kgo.MaxDecompressBatchBytes(limit), kgo.ManualFlushing())
+	for _, size := range append(slices.Repeat([]int{limit / 2}, count), 5*limit) {
+		log.client.Produce(t.Context(), &kgo.Record{Topic: "t", Value: make([]byte, size)}, nil)
+	}
+	check(t, log.client.Flush(t.Context()))
+	for _, log.End = range []int64{count, count + 1} {
+		read := 0
+		err := log.Read(t.Context(), 0, func(*kgo.Record) error { read++; return nil })
+		if read != count || errors.Is(err, kgo.ErrMaxDecompress) != (log.End > count) || err != nil && log.End == count {
+			t.Errorf("up to offset %d: read %d records, and then %v", log.End, read, err)
+		}
 	}
 }

@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"errors"
-	"strings"
 	"testing"
 	"time"
 
@@ -59,21 +58,5 @@ func TestOffsetsAroundTransactions(t *testing.T) {
 		if got, err := kafka.StartOffsets(ctx, client, topic, at); err != nil || got[0] != want {
 			t.Errorf("start at %d: got %v, %v, want %d", at, got, err, want)
 		}
-	}
-	for from, want := range []int64{0, 2, 2} {
-		if got, err := kafka.SkipGap(ctx, client, topic, 0, int64(from)); err != nil || got != want {
-			t.Errorf("gap from %d: got %d, %v, want %d", from, got, err, want)
-		}
-	}
-}
-
-func TestSkipGapUnpacksNoMoreThanItsClientMay(t *testing.T) {
-	b := start(t, "")
-	client := connect(t, b, kgo.MaxDecompressBatchBytes(1<<10))
-	topic, err := kafka.EnsureTopic(t.Context(), client, kafka.TopicSpec{Name: "t"})
-	check(t, err)
-	send(t, connect(t, b, kgo.ProducerBatchCompression(kgo.GzipCompression())), strings.Repeat("a", 1<<16))
-	if next, err := kafka.SkipGap(t.Context(), client, topic, 0, 0); next != 0 || !errors.Is(err, kgo.ErrMaxDecompress) {
-		t.Errorf("got offset %d, %v", next, err)
 	}
 }
