@@ -3,39 +3,13 @@ package ingest
 import (
 	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 
 	"freshet/internal/kafka"
-	"freshet/state"
 )
 
-const tagFirstRead = 'f'
-
-// firstRead is where the records that make up a table begin. For a table that has none
-// stored, and for a partition that was added later, that is offset 0.
-type firstRead struct {
-	TopicID []byte  `json:"topic_id"`
-	Offsets []int64 `json:"offsets"`
-}
-
-func loadFirstRead(store *state.Store, id uint64) (f firstRead, err error) {
-	data, found, err := store.Get(sourceKey(id, tagFirstRead))
-	if found {
-		err = json.Unmarshal(data, &f)
-	}
-	if err != nil {
-		return f, fmt.Errorf("read the first offsets: %w", err)
-	}
-	return f, nil
-}
-
-func (f firstRead) offset(partition int) int64 {
-	if partition < len(f.Offsets) {
-		return f.Offsets[partition]
-	}
-	return 0
-}
+// replaceDespiteLoss is the advice for a table whose topic lacks records that it has read.
+const replaceDespiteLoss = "use CREATE OR REPLACE TABLE with LOST_RECORDS = 'ignore'"
 
 // checkNothingExpired fails if records that the old table read are no longer in the
 // topic, unless the new table's START_AT would pass over them anyway.

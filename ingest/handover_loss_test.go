@@ -12,13 +12,6 @@ import (
 )
 
 func TestReplacementIsRefusedOnceTheTopicHasLostRecords(t *testing.T) {
-	trim := func(r *rig, offset int64) {
-		var offsets kadm.Offsets
-		offsets.AddOffset("t", 0, offset, -1)
-		deleted, err := r.admin().DeleteRecords(r.ctx, offsets)
-		r.check(err)
-		r.check(deleted.Error())
-	}
 	recreate := func(r *rig) {
 		_, err := r.admin().DeleteTopic(r.ctx, "t")
 		r.check(err)
@@ -37,6 +30,14 @@ func TestReplacementIsRefusedOnceTheTopicHasLostRecords(t *testing.T) {
 		"expired, with a late start":   {lose: func(r *rig) { trim(r, 2) }, options: []string{later}},
 		"expired and ignored":          {lose: func(r *rig) { trim(r, 2) }, options: []string{"LOST_RECORDS=ignore"}},
 		"created again":                {lose: recreate, refusal: "created again"},
+		"created again, with no first offsets stored": {refusal: "created again", lose: func(r *rig) {
+			txn := r.config.State.Begin()
+			txn.Delete(sourceKey(1, tagFirstRead))
+			r.check(txn.Commit())
+			recreate(r)
+			_, err := r.manager.Reset(r.ctx, 1, []Target{{Partition: -1, Offset: -1, At: "earliest"}})
+			r.check(err)
+		}},
 		"created again and read": {refusal: "created again", lose: func(r *rig) {
 			recreate(r)
 			_, err := r.manager.Reset(r.ctx, 1, []Target{{Partition: -1, Offset: -1, At: "earliest"}})
@@ -55,4 +56,27 @@ func TestReplacementIsRefusedOnceTheTopicHasLostRecords(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestReplacementKnowsOfRecordsThatAResetWentBackTo(t *testing.T) {
+	r := newRig(t, keyed, "START_AT=latest")
+	r.send(0, kv(0, 0), kv(1, 0), kv(2, 0))
+	r.create()
+	_, err := r.manager.Reset(r.ctx, 1, []Target{{Partition: 0, Offset: 1}})
+	r.check(err)
+	r.wantRows("1|0", "2|0")
+	trim(r, 2)
+	_, err = r.manager.TakeOver(r.ctx, r.another("START_AT=earliest"), 1)
+	if !strings.Contains(fmt.Sprint(err), "from offset 1, and the records before offset 2 have expired") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+// trim deletes the first partition's records before an offset.
+func trim(r *rig, offset int64) {
+	var offsets kadm.Offsets
+	offsets.AddOffset("t", 0, offset, -1)
+	deleted, err := r.admin().DeleteRecords(r.ctx, offsets)
+	r.check(err)
+	r.check(deleted.Error())
 }

@@ -93,7 +93,7 @@ func (m *Manager) Create(ctx context.Context, txn *state.Txn, d Definition) erro
 	if err != nil {
 		return err
 	}
-	if err := put(txn, sourceKey(d.ID, tagFirstRead), firstRead{TopicID: topic.ID[:], Offsets: offsets}); err != nil {
+	if err := (firstRead{TopicID: topic.ID[:], Offsets: offsets}).save(txn, d.ID); err != nil {
 		return err
 	}
 	return checkpoint{TopicID: topic.ID[:], Offsets: offsets}.save(txn, d.ID)

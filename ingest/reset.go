@@ -160,8 +160,29 @@ func (s *source) forgetWhatWasRead(st *step, to []int64, recreated bool) error {
 			st.snapshots[snapshot.Number] = snapshot
 		}
 	}
-	st.also = func(txn *state.Txn) error { return s.rewindRejections(txn, to, recreated) }
+	st.also = func(txn *state.Txn) error {
+		if err := s.lowerFirstRead(txn, to, recreated); err != nil {
+			return err
+		}
+		return s.rewindRejections(txn, to, recreated)
+	}
 	return nil
+}
+
+// lowerFirstRead notes that the table will have records from these offsets on. It goes on
+// naming a topic that is gone, because the table keeps the rows that came from there.
+func (s *source) lowerFirstRead(txn *state.Txn, to []int64, recreated bool) error {
+	first, err := loadFirstRead(s.config.State, s.definition.ID)
+	if err != nil {
+		return err
+	}
+	if recreated && first.TopicID == nil {
+		first.TopicID = *s.topicID.Load()
+	}
+	for partition := range min(len(first.Offsets), len(to)) {
+		first.Offsets[partition] = min(first.Offsets[partition], to[partition])
+	}
+	return first.save(txn, s.definition.ID)
 }
 
 // rewindRejections deletes the rejected records that will be read again. Those of a topic

@@ -21,16 +21,20 @@ import (
 //
 //	'c'                      checkpoint
 //	'd'                      how many rejections have been discarded, if any
+//	'f'                      firstRead
 //	'p'                      nothing; it is there while the source is suspended
 //	'r' partition offset     storedRejection
 //	'r' partition offset at  a Former one, with its time in Unix nanoseconds
 //	's' number               storedSnapshot
+//
+// The keys of the table's history are in the same area, and history.go lists them.
 //
 // The rows of an open snapshot are in a staging table, which has the table's
 // columns and then each row's position.
 const (
 	tagCheckpoint = 'c'
 	tagDiscarded  = 'd'
+	tagFirstRead  = 'f'
 	tagSuspended  = 'p'
 	tagRejection  = 'r'
 	tagSnapshot   = 's'
@@ -102,6 +106,35 @@ func loadCheckpoint(store *state.Store, id uint64) (c checkpoint, err error) {
 		return c, fmt.Errorf("read the offsets: %w", err)
 	}
 	return c, nil
+}
+
+// firstRead is where the records that make up a table begin. For a table that has none
+// stored, and for a partition that was added later, that is offset 0.
+type firstRead struct {
+	TopicID []byte  `json:"topic_id"`
+	Offsets []int64 `json:"offsets"`
+}
+
+func loadFirstRead(store *state.Store, id uint64) (f firstRead, err error) {
+	data, found, err := store.Get(sourceKey(id, tagFirstRead))
+	if found {
+		err = json.Unmarshal(data, &f)
+	}
+	if err != nil {
+		return f, fmt.Errorf("read the first offsets: %w", err)
+	}
+	return f, nil
+}
+
+func (f firstRead) offset(partition int) int64 {
+	if partition < len(f.Offsets) {
+		return f.Offsets[partition]
+	}
+	return 0
+}
+
+func (f firstRead) save(txn *state.Txn, id uint64) error {
+	return put(txn, sourceKey(id, tagFirstRead), f)
 }
 
 // storedRejection is a rejection with what Retry needs of its record.

@@ -92,8 +92,8 @@ func (s *source) truncated(lost kafka.Truncations) error {
 		}
 	}
 	return haltf("%s, as after an unclean leader election, so the table may hold rows that the topic no longer has; "+
-		"to keep them and read what the topic has in their place, run %s; to have only what the topic has, use CREATE OR REPLACE TABLE",
-		strings.Join(ranges, " and "), s.statement("RESET OFFSETS TO (%s)", strings.Join(targets, ", ")))
+		"to keep them and read what the topic has in their place, run %s; to have only what the topic has, %s",
+		strings.Join(ranges, " and "), s.statement("RESET OFFSETS TO (%s)", strings.Join(targets, ", ")), replaceDespiteLoss)
 }
 
 func (s *source) lookUpTopic(ctx context.Context) (kafka.Topic, error) {
@@ -117,8 +117,8 @@ func (s *source) checkTopicID(id [16]byte) error {
 }
 
 func (s *source) recreated() error {
-	return haltf("topic %s was deleted and created again; to read the new one and keep the table's rows, run %s; to start afresh, use CREATE OR REPLACE TABLE",
-		s.topic, s.statement("RESET OFFSETS TO EARLIEST"))
+	return haltf("topic %s was deleted and created again; to read the new one and keep the table's rows, run %s; to start afresh, %s",
+		s.topic, s.statement("RESET OFFSETS TO EARLIEST"), replaceDespiteLoss)
 }
 
 func (s *source) isOwnTopic(id [16]byte) bool {

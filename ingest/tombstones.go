@@ -146,8 +146,8 @@ func (w *tombstoneWatch) check(ctx context.Context, run kafka.Run) error {
 		since = "the table last caught up at " + w.caughtUp.At.UTC().Format(time.DateTime) + " UTC"
 	}
 	return haltf("the table may have missed deletes: compaction has removed records from %s[%d] before offset %d that it has not read, %s, and %s; "+
-		"to read the topic afresh, use CREATE OR REPLACE TABLE; to go on with rows that may have been deleted, run %s",
-		s.topic, run.Partition, run.Next.Offset, since, keeps, s.statement("RESET OFFSETS TO CURRENT"))
+		"to read the topic afresh, %s; to go on with rows that may have been deleted, run %s",
+		s.topic, run.Partition, run.Next.Offset, since, keeps, replaceDespiteLoss, s.statement("RESET OFFSETS TO CURRENT"))
 }
 
 // checkTombstones fails if taking in some runs could leave the table with rows that were deleted.

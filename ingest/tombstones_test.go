@@ -80,7 +80,7 @@ func TestCompactionNeverHidesADelete(t *testing.T) {
 	paused.wantFailure(missedDeletes)
 	paused.resetTo(Target{Partition: -1, Offset: -1, At: "EARLIEST"}) // which brings no tombstone back
 	paused.restart()
-	paused.wantFailure("Kafka keeps tombstones for 200ms (delete.retention.ms); to read the topic afresh, use CREATE OR REPLACE TABLE; " +
+	paused.wantFailure("Kafka keeps tombstones for 200ms (delete.retention.ms); to read the topic afresh, use CREATE OR REPLACE TABLE with LOST_RECORDS = 'ignore'; " +
 		"to go on with rows that may have been deleted, run ALTER SOURCE T RESET OFFSETS TO CURRENT")
 	paused.resetTo(Target{Partition: -1, Offset: -1, At: "CURRENT"})
 	paused.wantRows("0|0", "1|0", "2|0")
