@@ -37,14 +37,13 @@ func (c *loadedCluster) start(o testenv.Options) {
 	c.awaitProgress()
 }
 
-// awaitProgress returns once new records have gone all the way through the pipeline.
+// awaitProgress returns once several more transactions have gone all the way through the pipeline.
 func (c *loadedCluster) awaitProgress() {
 	c.t.Helper()
-	const query = "SELECT COUNT(*) FROM odd"
-	before := c.env.Query(query)[0][0]
+	goal := c.env.Query(fmt.Sprintf("SELECT COUNT(*) + %d FROM odd", 3*transactionRows))[0][0]
 	eventually(c.t, func() error {
-		if c.env.Query(query)[0][0] == before {
-			return fmt.Errorf("the table stays at %s rows; %s", before, c.env.Query("SHOW SOURCES"))
+		if c.env.Query("SELECT COUNT(*) >= " + goal + " FROM odd")[0][0] != "t" {
+			return fmt.Errorf("the table stays below %s rows; %s", goal, c.env.Query("SHOW SOURCES"))
 		}
 		return nil
 	})
