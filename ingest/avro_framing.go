@@ -47,10 +47,12 @@ func (r *avroReader) part() string {
 	return "value"
 }
 
+func (r *avroReader) hasHeaders() bool { return r.rows.record != nil && len(r.rows.record.Headers) > 0 }
+
 // unframe returns the schema's id and the datum. The id is in header, unless that is nil.
 func (r *avroReader) unframe(data, header []byte) (id registry.ID, datum []byte, err error) {
 	// The first bytes of Apicurio's bare datum can look like an id, so check for its header first.
-	if record := r.rows.record; record != nil && len(record.Headers) > 0 && hasApicurioID(record.Headers, r.part()) {
+	if r.hasHeaders() && hasApicurioID(r.rows.record.Headers, r.part()) {
 		return id, nil, errApicurioHeader
 	}
 	var ok bool

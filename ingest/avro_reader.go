@@ -46,12 +46,10 @@ type avroStep struct {
 // read fills d and the objects from a framed datum. If that is not a record, it
 // returns its token instead.
 func (r *avroReader) read(d *datum, data, header []byte) (bare *token, err error) {
-	id, body, err := r.unframe(data, header)
-	if err != nil {
-		return nil, err
-	}
-	if r.last == nil || r.last.id != id {
-		if r.last, err = r.plan(id); err != nil {
+	// Most records have no headers, and the same schema as the one before.
+	number, body, ok := registry.CutHeader(data)
+	if !ok || r.last == nil || r.last.id.IsGUID || int(r.last.id.Number) != number || header != nil || r.hasHeaders() {
+		if body, err = r.choosePlan(data, header); err != nil {
 			return nil, err
 		}
 	}
@@ -69,12 +67,21 @@ func (r *avroReader) read(d *datum, data, header []byte) (bare *token, err error
 	r.skipper.budget = avroBudget(body)
 	// Bytes left over suggest the wrong schema, except the newline that a file may end in.
 	if end := r.run(p.steps, r.root, body, 0); end < 0 || (end < len(body) && string(body[end:]) != "\n") {
-		return nil, fmt.Errorf("the record is not valid Avro of schema %v", id)
+		return nil, fmt.Errorf("the record is not valid Avro of schema %v", p.id)
 	}
 	if p.bare != nil && p.bare.kind != tokenObject {
 		return p.bare, nil
 	}
 	return nil, nil
+}
+
+// choosePlan makes r.last the plan for a framed datum, and returns the datum without its framing.
+func (r *avroReader) choosePlan(data, header []byte) ([]byte, error) {
+	id, body, err := r.unframe(data, header)
+	if err == nil && (r.last == nil || r.last.id != id) {
+		r.last, err = r.plan(id)
+	}
+	return body, err
 }
 
 func (r *avroReader) plan(id registry.ID) (*avroPlan, error) {
@@ -155,7 +162,7 @@ func (r *avroReader) run(steps []avroStep, o *object, data []byte, i int) int {
 			if x, start = readLong(data, i); start < 0 || uint64(x) > uint64(len(data)-start) {
 				return -1
 			}
-			if i, kind = start+int(x), tokenText; t != nil && !utf8.Valid(data[start:i]) {
+			if i, kind = start+int(x), tokenText; t != nil && !isShortASCII(data[start:i]) && !utf8.Valid(data[start:i]) {
 				return -1
 			}
 		case avroBytes:
@@ -205,6 +212,18 @@ func (r *avroReader) run(steps []avroStep, o *object, data []byte, i int) int {
 		}
 	}
 	return i
+}
+
+// isShortASCII spares most names and codes the call of utf8.Valid, which costs more than they do.
+func isShortASCII(text []byte) bool {
+	if len(text) > 12 {
+		return false
+	}
+	var bits byte
+	for _, b := range text {
+		bits |= b
+	}
+	return bits < utf8.RuneSelf
 }
 
 // readLong reads a zigzag varint. The index that it returns is negative if there is none.

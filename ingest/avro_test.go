@@ -192,3 +192,14 @@ func (r *rig) sendRecords(records ...*kgo.Record) {
 		r.check(r.producer.ProduceSync(r.ctx, copied).FirstErr())
 	}
 }
+
+func TestAvroStringMustBeUTF8(t *testing.T) {
+	schemas := map[int]string{1: `{"type":"record","name":"R","fields":[{"name":"s","type":"string"}]}`}
+	d := newRegistry(t, schemas).decoder(define(t, "S text", "FORMAT=avro"))
+	for text, valid := range map[string]bool{"tea": true, "café": true, "caf\xe9": false, "a longer name of a caf\xe9": false} {
+		records := manyRecords(1, func(int) string { return string(avroValues(registry.AppendHeader(nil, 1), text)) })
+		if s := d.decode(records, 0)[0]; (len(s.rejections) == 0) != valid {
+			t.Errorf("%q has %d rejections", text, len(s.rejections))
+		}
+	}
+}
