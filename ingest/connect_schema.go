@@ -190,7 +190,7 @@ func (c *schemaCache) apply(d *datum, t *token) error {
 }
 
 func (c *schemaCache) find(text []byte) *cachedSchema {
-	const keep = 8
+	const keep = 64 // a topic may mix many tables, each with its own
 	for i := len(c.recent) - 1; i >= 0; i-- {
 		if bytes.Equal(c.recent[i].text, text) {
 			return &c.recent[i]

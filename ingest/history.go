@@ -1,7 +1,11 @@
 package ingest
 
 import (
+	"cmp"
 	"context"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"freshet/state"
 )
@@ -10,15 +14,17 @@ import (
 // because it sees just a part of the topic. So it leaves notes, and the commit checks them against
 // the table's history. The history is in these keys of state.AreaSource:
 //
-//	'o' source table            when the first event from that table happened (repeated_snapshot.go)
+//	'o' source table            when the first event from that table happened, and was sent (repeated_snapshot.go)
 //	'k' SOURCE_TABLE 0          whether the table had rows before it began to keep the next keys
 //	'k' SOURCE_TABLE 0 origin   whose change events have had keys of that origin (routed_tombstone.go)
+//	'l' partition               the deleteMark of the last delete event that was read without its tombstone
 //	'n' partition connector     storedRun, if the table has no primary key (redelivery_keyless.go)
 //	'u'                         how many updates with a placeholder have been applied
 //	'u' slot                    the ids of some of the latest (redelivery.go)
 const (
 	tagFirstEvent   = 'o'
 	tagKeyOrigin    = 'k'
+	tagLastDelete   = 'l'
 	tagRun          = 'n'
 	tagAppliedEvent = 'u'
 )
@@ -28,7 +34,20 @@ type historyNotes struct {
 	sourceEvents []sourceEvent
 	keyOrigins   map[string]keyUse
 	tombstones   []routedTombstone
+	lastDelete   deleteMark // 0 once its tombstone has come
 	runs         []connectorRun
+}
+
+// size returns about how many bytes the notes hold.
+func (n *historyNotes) size() (size int) {
+	const tombstoneBytes, changeBytes = 300, 16
+	for _, t := range n.tombstones {
+		size += tombstoneBytes + len(t.origin) + recordBytes(t.record)
+	}
+	for _, run := range n.runs {
+		size += changeBytes * len(run.positions)
+	}
+	return size
 }
 
 // history reads a table's history, and holds the changes to it until its step commits.
@@ -63,7 +82,14 @@ func (h *history) set(key, value []byte) {
 func (h *history) review(ctx context.Context, changes changeList) (changeList, []storedRejection, error) {
 	rejections := append(h.findRepeatedSnapshots(changes), h.findResentChanges(changes)...)
 	deletes, unclear, err := h.resolveTombstones(ctx, changes)
-	return append(changes, deletes...), append(rejections, unclear...), err
+	return append(changes, deletes...), append(rejections, unclear...), cmp.Or(err, h.err)
+}
+
+// newNotice returns a rejection that warns of a record which is applied all the same.
+func newNotice(partition int32, offset int64, sent time.Time, reason string) storedRejection {
+	notice := newRejection(&kgo.Record{Partition: partition, Offset: offset, Timestamp: sent}, reason)
+	notice.Bodiless, notice.Applied = true, true
+	return notice
 }
 
 func (h *history) save(txn *state.Txn) error {

@@ -2,7 +2,9 @@ package ingest
 
 import (
 	"fmt"
+	"strings"
 	"testing"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
@@ -66,7 +68,8 @@ func TestAppliedEventsAreBounded(t *testing.T) {
 		}
 		h.addAppliedEvents(ids)
 	}
-	known := h.appliedEvents()
+	known := map[eventID]bool{}
+	h.eachAppliedEvent(func(id eventID) { known[id] = true })
 	for id := eventID(total - capacity + idsPerSlot); id <= total; id++ {
 		if !known[id] {
 			t.Fatalf("event %d of %d is forgotten", id, total)
@@ -112,11 +115,10 @@ func TestTombstoneThatNamesNoTable(t *testing.T) {
 		r.wantRejections() // the topic is not compacted, so no delete event can be missing
 
 		r = newRig(t, "ID int key", "FORMAT=debezium", "SOURCE_TABLE=d.a")
-		_, err := r.admin().AlterTopicConfigs(r.ctx, []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, "t")
-		r.check(err)
+		r.compactTopic()
 		r.create().send(0, records...)
 		r.wantRows("1")
-		_, err = r.manager.Retry(r.ctx, r.definition.ID)
+		_, err := r.manager.Retry(r.ctx, r.definition.ID)
 		r.check(err)
 		r.wantRejections("0@2 does not say which table")
 	}
@@ -140,6 +142,13 @@ func TestRepeatedDebeziumSnapshot(t *testing.T) {
 	r = newRig(t, "ID int key", "FORMAT=debezium", "ON_ERROR=stop").create()
 	r.send(0, append(first, second...)...)
 	r.wantFailure("another snapshot of d.a from p")
+	_, err := r.manager.Skip(r.ctx, r.definition.ID, -1, -1)
+	r.check(err)
+	r.wantRows("1", "2", "3")
+	_, err = r.manager.Retry(r.ctx, r.definition.ID)
+	r.check(err)
+	r.wantRows("1", "2", "3", "4")
+	r.wantRejections()
 }
 
 func TestResentChangesOfATableWithNoKey(t *testing.T) {
@@ -157,4 +166,64 @@ func TestResentChangesOfATableWithNoKey(t *testing.T) {
 	run("after a crash", 2, 3, 4)
 	r.wantRows("1", "1", "2", "2", "3", "3", "4")
 	r.wantRejections("0@5 applied them twice")
+}
+
+func TestTombstoneAfterItsDeleteEventIsNotRejected(t *testing.T) {
+	for _, options := range [][]string{nil, {"VERSION_COLUMN=V"}} {
+		r := newRig(t, "ID int key, V int", append(options, "FORMAT=debezium", "SOURCE_TABLE=d.a")...)
+		r.compactTopic()
+		r.create()
+		const key = `{"id":1}` // which has no origin
+		r.send(0, routedEvent(key, "c", "a", 1), routedEvent(key, "d", "b", 1), key+"^", routedEvent(key, "d", "a", 1))
+		r.wantRows()
+		r.restart()
+		r.send(0, key+"^")
+		r.wantRows()
+		r.wantRejections()
+	}
+}
+
+func TestNotedTombstonesCountAsMemory(t *testing.T) {
+	d := newDecoder(define(t, "ID int key", "FORMAT=debezium", "SOURCE_TABLE=d.a"))
+	key := strings.Repeat("k", 1<<20)
+	if s := d.decode([]*kgo.Record{record(key + "^")}, 0)[0]; s.size < int64(len(key)) {
+		t.Errorf("a segment that keeps a key of %d bytes has the size %d", len(key), s.size)
+	}
+}
+
+func TestRetryDoesNotUndoTheStartOfARepeatedSnapshot(t *testing.T) {
+	const event = `{"op":%q,"after":{"id":%d,"v":%d,"day":%s},"source":{"ts_ms":%d,"snapshot":%q}}`
+	r := newRig(t, "ID int key, V int, DAY timestamp", "FORMAT=debezium").create()
+	r.send(0, fmt.Sprintf(event, "c", 1, 1, "null", 100, "false"), fmt.Sprintf(event, "u", 1, 2, "5", 101, "false"), fmt.Sprintf(event, "r", 1, 3, "null", 200, "first"))
+	r.check(r.catchUp())
+	r.wantRejections("0@1 TIMESTAMP_UNIT", "0@2 another snapshot")
+	want := r.rows()
+	r.stop()
+	r.definition.Options.TimestampUnit = "s"
+	r.open()
+	r.resume()
+	_, err := r.manager.Retry(r.ctx, r.definition.ID)
+	r.check(err)
+	r.wantRows(want...)
+	r.wantRejections("0@2 another snapshot")
+}
+
+// A change can have committed before the snapshot's own time, and its partition can be read first.
+func TestFirstSnapshotReadAfterALaterChange(t *testing.T) {
+	r := newRig(t, "ID int key", "FORMAT=debezium", "PARTITIONS=2").create()
+	send := func(partition int32, sent time.Time, op string, millis int, marking string) {
+		value := fmt.Appendf(nil, `{"op":%q,"after":{"id":%d},"source":{"ts_ms":%d,"snapshot":%q}}`, op, partition, millis, marking)
+		r.check(r.producer.ProduceSync(r.ctx, &kgo.Record{Topic: "t", Partition: partition, Timestamp: sent, Value: value}).FirstErr())
+	}
+	now := time.Now()
+	send(1, now, "c", 99, "false")
+	r.wantRows("1")
+	send(0, now.Add(-time.Second), "r", 100, "first")
+	r.wantRows("0", "1")
+	r.wantRejections()
+}
+
+func (r *rig) compactTopic() {
+	_, err := r.admin().AlterTopicConfigs(r.ctx, []kadm.AlterConfig{{Name: "cleanup.policy", Value: new("compact")}}, "t")
+	r.check(err)
 }

@@ -21,16 +21,14 @@ const (
 // eventID is a hash of an event's key and its position in the source's log. It is 0 if it has no position.
 type eventID uint64
 
-// appliedEvents returns the ids in the ring.
-func (h *history) appliedEvents() map[eventID]bool {
-	ids := map[eventID]bool{}
+// eachAppliedEvent visits the ids in the ring.
+func (h *history) eachAppliedEvent(visit func(eventID)) {
 	count, _ := binary.Uvarint(h.get(h.key(tagAppliedEvent, "")))
 	for slot := range min(count/idsPerSlot+1, ringSlots) {
 		for id := range slices.Chunk(h.get(sourceKey(h.source.definition.ID, tagAppliedEvent, slot)), idBytes) {
-			ids[eventID(binary.BigEndian.Uint64(id))] = true
+			visit(eventID(binary.BigEndian.Uint64(id)))
 		}
 	}
-	return ids
 }
 
 func (h *history) addAppliedEvents(ids []eventID) {
@@ -59,7 +57,7 @@ func (h *history) addAppliedEvents(ids []eventID) {
 // that were applied when they first came. It remembers the events that had none.
 func (h *history) excuseRedelivered(changes changeList, problems map[int64]table.Problem) {
 	var applied []eventID
-	unknown := map[int64]eventID{}
+	unknown := map[eventID][]int64{}
 	for _, s := range changes {
 		for i, gap := range s.partial.gaps {
 			if gap.event == 0 || (i > 0 && s.partial.gaps[i-1].row == gap.row) {
@@ -69,7 +67,7 @@ func (h *history) excuseRedelivered(changes changeList, problems map[int64]table
 			if problem, found := problems[position]; !found {
 				applied = append(applied, gap.event)
 			} else if problem == table.UnknownValue {
-				unknown[position] = gap.event
+				unknown[gap.event] = append(unknown[gap.event], position)
 			}
 		}
 	}
@@ -77,10 +75,9 @@ func (h *history) excuseRedelivered(changes changeList, problems map[int64]table
 	if len(unknown) == 0 {
 		return
 	}
-	known := h.appliedEvents()
-	for position, id := range unknown {
-		if known[id] {
+	h.eachAppliedEvent(func(id eventID) {
+		for _, position := range unknown[id] {
 			delete(problems, position)
 		}
-	}
+	})
 }

@@ -82,7 +82,7 @@ func (h *history) findResentChanges(changes changeList) (notices []storedRejecti
 				stored.ID, stored.PreviousEnd = run.id, stored.Last
 			}
 			if i := slices.Index(run.positions, stored.PreviousEnd); i >= 0 {
-				notices = append(notices, finalRejection(&kgo.Record{Partition: s.partition, Offset: run.offsets[i], Timestamp: s.time}, resentReason))
+				notices = append(notices, newNotice(s.partition, run.offsets[i], s.time, resentReason))
 				stored.PreviousEnd = 0
 			}
 			last := len(run.positions) - 1

@@ -52,27 +52,26 @@ func (s *snapshotWatch) note(r *kgo.Record, isRead bool) {
 }
 
 // findRepeatedSnapshots returns a notice for each snapshot of a table that has had earlier events.
+// Both clocks must agree on that: a change that is sent after the first snapshot may have
+// committed before that snapshot's own time, and may be read first from another partition.
 func (h *history) findRepeatedSnapshots(changes changeList) (notices []storedRejection) {
 	for _, s := range changes {
 		for _, e := range s.partial.history.sourceEvents {
 			key := h.key(tagFirstEvent, e.table)
-			switch first, size := binary.Varint(h.get(key)); {
-			case size <= 0:
-				h.set(key, binary.AppendVarint(nil, e.millis))
-			case e.startsSnapshot && first < e.millis:
+			stored := h.get(key)
+			if stored == nil {
+				h.set(key, binary.AppendVarint(binary.AppendVarint(nil, e.millis), e.sent.UnixMilli()))
+				continue
+			}
+			happened, size := binary.Varint(stored)
+			sent, _ := binary.Varint(stored[size:])
+			if e.startsSnapshot && happened < e.millis && sent <= e.sent.UnixMilli() {
 				reason := fmt.Sprintf("Debezium began another snapshot of %s here. Its rows are applied, but if the connector had lost its offsets, "+
 					"rows that were deleted meanwhile are still in this table. To keep only this snapshot and what follows it, "+
 					"use CREATE OR REPLACE TABLE with START_AT = '%s'", e.table, e.sent.UTC().Format("2006-01-02 15:04:05.000"))
-				notices = append(notices, finalRejection(&kgo.Record{Partition: e.partition, Offset: e.offset, Timestamp: e.sent}, reason))
+				notices = append(notices, newNotice(e.partition, e.offset, e.sent, reason))
 			}
 		}
 	}
 	return notices
-}
-
-// finalRejection returns a rejection that Retry leaves as it is.
-func finalRejection(r *kgo.Record, reason string) storedRejection {
-	rejection := newRejection(r, reason)
-	rejection.Bodiless = true
-	return rejection
 }

@@ -47,7 +47,7 @@ func (m *Manager) Retry(ctx context.Context, id uint64) (counts Retried, err err
 	err = m.repair(id, func(s *source, st *step) error {
 		rejected := map[int32][]int64{}
 		err := scanRejections(m.config.State, id, func(r storedRejection) error {
-			if !r.Former {
+			if !r.Former && !r.Applied {
 				rejected[r.Partition] = append(rejected[r.Partition], r.Offset)
 			}
 			return nil

@@ -3,10 +3,12 @@ package ingest
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"math"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/zeebo/xxh3"
 
 	"freshet/internal/kafka"
 	"freshet/internal/registry"
@@ -33,9 +35,17 @@ const (
 )
 
 type routedTombstone struct {
-	record   *kgo.Record
-	origin   string // empty if the key has none
-	position int64
+	record        *kgo.Record
+	origin        string // empty if the key has none
+	position      int64
+	followsDelete bool // its delete event is just before it, so compaction has not removed that
+}
+
+// deleteMark is a hash of a delete event's key and offset.
+type deleteMark uint64
+
+func markDelete(key []byte, offset int64) deleteMark {
+	return deleteMark(xxh3.HashSeed(key, uint64(offset)))
 }
 
 // keyOriginReader notes the origins of the keys of a table that has SOURCE_TABLE.
@@ -45,12 +55,6 @@ type keyOriginReader struct {
 	physicalTable int    // its slot
 	routedSchema  string // the name that the router gives the keys of all tables
 	origin, text  []byte
-
-	lastDelete struct {
-		partition int32
-		offset    int64
-		key       []byte
-	}
 }
 
 func newKeyOriginReader(w *rowWriter, topic string) *keyOriginReader {
@@ -87,12 +91,11 @@ func (k *keyOriginReader) read(r *kgo.Record) (_ []byte, err error) {
 
 // noteEvent is called for the change events of every table.
 func (k *keyOriginReader) noteEvent(r *kgo.Record, own, isDelete bool) error {
-	if isDelete {
-		last := &k.lastDelete
-		last.partition, last.offset, last.key = r.Partition, r.Offset, append(last.key[:0], r.Key...)
-	}
 	origin, err := k.read(r)
 	use, notes := otherKeys, &k.rows.partial.history
+	if isDelete {
+		notes.lastDelete = markDelete(r.Key, r.Offset)
+	}
 	if own {
 		use = ownKeys
 	}
@@ -108,14 +111,16 @@ func (k *keyOriginReader) noteEvent(r *kgo.Record, own, isDelete bool) error {
 // noteTombstone leaves a tombstone to the commit, unless its delete event has just done its work.
 // Under VERSION_COLUMN that event may have been late, and a tombstone never is.
 func (k *keyOriginReader) noteTombstone(r *kgo.Record) error {
-	w, last := k.rows, &k.lastDelete
-	if r.Key == nil || (w.version < 0 && last.partition == r.Partition && last.offset == r.Offset-1 && bytes.Equal(last.key, r.Key)) {
+	w, notes := k.rows, &k.rows.partial.history
+	followsDelete := notes.lastDelete == markDelete(r.Key, r.Offset-1)
+	notes.lastDelete = 0
+	if r.Key == nil || (followsDelete && w.version < 0) {
 		return nil
 	}
 	origin, err := k.read(r)
 	if err == nil {
 		kept := &kgo.Record{Partition: r.Partition, Offset: r.Offset, Timestamp: r.Timestamp, Key: bytes.Clone(r.Key), Headers: cloneHeaders(r)}
-		w.partial.history.tombstones = append(w.partial.history.tombstones, routedTombstone{kept, string(origin), w.position})
+		notes.tombstones = append(notes.tombstones, routedTombstone{kept, string(origin), w.position, followsDelete})
 	}
 	return err
 }
@@ -133,29 +138,39 @@ func (h *history) resolveTombstones(ctx context.Context, changes changeList) (de
 		}
 	}
 	for _, s := range changes {
-		for _, t := range s.partial.history.tombstones {
+		notes, lastDeleteKey := &s.partial.history, sourceKey(h.source.definition.ID, tagLastDelete, uint64(s.partition))
+		for i, t := range notes.tombstones {
+			if i == 0 && !t.followsDelete { // the segment may have begun between the two
+				stored, _ := binary.Uvarint(h.get(lastDeleteKey))
+				t.followsDelete = deleteMark(stored) == markDelete(t.record.Key, t.record.Offset-1)
+			}
 			// If no event has had its origin, then no row here came with it.
 			switch use := h.keyUse(h.originKey(t.origin)); {
 			case t.origin == "" || use == ownKeys|otherKeys || (use == 0 && h.hadRowsBefore()):
-				unclear = append(unclear, t)
+				if !t.followsDelete {
+					unclear = append(unclear, t)
+				}
 			case use == ownKeys:
 				own = append(own, t)
 			}
 		}
+		if notes.lastDelete != 0 {
+			h.set(lastDeleteKey, binary.AppendUvarint(nil, uint64(notes.lastDelete)))
+		}
 	}
 	if len(unclear) > 0 && h.source.mayBeCompacted(ctx) {
 		for _, t := range unclear {
-			rejections = append(rejections, finalRejection(t.record, unclearTombstone))
+			rejections = append(rejections, newRejection(t.record, unclearTombstone))
 		}
 	}
 	if deletes, err = h.source.decodeTombstones(ctx, own); err != nil {
 		return nil, nil, err
 	}
 	for _, s := range deletes {
-		for _, r := range s.rejections {
-			r.Bodiless = true // Retry would not know whose it is
-			rejections = append(rejections, r)
-		}
+		rejections = append(rejections, s.rejections...)
+	}
+	for i := range rejections {
+		rejections[i].Bodiless = true // Retry would not know whose it is
 	}
 	return deletes, rejections, ctx.Err()
 }

@@ -112,7 +112,7 @@ func newRejection(r *kgo.Record, reason string) storedRejection {
 
 func (s *segment) measure() {
 	const overhead = 200 // of a segment, a vector, a record or a rejection
-	size := overhead
+	size := overhead + s.partial.history.size()
 	if s.events != nil {
 		size += s.events.Size() + overhead*len(s.events.Columns)
 	}

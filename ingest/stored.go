@@ -143,6 +143,7 @@ type storedRejection struct {
 	Timestamp int64              `json:"timestamp,omitempty"` // the record's, in Unix milliseconds
 	Headers   []kgo.RecordHeader `json:"headers,omitempty"`
 	Bodiless  bool               `json:"bodiless,omitempty"` // its place is known, but not all of its bytes
+	Applied   bool               `json:"applied,omitempty"`  // it is listed only as a warning
 	Former    bool               `json:"former,omitempty"`   // its topic has been deleted and created again
 }
 
