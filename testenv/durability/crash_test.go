@@ -103,8 +103,11 @@ func newSimulation(t *testing.T, random *rand.Rand, count *tally) *simulation {
 	s.client, err = s.cluster.Client(kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.ProducerLinger(0), kgo.MetadataMinAge(10*time.Millisecond))
 	s.check(err)
 	t.Cleanup(s.client.Close)
-	for _, topic := range []string{"items", "stock", "events"} {
-		_, err := kafka.EnsureTopic(t.Context(), s.client, kafka.TopicSpec{Name: topic, Partitions: partitions})
+	for _, topic := range []kafka.TopicSpec{
+		{Name: "items", Partitions: partitions}, {Name: "stock", Partitions: partitions}, {Name: "events", Partitions: partitions},
+		{Name: "routed", Compacted: true}, {Name: "keyless"},
+	} {
+		_, err := kafka.EnsureTopic(t.Context(), s.client, topic)
 		s.check(err)
 	}
 	s.cluster.Embedded = random.IntN(2) == 0 // sinks choose their transactional ids by it

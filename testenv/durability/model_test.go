@@ -16,6 +16,8 @@ USE SCHEMA shop;
 CREATE TABLE IF NOT EXISTS items (id INT PRIMARY KEY, grp INT, val INT, note VARCHAR) WITH (TOPIC = 'items', FORMAT = 'debezium');
 CREATE TABLE IF NOT EXISTS stock (id INT PRIMARY KEY, grp INT, val INT, note VARCHAR) WITH (TOPIC = 'stock');
 CREATE TABLE IF NOT EXISTS events (grp INT, val INT) WITH (TOPIC = 'events', ON_SCHEMA_CHANGE = 'append_new_columns');
+CREATE TABLE IF NOT EXISTS routed (id INT PRIMARY KEY, note VARCHAR) WITH (TOPIC = 'routed', FORMAT = 'debezium', SOURCE_TABLE = 'd.own');
+CREATE TABLE IF NOT EXISTS keyless (lsn INT) WITH (TOPIC = 'keyless', FORMAT = 'debezium');
 CREATE TABLE IF NOT EXISTS accounts ` + accountsDefinition + `;
 CREATE TABLE IF NOT EXISTS ledger (id INT, grp INT, val INT, note VARCHAR) CLUSTER BY (val);
 CREATE DYNAMIC TABLE IF NOT EXISTS joined TARGET_LAG = DOWNSTREAM REFRESH_MODE = INCREMENTAL AS
@@ -67,6 +69,7 @@ type produced struct {
 	events       []event
 	fields       int // that events has gained
 	rejected     int
+	rounds       int // of sendHistory
 
 	snapshot   rows // the open one, or nil
 	snapshotID int
@@ -93,6 +96,8 @@ func expected(w written, p *produced) map[string][]string {
 		"SELECT * FROM totals":   p.totals(w.edition),
 		"SELECT * FROM mirror":   w.accounts.lines(w.extra),
 		"SELECT * FROM seen":     p.eventLines(0),
+		"SELECT * FROM routed":   p.routedLines(),
+		"SELECT * FROM keyless":  p.keylessLines(),
 
 		"SELECT COUNT(*) FROM information_schema.rejected_records": {fmt.Sprint(p.rejected)},
 		hasSpare: nil,

@@ -127,6 +127,9 @@ func (s *simulation) leaks() error {
 	}
 	named := map[string]bool{}
 	for _, table := range tables {
+		if err := checkFirstRead(store, table); err != nil {
+			return err
+		}
 		s.check(namedFiles(store, table, func(id uint64) { named[fmt.Sprintf("%012d.part", id)] = true }))
 	}
 	files, err := s.disk.List(filepath.Join(s.dir, "tables")) // a copy brings back what was removed
@@ -135,6 +138,20 @@ func (s *simulation) leaks() error {
 		return fmt.Errorf("micro-partitions have leaked: %v", leaked)
 	}
 	return nil
+}
+
+// checkFirstRead fails if a table has offsets, but has lost those at which it began.
+// Replacing the table would then check the wrong records.
+func checkFirstRead(store *state.Store, table uint64) error {
+	_, reads, err := store.Get(state.TableKey(table, state.AreaSource, []byte{'c'}))
+	if err != nil || !reads {
+		return err
+	}
+	_, found, err := store.Get(state.TableKey(table, state.AreaSource, []byte{'f'}))
+	if err == nil && !found {
+		return fmt.Errorf("table %d has lost the offsets at which it began", table)
+	}
+	return err
 }
 
 // namedFiles visits the ids in a table's log, its clustered base and its retained commits.

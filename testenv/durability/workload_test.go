@@ -22,6 +22,7 @@ type activity struct {
 var activities = []*activity{
 	{name: "CDC", frames: []string{"ingest.(*source).commit("}, syncs: 2, provoke: (*simulation).changeItems},
 	{name: "keyless append", frames: []string{".appendEvents("}, syncs: 2, provoke: (*simulation).appendEvents},
+	{name: "Debezium's history", frames: []string{".sendHistory("}, syncs: 2, provoke: (*simulation).sendHistory},
 	{name: "snapshot staging", frames: []string{"ingest.(*source).stage("}, syncs: 1, provoke: (*simulation).sendSnapshot},
 	{name: "snapshot end", frames: []string{"ingest.(*source).applySnapshot("}, syncs: 1, provoke: (*simulation).sendSnapshot},
 	{name: "DML", frames: []string{".modify("}, syncs: 3, provoke: (*simulation).modify},

@@ -1,0 +1,87 @@
+package durability
+
+import (
+	"fmt"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+// sendHistory sends a round of Debezium's records. Its first half can be judged only by what
+// the tables have stored of the round before. If a cut has lost any of that, a row stays that
+// should go, or the count of rejected records is wrong.
+func (s *simulation) sendHistory() {
+	p := &s.produced
+	var records []*kgo.Record
+	last, next := p.rounds, p.rounds+1
+	if last > 0 {
+		records = []*kgo.Record{
+			routed(keyWithNoOrigin, ""),                                   // follows its delete event
+			routed(routedKey(last, last), ""),                             // deletes the row, by its origin
+			routed(routedKey(0, 0), ""),                                   // no row can have come with its origin
+			placeholderUpdate(last),                                       // was applied before its row was deleted
+			snapshotStart(last, -last, 2), routedChange(last, "d", -last), // a second snapshot is listed
+			keylessInsert(next, last), // is listed as sent twice
+		}
+		p.rejected += 2
+	}
+	p.rounds = next
+	s.produce(append(records,
+		snapshotStart(next, next, 1),
+		routedChange(next, "c", -next), placeholderUpdate(next), routedChange(next, "d", -next),
+		routed(keyWithNoOrigin, `{"op":"d","before":{"id":0},"source":{"db":"d","table":"other"}}`),
+		keylessInsert(next, next),
+	))
+	s.flush()
+}
+
+const keyWithNoOrigin = `{"id":0}`
+
+// routedKey has another origin in each round.
+func routedKey(round, id int) string {
+	return fmt.Sprintf(`{"id":%d,"__dbz__physicalTableIdentifier":"shard-%d"}`, id, round)
+}
+
+// routed returns a tombstone if the value is empty.
+func routed(key, value string) *kgo.Record {
+	r := &kgo.Record{Topic: "routed", Key: []byte(key)}
+	if value != "" {
+		r.Value = []byte(value)
+	}
+	return r
+}
+
+func routedChange(round int, op string, id int) *kgo.Record {
+	const event = `{"op":%q,"before":{"id":%d},"after":{"id":%[2]d,"note":"n"},"source":{"db":"d","table":"own"}}`
+	return routed(routedKey(round, id), fmt.Sprintf(event, op, id))
+}
+
+func placeholderUpdate(round int) *kgo.Record {
+	const event = `{"op":"u","after":{"id":%d,"note":"__debezium_unavailable_value"},"source":{"db":"d","table":"own","lsn":%d}}`
+	return routed(routedKey(round, -round), fmt.Sprintf(event, -round, round))
+}
+
+// snapshotStart is of another connector in each round.
+func snapshotStart(round, id, millis int) *kgo.Record {
+	const event = `{"op":"r","after":{"id":%d,"note":"n"},"source":{"name":"c%d","db":"d","table":"own","ts_ms":%d,"snapshot":"first"}}`
+	return routed(routedKey(round, id), fmt.Sprintf(event, id, round, millis))
+}
+
+func keylessInsert(run, lsn int) *kgo.Record {
+	value := fmt.Sprintf(`{"op":"c","after":{"lsn":%d},"source":{"lsn":%[1]d}}`, lsn)
+	return record("keyless", 0, value, "__debezium.context.runId", fmt.Sprint(run))
+}
+
+func (p *produced) routedLines() []string {
+	if p.rounds == 0 {
+		return nil
+	}
+	return []string{fmt.Sprint(p.rounds, ",n")}
+}
+
+// keylessLines has each round's insert twice, apart from the last one's.
+func (p *produced) keylessLines() (lines []string) {
+	for i := 2; i <= 2*p.rounds; i++ {
+		lines = append(lines, fmt.Sprint(i/2))
+	}
+	return lines
+}
