@@ -19,6 +19,7 @@ type step struct {
 	scope    *snapshotScope         // of that snapshot; nil is the whole table
 	halt     error                  // ends the session after the commit
 	also     func(*state.Txn) error // unless nil, adds to the commit
+	goOn     chan struct{}          // unless nil, the consumer waits for this to be closed after the commit
 
 	staged     map[uint64][]*changelog.Batch // rows, by snapshot number
 	snapshots  map[uint64]storedSnapshot     // those that changed
@@ -51,7 +52,9 @@ func (s *source) commitSteps(ctx context.Context, steps <-chan *step) error {
 			if err := s.commit(ctx, st); err != nil {
 				return err
 			}
-			s.release(st.reserved)
+			if s.release(st.reserved); st.goOn != nil {
+				close(st.goOn)
+			}
 			s.report(st)
 			s.fields.Store(new(st.checkpoint.Fields))
 			s.progress.committed(st)

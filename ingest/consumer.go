@@ -21,7 +21,8 @@ const (
 	metadataMinAge = 50 * time.Millisecond
 	maxFetchBytes  = 4 << 20
 
-	// Records are unpacked into so many bytes at a time, depending on the memory that is free.
+	// Records are unpacked into so many bytes at a time, depending on the budget and on how much
+	// of it is free. Without any, each lot takes a commit, so it never shrinks more than sixteenfold.
 	minUnpackBytes, maxUnpackBytes = 64 << 10, 16 << 20
 	// minRecordLimit is what a compressed record may unpack to, however small the budget.
 	minRecordLimit = 16 << 20
@@ -37,12 +38,14 @@ type fetch struct {
 	ends     map[int32]int64 // last stable offsets
 	arrival  int64           // the number of the next record to arrive
 	reserved int64           // bytes taken from the memory budget, which its receiver gives back
+	goOn     chan struct{}   // nil unless memory is short: then the consumer waits until its receiver closes this
 	err      error           // met after the segments; nothing more is sent
 }
 
 // consumer fetches a fixed set of partitions and decodes their records. While
 // nobody receives from it, it holds one decoded fetch, one that is only unpacked,
-// and what its reader holds, and then fetching stops.
+// and what its reader holds, and then fetching stops. When memory is short it holds
+// just one fetch, since even one record for each of many tables can be too much.
 type consumer struct {
 	source   *source
 	client   *kgo.Client
@@ -82,7 +85,16 @@ func startConsumer(ctx context.Context, s *source, from map[int32]kafka.Position
 	unpacked := make(chan fetch)
 	c.running.Go(func() {
 		defer close(unpacked)
-		for c.send(ctx, unpacked, c.unpack(ctx)) {
+		for more := true; more; {
+			f := c.unpack(ctx)
+			goOn := f.goOn
+			if more = c.send(ctx, unpacked, f); more && goOn != nil {
+				select {
+				case <-goOn:
+				case <-ctx.Done():
+					return
+				}
+			}
 		}
 	})
 	c.running.Go(func() {
@@ -122,12 +134,16 @@ func (c *consumer) unpack(ctx context.Context) (f fetch) {
 		if err := c.reader.Wait(ctx); err != nil {
 			return err
 		}
-		room := min(max(c.source.config.Memory.Budget()/64, minUnpackBytes), maxUnpackBytes)
-		for ; room > minUnpackBytes; room /= 2 {
+		most := min(max(c.source.config.Memory.Budget()/64, minUnpackBytes), maxUnpackBytes)
+		room := most
+		for ; room > max(most/16, minUnpackBytes); room /= 2 {
 			if c.source.reserve(2 * room) { // for the records, and the columns made of them
 				f.reserved = 2 * room
 				break
 			}
+		}
+		if room < most {
+			f.goOn = make(chan struct{})
 		}
 		f.runs, f.ends, err = c.reader.Unpack(int(room))
 		return err

@@ -133,3 +133,43 @@ func TestARecordThatUnpacksTooFarHaltsTheTable(t *testing.T) {
 	r.restart()
 	r.wantRows("1|1", "2|NULL")
 }
+
+func TestWithNoMemoryFreeATableReadsOneFetchAtATime(t *testing.T) {
+	const rows, rowBytes = 40, 50_000
+	r := newRig(t, "ID int key, V text", "PARTITIONS=2").create()
+	if r.check(r.catchUp()); !r.config.Memory.Reserve(r.budget / 2) {
+		t.Fatal("an idle table holds memory")
+	}
+	defer r.config.Memory.Release(r.budget / 2)
+	var texts []string
+	for id := range rows {
+		texts = append(texts, fmt.Sprintf(`{"id":%d,"v":"%*s"}`, id, rowBytes, ""))
+	}
+	// What waits behind an end record is not committed, and must not keep the other end record out.
+	r.sendEnd("empty", 0, 0)
+	r.sendCompressed(texts...)
+	r.check(r.catchUp())
+	r.sendEnd("empty", 0, 1)
+	r.eventually("the table has every row", func() bool { return r.table().Rows() == rows })
+
+	s := r.manager.source(r.definition.ID)
+	s.stop()
+	c, err := startConsumer(r.ctx, s, map[int32]kafka.Position{0: {Offset: 1, Epoch: kafka.NoEpoch}}, 2, 0)
+	r.check(err)
+	defer c.stop()
+	for read := int64(0); read <= rows; {
+		f := <-c.fetches
+		r.check(f.err)
+		select {
+		case <-c.fetches:
+			t.Fatal("the consumer did not wait")
+		case <-time.After(10 * time.Millisecond):
+			close(f.goOn)
+		}
+		for _, segment := range f.segments {
+			if read = segment.next; read <= rows && segment.count > 0 && segment.size < r.budget/2048 {
+				t.Errorf("a fetch of only %d bytes would take a commit", segment.size)
+			}
+		}
+	}
+}

@@ -160,7 +160,13 @@ func (q *sequencer) receive(ctx context.Context, f fetch) error {
 		q.halt(f.err)
 	}
 	if q.open != nil && (overBudget || q.open.rows >= maxStepRows || q.open.size >= q.source.config.Memory.Budget()/8) {
+		if overBudget {
+			q.open.goOn, f.goOn = f.goOn, nil
+		}
 		q.closeStep()
+	}
+	if f.goOn != nil {
+		close(f.goOn)
 	}
 	return nil
 }

@@ -7,7 +7,7 @@ import (
 
 const (
 	// All the writes that are admitted together hold one part in so many of the memory budget.
-	admittedShare = 4
+	admittedShare = 8
 	// A write of up to so many bytes never waits for others.
 	smallWriteBytes = 256 << 10
 )
