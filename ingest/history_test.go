@@ -124,6 +124,20 @@ func TestTombstoneThatNamesNoTable(t *testing.T) {
 	}
 }
 
+func TestSkippedTombstoneThatNamesNoTableStaysRejected(t *testing.T) {
+	const key = `{"id":1}`
+	r := newRig(t, "ID int key", "FORMAT=debezium", "SOURCE_TABLE=d.a", "ON_ERROR=stop")
+	r.compactTopic()
+	r.create().send(0, routedEvent(key, "c", "a", 1), key+"^")
+	r.wantFailure("does not say which table")
+	_, err := r.manager.Skip(r.ctx, r.definition.ID, -1, -1)
+	r.check(err)
+	r.wantRows("1")
+	_, err = r.manager.Retry(r.ctx, r.definition.ID)
+	r.check(err)
+	r.wantRejections("0@1 does not say which table")
+}
+
 func TestRepeatedDebeziumSnapshot(t *testing.T) {
 	read := func(table string, id, millis int, marking string) string {
 		return fmt.Sprintf(`{"op":"r","after":{"id":%d},"source":{"name":"p","db":"d","table":%q,"ts_ms":%d,"snapshot":%q}}`, id, table, millis, marking)

@@ -140,6 +140,9 @@ func (r *retry) decode(ctx context.Context) error {
 			for _, rejection := range s.rejections {
 				r.attempts[first+indexOfOffset(records, rejection.Offset)].problem = rejection.Reason
 			}
+			for _, t := range s.partial.history.tombstones { // a retry does not know whose they are
+				r.attempts[recordNumber(t.position)].problem = unclearTombstone
+			}
 			for _, position := range s.positions() {
 				r.attempts[recordNumber(position)].events++
 			}
