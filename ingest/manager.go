@@ -104,6 +104,8 @@ func (m *Manager) findTopic(ctx context.Context, admin *kgo.Client, o Options) (
 	spec := kafka.TopicSpec{Name: o.Topic, TopicOptions: o.TopicOptions}
 	topic, err := kafka.LookupTopic(ctx, admin, o.Topic)
 	switch {
+	case err == nil && o.TopicSettings == nil:
+		return topic, spec.CheckExisting(topic, nil)
 	case err == nil:
 		settings, _ := kafka.TopicSettings(ctx, admin, o.Topic) // without the right to read them, they are taken on trust
 		return topic, spec.CheckExisting(topic, settings)
