@@ -52,7 +52,8 @@ func (s *source) commitSteps(ctx context.Context, steps <-chan *step) error {
 			if err := s.commit(ctx, st); err != nil {
 				return err
 			}
-			if s.release(st.reserved); st.goOn != nil {
+			s.release(st.reserved)
+			if st.goOn != nil {
 				close(st.goOn)
 			}
 			s.report(st)

@@ -136,11 +136,7 @@ func (m *Manager) DiscardedRejections(id uint64) (int64, error) {
 }
 
 func loadDiscarded(store *state.Store, id uint64) (count int64, err error) {
-	data, found, err := store.Get(sourceKey(id, tagDiscarded))
-	if found {
-		err = json.Unmarshal(data, &count)
-	}
-	if err != nil {
+	if _, err := get(store, sourceKey(id, tagDiscarded), &count); err != nil {
 		return 0, fmt.Errorf("read the count of discarded rejections: %w", err)
 	}
 	return count, nil

@@ -57,6 +57,15 @@ func put(txn *state.Txn, key []byte, value any) error {
 	return nil
 }
 
+// get reads what put has stored. If the key is missing, it leaves value as it is.
+func get(store *state.Store, key []byte, value any) (found bool, err error) {
+	data, found, err := store.Get(key)
+	if err != nil || !found {
+		return false, err
+	}
+	return true, json.Unmarshal(data, value)
+}
+
 // checkpoint is how far a table has read. A partition that waits for a snapshot
 // stays at its end record, and finds it again after a restart.
 type checkpoint struct {
@@ -95,12 +104,9 @@ func (c checkpoint) save(txn *state.Txn, id uint64) error {
 }
 
 func loadCheckpoint(store *state.Store, id uint64) (c checkpoint, err error) {
-	data, found, err := store.Get(sourceKey(id, tagCheckpoint))
+	found, err := get(store, sourceKey(id, tagCheckpoint), &c)
 	if err == nil && !found {
 		err = errors.New("there are none")
-	}
-	if err == nil {
-		err = json.Unmarshal(data, &c)
 	}
 	if err != nil {
 		return c, fmt.Errorf("read the offsets: %w", err)
@@ -116,11 +122,7 @@ type firstRead struct {
 }
 
 func loadFirstRead(store *state.Store, id uint64) (f firstRead, err error) {
-	data, found, err := store.Get(sourceKey(id, tagFirstRead))
-	if found {
-		err = json.Unmarshal(data, &f)
-	}
-	if err != nil {
+	if _, err := get(store, sourceKey(id, tagFirstRead), &f); err != nil {
 		return f, fmt.Errorf("read the first offsets: %w", err)
 	}
 	return f, nil
